@@ -1,0 +1,44 @@
+//! YAML and JSON read as kubectl reads them, into a tree that remembers where each value stood.
+
+mod de;
+mod encoding;
+pub mod json;
+mod node;
+mod position;
+mod scalar;
+pub mod yaml;
+
+use std::ops::Range;
+
+pub use encoding::decode_text;
+pub use node::{Node, Value};
+pub use position::{Cursor, Position};
+
+/// How deep collections may nest. Custom resource definitions, the deepest in use, reach about 40.
+const MAX_DEPTH: usize = 120;
+
+/// A range of bytes in the source text.
+pub type Span = Range<usize>;
+
+/// Why a document could not be read, and where.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{}{}{message}", path, if path.is_empty() { "" } else { ": " })]
+pub struct Error {
+    message: String,
+    path: String,
+    offset: Option<usize>,
+}
+
+impl Error {
+    pub fn at(offset: usize, message: impl Into<String>) -> Self {
+        Self { message: message.into(), path: String::new(), offset: Some(offset) }
+    }
+
+    pub fn offset(&self) -> usize {
+        self.offset.unwrap_or(0)
+    }
+
+    fn too_deep(offset: usize) -> Self {
+        Self::at(offset, format!("nested more than {MAX_DEPTH} levels deep"))
+    }
+}

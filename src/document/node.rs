@@ -1,0 +1,94 @@
+//! The tree, and look-ups in it by field path.
+
+use std::borrow::Cow;
+
+use foldhash::HashSet;
+
+use super::Span;
+
+#[derive(Debug, Clone)]
+pub struct Node<'a> {
+    pub span: Span,
+    pub value: Value<'a>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Value<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    String(Cow<'a, str>),
+    List(Vec<Node<'a>>),
+    Map(Vec<Entry<'a>>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Entry<'a> {
+    pub key: Cow<'a, str>,
+    pub key_span: Span,
+    pub node: Node<'a>,
+}
+
+impl<'a> Value<'a> {
+    /// A map in which the last of equal keys wins.
+    pub(super) fn map(mut entries: Vec<Entry<'a>>) -> Self {
+        let mut seen = HashSet::default();
+        let mut is_last: Vec<bool> = entries.iter().rev().map(|e| seen.insert(&*e.key)).collect();
+        entries.retain(|_| is_last.pop().unwrap_or(true));
+        Self::Map(entries)
+    }
+}
+
+impl<'a> Node<'a> {
+    fn entry(&self, key: &str) -> Option<&Entry<'a>> {
+        match &self.value {
+            Value::Map(entries) => entries.iter().find(|entry| entry.key == key),
+            _ => None,
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node<'a>> {
+        self.entry(key).map(|entry| &entry.node)
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        match &self.get(key)?.value {
+            Value::String(text) if !text.is_empty() => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Where the value at a path such as `spec.tolerations[1]` or `metadata.labels["a.b"]` stands.
+    /// For a field that is absent, where its nearest present parent is named.
+    pub fn locate(&self, mut path: &str) -> Span {
+        let mut node = self;
+        let mut named_at = self.entry("kind").map_or(&self.span, |kind| &kind.key_span);
+        while !path.is_empty() {
+            let (step, rest) = split_step(path);
+            let child = match &node.value {
+                Value::List(items) => step
+                    .parse()
+                    .ok()
+                    .and_then(|index: usize| items.get(index))
+                    .map(|item| (item, &item.span)),
+                _ => node.entry(step).map(|entry| (&entry.node, &entry.key_span)),
+            };
+            let Some(child) = child else { return named_at.clone() };
+            (node, named_at) = child;
+            path = rest;
+        }
+        if matches!(node.value, Value::Null) { named_at.clone() } else { node.span.clone() }
+    }
+}
+
+fn split_step(path: &str) -> (&str, &str) {
+    let (step, rest) = if let Some(quoted) = path.strip_prefix("[\"") {
+        quoted.split_once("\"]").unwrap_or((quoted, ""))
+    } else if let Some(index) = path.strip_prefix('[') {
+        index.split_once(']').unwrap_or((index, ""))
+    } else {
+        path.split_at(path.find(['.', '[']).unwrap_or(path.len()))
+    };
+    (step, rest.strip_prefix('.').unwrap_or(rest))
+}

@@ -1,0 +1,289 @@
+//! YAML events to trees: anchors, merge keys and limits.
+
+use std::borrow::Cow;
+
+use foldhash::{HashMap, HashSet};
+use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle, Tag};
+
+use super::node::Entry;
+use super::{Error, MAX_DEPTH, Node, Span, Value, scalar};
+
+/// How many values anchors and aliases may copy in one file, on top of one for each byte in it.
+const ALIAS_ALLOWANCE: usize = 1_000_000;
+
+/// Reads a file of exactly one document in which no key is repeated: for our own formats,
+/// where letting the last key win would silently drop a setting.
+pub fn read_strict(text: &str) -> Result<Node<'_>, Error> {
+    let mut reader = Reader::new(text);
+    reader.refuse_repeated_keys = true;
+    let document = reader.next_document(&mut Some)?;
+    match (document, reader.next_document(&mut Some)?) {
+        (None, _) => Err(Error::at(0, "the file is empty")),
+        (Some(document), None) => Ok(document),
+        (_, Some(second)) => Err(Error::at(second.span.start, "expected only one document")),
+    }
+}
+
+/// Offered each element of a document's `items`; gives back those that must stay in the tree.
+type ItemFilter<'f, 'a> = &'f mut dyn FnMut(Node<'a>) -> Option<Node<'a>>;
+
+pub struct Reader<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Node<'a>>,
+    alias_allowance: usize,
+    refuse_repeated_keys: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let options = granit_parser::options! { emit_comments: false };
+        Self {
+            parser: Parser::new_from_str_with_options(text, options),
+            anchors: HashMap::default(),
+            alias_allowance: ALIAS_ALLOWANCE + text.len(),
+            refuse_repeated_keys: false,
+        }
+    }
+
+    /// The next document that is not empty. List items go through `keep` one at a time, so that a
+    /// cluster dump is never in memory as one tree.
+    pub fn next_document(&mut self, keep: ItemFilter<'_, 'a>) -> Result<Option<Node<'a>>, Error> {
+        loop {
+            match self.next_event()? {
+                (Event::StreamEnd, _) => return Ok(None),
+                (Event::StreamStart | Event::DocumentStart(..), _) => {}
+                (Event::DocumentEnd, _) => self.anchors.clear(),
+                (event, span) => {
+                    let document = self.node(event, span, 0, keep)?;
+                    if !matches!(document.value, Value::Null) {
+                        return Ok(Some(document));
+                    }
+                }
+            }
+        }
+    }
+
+    fn next_event(&mut self) -> Result<(Event<'a>, Span), Error> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => Ok((event, span.byte_range().unwrap_or_default())),
+            Some(Err(error)) => Err(Error::at(
+                error.marker().byte_offset().unwrap_or_default(),
+                format!("invalid YAML: {}", error.info()),
+            )),
+            None => Ok((Event::StreamEnd, Span::default())),
+        }
+    }
+
+    fn node(
+        &mut self,
+        event: Event<'a>,
+        span: Span,
+        depth: usize,
+        keep: ItemFilter<'_, 'a>,
+    ) -> Result<Node<'a>, Error> {
+        if depth > MAX_DEPTH {
+            return Err(Error::too_deep(span.start));
+        }
+        let (node, anchor) = match event {
+            Event::Scalar(text, style, anchor, tag) => {
+                (Node { span, value: resolve(text, style, tag.as_deref()) }, anchor)
+            }
+            // An anchored list has to stay whole for its aliases.
+            Event::SequenceStart(style, 0, _) => (self.list(style, span, depth, keep)?, 0),
+            Event::SequenceStart(style, anchor, _) => {
+                (self.list(style, span, depth, &mut Some)?, anchor)
+            }
+            Event::MappingStart(style, anchor, _) => (self.map(style, span, depth, keep)?, anchor),
+            Event::Alias(anchor) => {
+                let target = self.anchors.get(&anchor);
+                let target = target.ok_or_else(|| Error::at(span.start, "an alias to itself"))?;
+                (copy(target, depth, &mut self.alias_allowance, span.start)?, 0)
+            }
+            _ => return Err(Error::at(span.start, "invalid YAML: expected a value")),
+        };
+        if anchor != 0 {
+            let target = copy(&node, depth, &mut self.alias_allowance, node.span.start)?;
+            self.anchors.insert(anchor, target);
+        }
+        Ok(node)
+    }
+
+    fn list(
+        &mut self,
+        style: StructureStyle,
+        mut span: Span,
+        depth: usize,
+        keep: ItemFilter<'_, 'a>,
+    ) -> Result<Node<'a>, Error> {
+        let mut items = Vec::new();
+        loop {
+            let (event, at) = self.next_event()?;
+            if matches!(event, Event::SequenceEnd) {
+                return Ok(Node { span: close(span, style, at), value: Value::List(items) });
+            }
+            let item = self.node(event, at, depth + 1, &mut Some)?;
+            span.end = span.end.max(item.span.end);
+            items.extend(if depth == 1 { keep(item) } else { Some(item) });
+        }
+    }
+
+    fn map(
+        &mut self,
+        style: StructureStyle,
+        mut span: Span,
+        depth: usize,
+        keep: ItemFilter<'_, 'a>,
+    ) -> Result<Node<'a>, Error> {
+        let mut entries = Vec::new();
+        let mut written = HashSet::default();
+        loop {
+            let (event, key_span) = self.next_event()?;
+            if matches!(event, Event::MappingEnd) {
+                return Ok(Node { span: close(span, style, key_span), value: Value::map(entries) });
+            }
+            let is_merge = event.scalar() == Some(("<<", ScalarStyle::Plain));
+            let key = key_text(self.node(event, key_span.clone(), depth + 1, &mut Some)?)?;
+            let (event, at) = self.next_event()?;
+            let node = if depth == 0 && key == "items" {
+                self.node(event, at, 1, keep)?
+            } else {
+                self.node(event, at, depth + 1, &mut Some)?
+            };
+            span.end = span.end.max(key_span.end).max(node.span.end);
+            if is_merge {
+                merge(node, &mut entries)?;
+            } else if self.refuse_repeated_keys && !written.insert(key.clone()) {
+                return Err(Error::at(key_span.start, format!("the key `{key}` is given twice")));
+            } else {
+                entries.push(Entry { key, key_span, node });
+            }
+        }
+    }
+}
+
+/// A block collection ends with its last value; its end event stands after any comments.
+fn close(span: Span, style: StructureStyle, end: Span) -> Span {
+    if style == StructureStyle::Flow { span.start..end.end.max(span.end) } else { span }
+}
+
+fn resolve<'a>(text: Cow<'a, str>, style: ScalarStyle, tag: Option<&Tag>) -> Value<'a> {
+    match tag.map(|tag| tag.core_suffix()) {
+        Some(Some("int" | "float" | "bool" | "null")) => scalar::resolve(text),
+        None if style == ScalarStyle::Plain => scalar::resolve(text),
+        _ => Value::String(text),
+    }
+}
+
+fn key_text(key: Node<'_>) -> Result<Cow<'_, str>, Error> {
+    match key.value {
+        Value::String(text) => Ok(text),
+        Value::Null => Ok("null".into()),
+        Value::Bool(value) => Ok(value.to_string().into()),
+        Value::Int(value) => Ok(value.to_string().into()),
+        Value::Float(value) => Ok(value.to_string().into()),
+        Value::List(_) | Value::Map(_) => {
+            Err(Error::at(key.span.start, "a key must be a scalar, not a list or a map"))
+        }
+    }
+}
+
+/// As in kubectl, merged keys replace those written above the merge, and the first of several
+/// merged maps wins.
+fn merge<'a>(source: Node<'a>, into: &mut Vec<Entry<'a>>) -> Result<(), Error> {
+    match source.value {
+        Value::Map(entries) => into.extend(entries),
+        Value::List(maps) => maps.into_iter().rev().try_for_each(|map| merge(map, into))?,
+        _ => return Err(Error::at(source.span.start, "`<<` needs a map or a list of maps")),
+    }
+    Ok(())
+}
+
+fn copy<'a>(
+    node: &Node<'a>,
+    depth: usize,
+    allowance: &mut usize,
+    offset: usize,
+) -> Result<Node<'a>, Error> {
+    charge(node, depth, allowance, offset)?;
+    Ok(node.clone())
+}
+
+fn charge(node: &Node, depth: usize, allowance: &mut usize, offset: usize) -> Result<(), Error> {
+    if depth > MAX_DEPTH {
+        return Err(Error::too_deep(offset));
+    }
+    let text_bytes = match &node.value {
+        Value::String(text) => text.len(),
+        Value::Map(entries) => entries.iter().map(|entry| entry.key.len()).sum(),
+        _ => 0,
+    };
+    *allowance = allowance.checked_sub(1 + text_bytes / 64).ok_or_else(|| {
+        Error::at(offset, format!("aliases expand to more than {ALIAS_ALLOWANCE} values"))
+    })?;
+    let mut charge_child = |child| charge(child, depth + 1, allowance, offset);
+    match &node.value {
+        Value::List(items) => items.iter().try_for_each(charge_child),
+        Value::Map(entries) => entries.iter().try_for_each(|entry| charge_child(&entry.node)),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(text: &str) -> Result<Node<'_>, Error> {
+        Ok(Reader::new(text).next_document(&mut Some)?.unwrap())
+    }
+
+    #[test]
+    fn reads_as_kubectl_does() {
+        for (text, expected) in [
+            ("---\n# nothing\n---\na: 1\na: 2", json!({"a": 2})),
+            ("a: &x {b: 1}\nc: {<<: *x, b: 2}", json!({"a": {"b": 1}, "c": {"b": 2}})),
+            ("{b: 2, <<: {b: 1}}", json!({"b": 1})),
+            ("{<<: [{b: 1}, {b: 2, c: 3}]}", json!({"b": 1, "c": 3})),
+            ("{on: 'on', 010: !!str 5, a: !!int '5'}", json!({"true": "on", "8": "5", "a": 5})),
+        ] {
+            let value = serde_json::Value::deserialize(&read(text).unwrap()).unwrap();
+            assert_eq!(value, expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn locates_values_and_absent_fields() {
+        let text = "kind: Pod\nspec:\n  a.b: é\n  list:\n  - k: 1\n    l: 2\n  # note\n  none:\n";
+        let document = read(text).unwrap();
+        for (path, shown) in [
+            ("spec[\"a.b\"]", "é"),
+            ("spec.list[0]", "k: 1\n    l: 2"),
+            ("spec.list[0].l", "2"),
+            ("spec.list[7]", "list"),
+            ("spec.none", "none"),
+            ("metadata.name", "kind"),
+        ] {
+            assert_eq!(&text[document.locate(path)], shown);
+        }
+    }
+
+    #[test]
+    fn refuses_what_would_exhaust_memory_or_stack() {
+        let levels = |line: fn(usize) -> String, n| {
+            format!("a0: &a0 [x]\n{}", (1..n).map(line).collect::<String>())
+        };
+        let bomb = levels(|i| format!("a{i}: &a{i} [*a{0}, *a{0}, *a{0}]\n", i - 1), 40);
+        let chain = levels(|i| format!("a{i}: &a{i} [*a{}]\n", i - 1), 200);
+        for (text, cause) in [
+            (bomb.as_str(), "aliases expand"),
+            (chain.as_str(), "levels deep"),
+            (&format!("{}{}", "[".repeat(200), "]".repeat(200)), "levels deep"),
+            ("&a [*a]", "alias to itself"),
+        ] {
+            let error = read(text).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

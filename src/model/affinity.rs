@@ -1,0 +1,162 @@
+//! Node affinity, pod affinity and topology spread.
+
+use serde::Deserialize;
+
+use super::{HOSTNAME_LABEL, Labels, Node, Operator, Requirement, Selector, Workload};
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Affinity {
+    #[serde(rename = "nodeAffinity")]
+    pub node: NodeAffinity,
+    #[serde(rename = "podAffinity")]
+    pub pod: PodAffinity,
+    #[serde(rename = "podAntiAffinity")]
+    pub anti: PodAffinity,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct NodeAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    pub required: Option<NodeSelector>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    pub preferred: Vec<WeightedNodeTerm>,
+}
+
+/// Terms of which any one must hold.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct NodeSelector {
+    #[serde(rename = "nodeSelectorTerms")]
+    terms: Vec<NodeTerm>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeTerm {
+    match_expressions: Vec<Requirement>,
+    match_fields: Vec<Requirement>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct WeightedNodeTerm {
+    pub weight: i32,
+    pub preference: NodeTerm,
+}
+
+impl NodeSelector {
+    pub fn matches(&self, node: &Node) -> bool {
+        self.terms.iter().any(|term| term.matches(node))
+    }
+
+    /// The node's name, if every term names the same single one.
+    pub fn only_node(&self) -> Option<&str> {
+        let mut names = self.terms.iter().map(NodeTerm::only_node);
+        let first = names.next()??;
+        names.all(|name| name == Some(first)).then_some(first)
+    }
+}
+
+impl NodeTerm {
+    /// An empty term matches no node.
+    pub fn matches(&self, node: &Node) -> bool {
+        let Self { match_expressions: labels, match_fields: fields } = self;
+        !(labels.is_empty() && fields.is_empty())
+            && labels.iter().all(|label| label.allows(node.meta.labels.value(&label.key)))
+            && fields.iter().all(|field| field.allows(Some(node.name())))
+    }
+
+    fn only_node(&self) -> Option<&str> {
+        let hostnames = self.match_expressions.iter().filter(|label| label.key == HOSTNAME_LABEL);
+        hostnames.chain(&self.match_fields).find_map(|naming| match naming.values.as_slice() {
+            [name] if naming.operator == Operator::In => Some(name.as_str()),
+            _ => None,
+        })
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct PodAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    pub required: Vec<PodAffinityTerm>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    pub preferred: Vec<WeightedPodTerm>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct WeightedPodTerm {
+    pub weight: i32,
+    #[serde(rename = "podAffinityTerm")]
+    pub term: PodAffinityTerm,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodAffinityTerm {
+    label_selector: Option<Selector>,
+    match_label_keys: Vec<String>,
+    mismatch_label_keys: Vec<String>,
+    pub namespaces: Vec<String>,
+    pub namespace_selector: Option<Selector>,
+    pub topology_key: String,
+}
+
+impl PodAffinityTerm {
+    /// The pods it means when a pod with the labels `own` holds it. None means no pod.
+    pub fn selector(&self, own: &Labels) -> Option<Selector> {
+        let same = keyed(&self.match_label_keys, Operator::In, own);
+        let different = keyed(&self.mismatch_label_keys, Operator::NotIn, own);
+        let written = self.label_selector.as_ref()?.requirements().iter().cloned();
+        Some(written.chain(same).chain(different).collect())
+    }
+
+    /// Whether it certainly means the replicas of the pod that holds it.
+    pub fn selects_own_replicas(&self, holder: &Workload) -> bool {
+        let own = holder.pod_labels();
+        let covers_namespace = self.namespaces.contains(&holder.meta.id.namespace)
+            || (self.namespace_selector.as_ref())
+                .map_or(self.namespaces.is_empty(), Selector::is_empty);
+        covers_namespace && self.selector(own).is_some_and(|selector| selector.matches(own))
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SpreadConstraint {
+    pub max_skew: i32,
+    pub min_domains: Option<u32>,
+    pub topology_key: String,
+    when_unsatisfiable: String,
+    label_selector: Option<Selector>,
+    match_label_keys: Vec<String>,
+    node_affinity_policy: Option<String>,
+    node_taints_policy: Option<String>,
+}
+
+impl SpreadConstraint {
+    pub fn is_required(&self) -> bool {
+        self.when_unsatisfiable != "ScheduleAnyway"
+    }
+
+    pub fn honors_node_affinity(&self) -> bool {
+        self.node_affinity_policy.as_deref() != Some("Ignore")
+    }
+
+    pub fn honors_taints(&self) -> bool {
+        self.node_taints_policy.as_deref() == Some("Honor")
+    }
+
+    /// The pods it counts when a pod with the labels `own` holds it. None means no pod.
+    pub fn selector(&self, own: &Labels) -> Option<Selector> {
+        let written = self.label_selector.as_ref()?.requirements().iter().cloned();
+        Some(written.chain(keyed(&self.match_label_keys, Operator::In, own)).collect())
+    }
+}
+
+fn keyed(keys: &[String], operator: Operator, own: &Labels) -> impl Iterator<Item = Requirement> {
+    keys.iter().filter_map(move |key| Some(Requirement::one(key, operator, own.value(key)?)))
+}

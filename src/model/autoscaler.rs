@@ -1,0 +1,66 @@
+//! HorizontalPodAutoscalers and KEDA's ScaledObjects.
+
+use serde::Deserialize;
+
+use super::{Kind, Meta, ObjectId, group_of};
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Autoscaler {
+    #[serde(rename = "metadata")]
+    pub meta: Meta,
+    spec: Spec,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    scale_target_ref: Target,
+    #[serde(alias = "minReplicaCount")]
+    min_replicas: Option<u32>,
+    #[serde(alias = "maxReplicaCount")]
+    max_replicas: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Target {
+    api_version: String,
+    kind: Option<String>,
+    name: String,
+}
+
+impl Autoscaler {
+    pub fn target(&self) -> Option<ObjectId> {
+        let Target { api_version, kind, name } = &self.spec.scale_target_ref;
+        let kind = match kind.as_deref() {
+            None => Kind::Deployment,
+            Some(kind) if api_version.is_empty() => kind.parse().ok()?,
+            Some(kind) => Kind::identify(group_of(api_version), kind)?,
+        };
+        kind.is_scalable().then(|| ObjectId::new(kind, &self.meta.id.namespace, name))
+    }
+
+    /// The fewest replicas at which the target has pods to evict.
+    pub fn minimum(&self) -> u32 {
+        self.spec.min_replicas.unwrap_or(1).max(1)
+    }
+
+    pub fn maximum(&self) -> Option<u32> {
+        self.spec.max_replicas
+    }
+
+    /// An HPA leaves a workload at 0 alone; KEDA wakes it.
+    pub fn is_keda(&self) -> bool {
+        self.meta.id.kind == Kind::ScaledObject
+    }
+
+    /// The names of its minimum and maximum fields.
+    pub fn field_names(&self) -> (&'static str, &'static str) {
+        if self.is_keda() {
+            ("minReplicaCount", "maxReplicaCount")
+        } else {
+            ("minReplicas", "maxReplicas")
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Object metadata: identity, owners and the few annotations that matter.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+
+use super::{Kind, Labels, group_of};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectId {
+    /// Empty for a cluster-scoped kind.
+    pub namespace: String,
+    pub kind: Kind,
+    /// For an object that has none yet, its `generateName`, which may be empty too.
+    pub name: String,
+    /// 0 for a named object. Tells objects without a name apart.
+    pub unnamed: u32,
+}
+
+impl ObjectId {
+    pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), kind, name: name.to_owned(), unnamed: 0 }
+    }
+
+    pub fn shown_name(&self) -> &str {
+        if self.name.is_empty() { "(unnamed)" } else { &self.name }
+    }
+
+    /// "Deployment web", where the namespace goes without saying.
+    pub fn short(&self) -> String {
+        format!("{} {}", self.kind, self.shown_name())
+    }
+
+    /// "shop/web".
+    pub fn qualified_name(&self) -> String {
+        match self.namespace.as_str() {
+            "" => self.shown_name().to_owned(),
+            namespace => format!("{namespace}/{}", self.shown_name()),
+        }
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.qualified_name())
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(from = "WireMeta")]
+pub struct Meta {
+    pub id: ObjectId,
+    pub labels: Labels,
+    pub annotations: Annotations,
+    pub owners: Vec<Owner>,
+    pub is_terminating: bool,
+    /// Whether it was read from a cluster, and not from a manifest or a CREATE.
+    pub is_stored: bool,
+    /// Whether a client wrote `spec.nodeName`, which binding does not. Unknown without
+    /// `managedFields`.
+    pub manages_node_name: Option<bool>,
+}
+
+impl Meta {
+    /// The label that the API server puts on every Namespace.
+    pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+    /// What is known of a Namespace's labels without the object.
+    pub fn implied_namespace_labels(name: &str) -> Labels {
+        [(Self::NAMESPACE_NAME_LABEL.to_owned(), name.to_owned())].into_iter().collect()
+    }
+
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owners.iter().find(|owner| owner.controller)
+    }
+
+    /// Its controller, if that is a workload which stamps it out from a template.
+    pub fn creator(&self) -> Option<ObjectId> {
+        let owner = self.controller()?;
+        let kind = owner.known_kind().filter(|kind| kind.creates(self.id.kind))?;
+        Some(ObjectId::new(kind, &self.id.namespace, &owner.name))
+    }
+
+    /// The workload that a user wrote, as far as the names and labels of a Pod tell.
+    pub fn presumed_workload(&self) -> Option<ObjectId> {
+        let creator = self.creator()?;
+        let parent = match creator.kind {
+            Kind::ReplicaSet => (self.labels.value("pod-template-hash"))
+                .and_then(|hash| creator.name.strip_suffix(hash)?.strip_suffix('-'))
+                .map(|name| (Kind::Deployment, name)),
+            Kind::ReplicationController => {
+                self.labels.value("deploymentconfig").map(|name| (Kind::DeploymentConfig, name))
+            }
+            _ => None,
+        };
+        let parent = parent.map(|(kind, name)| ObjectId::new(kind, &self.id.namespace, name));
+        Some(parent.unwrap_or(creator))
+    }
+
+    /// Whether it is a Pod whose controller has no `/scale`, which fails a budget that needs one.
+    pub fn has_unscalable_controller(&self) -> bool {
+        self.belongs_to_node() || self.creator().is_some_and(|creator| creator.kind == Kind::Job)
+    }
+
+    fn is_mirror_pod(&self) -> bool {
+        self.id.kind == Kind::Pod && self.annotations.get(Annotations::MIRROR).is_some()
+    }
+
+    /// Whether its pods belong to their nodes, so that drains skip them. kubectl takes any
+    /// controller called DaemonSet for one, whatever its group.
+    pub fn belongs_to_node(&self) -> bool {
+        self.id.kind == Kind::DaemonSet
+            || self.is_mirror_pod()
+            || self.controller().is_some_and(|owner| owner.kind == "DaemonSet")
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Owner {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub controller: bool,
+}
+
+impl Owner {
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+
+    pub fn known_kind(&self) -> Option<Kind> {
+        Kind::identify(self.group(), &self.kind)
+    }
+}
+
+/// Every key, but only the values that are read: the others can be large and hold secrets.
+#[derive(Debug, Clone, Default)]
+pub struct Annotations(Labels);
+
+impl Annotations {
+    pub const IGNORE: &str = "drainable.io/ignore";
+    pub const MIRROR: &str = "kubernetes.io/config.mirror";
+    pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+    pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+    const READ: [&str; 3] = [Self::IGNORE, Self::SAFE_TO_EVICT, Self::DO_NOT_DISRUPT];
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.value(key)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(key, _)| key)
+    }
+
+    pub fn ignored_rules(&self) -> impl Iterator<Item = &str> {
+        let list = self.get(Self::IGNORE).unwrap_or_default();
+        list.split([',', ' ', '\t', '\n']).filter(|rule| !rule.is_empty())
+    }
+}
+
+impl<'de> Deserialize<'de> for Annotations {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Annotations {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
+        let mut pairs = Vec::new();
+        while let Some(key) = map.next_key::<String>()? {
+            let value = if Self::READ.contains(&key.as_str()) {
+                map.next_value()?
+            } else {
+                map.next_value::<IgnoredAny>().map(|_| String::new())?
+            };
+            pairs.push((key, value));
+        }
+        Ok(Self(pairs.into_iter().collect()))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireMeta {
+    name: String,
+    generate_name: String,
+    namespace: String,
+    labels: Labels,
+    annotations: Annotations,
+    owner_references: Vec<Owner>,
+    deletion_timestamp: Option<IgnoredAny>,
+    resource_version: Option<IgnoredAny>,
+    uid: Option<IgnoredAny>,
+    managed_fields: Vec<ManagedFields>,
+}
+
+#[derive(Deserialize)]
+struct ManagedFields {
+    #[serde(rename = "fieldsV1")]
+    fields: Option<ManagedRoot>,
+}
+
+#[derive(Deserialize)]
+struct ManagedRoot {
+    #[serde(rename = "f:spec")]
+    spec: Option<ManagedSpec>,
+}
+
+#[derive(Deserialize)]
+struct ManagedSpec {
+    #[serde(rename = "f:nodeName")]
+    node_name: Option<IgnoredAny>,
+}
+
+impl From<WireMeta> for Meta {
+    fn from(mut wire: WireMeta) -> Self {
+        let unnamed = wire.name.is_empty();
+        let managed_specs =
+            wire.managed_fields.iter().filter_map(|entry| entry.fields.as_ref()?.spec.as_ref());
+        wire.owner_references.shrink_to_fit();
+        Self {
+            id: ObjectId {
+                namespace: wire.namespace,
+                // Metadata does not carry the kind: whoever decodes the object sets it.
+                kind: Kind::default(),
+                name: if unnamed { wire.generate_name } else { wire.name },
+                unnamed: unnamed.into(),
+            },
+            labels: wire.labels,
+            annotations: wire.annotations,
+            owners: wire.owner_references,
+            is_terminating: wire.deletion_timestamp.is_some(),
+            is_stored: wire.resource_version.is_some() || wire.uid.is_some(),
+            manages_node_name: managed_specs.map(|spec| spec.node_name.is_some()).max(),
+        }
+    }
+}

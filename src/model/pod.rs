@@ -1,0 +1,248 @@
+//! What a pod's spec says about placing and stopping it.
+
+use foldhash::HashSet;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::affinity::{Affinity, NodeAffinity, PodAffinity};
+use super::container::{Container, Requirements};
+use super::{HostPort, Labels, Resources, SpreadConstraint, Toleration};
+
+static NO_AFFINITY: Affinity = Affinity {
+    node: NodeAffinity { required: None, preferred: Vec::new() },
+    pod: PodAffinity { required: Vec::new(), preferred: Vec::new() },
+    anti: PodAffinity { required: Vec::new(), preferred: Vec::new() },
+};
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(from = "WireSpec")]
+pub struct PodSpec {
+    pub node_name: Option<String>,
+    pub node_selector: Labels,
+    affinity: Option<Box<Affinity>>,
+    pub spread: Vec<SpreadConstraint>,
+    pub tolerations: Vec<Toleration>,
+    /// What the scheduler reserves for the whole pod.
+    pub requests: Resources,
+    pub host_ports: Vec<HostPort>,
+    /// Only those that tie the pod or its data to a node.
+    pub volumes: Vec<PodVolume>,
+    pub priority: i32,
+    pub may_preempt: bool,
+    /// None for the default scheduler.
+    pub scheduler: Option<String>,
+    pub has_resource_claims: bool,
+    pub restarts_always: bool,
+    pub grace_seconds: i64,
+    pub longest_pre_stop_sleep: Option<PreStopSleep>,
+    pub delays_readiness: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct PreStopSleep {
+    pub container: usize,
+    pub seconds: i64,
+}
+
+#[derive(Debug, Clone)]
+pub struct PodVolume {
+    pub index: usize,
+    pub source: VolumeSource,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum VolumeSource {
+    EmptyDir,
+    /// A hostPath that is mounted writable and is no socket or device.
+    HostData(String),
+    Claim(String),
+}
+
+impl PodSpec {
+    pub fn affinity(&self) -> &Affinity {
+        self.affinity.as_deref().unwrap_or(&NO_AFFINITY)
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = &str> {
+        self.volumes.iter().filter_map(|volume| match &volume.source {
+            VolumeSource::Claim(name) => Some(name.as_str()),
+            _ => None,
+        })
+    }
+}
+
+impl Default for PodSpec {
+    fn default() -> Self {
+        WireSpec::default().into()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireSpec {
+    node_name: String,
+    node_selector: Labels,
+    affinity: Option<Box<Affinity>>,
+    topology_spread_constraints: Vec<SpreadConstraint>,
+    tolerations: Vec<Toleration>,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    resources: Requirements,
+    overhead: Resources,
+    volumes: Vec<WireVolume>,
+    priority: i32,
+    preemption_policy: String,
+    scheduler_name: String,
+    resource_claims: Vec<IgnoredAny>,
+    readiness_gates: Vec<IgnoredAny>,
+    restart_policy: String,
+    termination_grace_period_seconds: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireVolume {
+    name: String,
+    empty_dir: Option<IgnoredAny>,
+    host_path: Option<HostPath>,
+    persistent_volume_claim: Option<ClaimSource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct HostPath {
+    path: String,
+    r#type: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: String,
+}
+
+impl HostPath {
+    fn can_hold_data(&self) -> bool {
+        // Kernel interfaces, runtime sockets and the node's own clock settings.
+        const NOT_DATA: [&str; 7] =
+            ["/dev", "/proc", "/sys", "/run", "/var/run", "/etc/localtime", "/etc/timezone"];
+        let is_under = |root: &&str| std::path::Path::new(&self.path).starts_with(root);
+        !matches!(self.r#type.as_str(), "Socket" | "CharDevice" | "BlockDevice")
+            && !self.path.ends_with(".sock")
+            && !NOT_DATA.iter().any(is_under)
+    }
+}
+
+impl WireSpec {
+    fn running_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(self.init_containers.iter().filter(|init| init.is_sidecar()))
+    }
+
+    fn node_volumes(&self) -> Vec<PodVolume> {
+        let mut written = HashSet::default();
+        if self.volumes.iter().any(|volume| volume.host_path.is_some()) {
+            let containers = self.containers.iter().chain(&self.init_containers);
+            let mounts = containers.flat_map(|container| &container.volume_mounts);
+            written.extend(mounts.filter(|mount| !mount.read_only).map(|mount| &mount.name));
+        }
+        let source = |volume: &WireVolume| match volume {
+            WireVolume { empty_dir: Some(_), .. } => Some(VolumeSource::EmptyDir),
+            WireVolume { host_path: Some(host), name, .. } => {
+                let keeps_data = host.can_hold_data() && written.contains(name);
+                keeps_data.then(|| VolumeSource::HostData(host.path.clone()))
+            }
+            WireVolume { persistent_volume_claim: claim, .. } => {
+                claim.as_ref().map(|claim| VolumeSource::Claim(claim.claim_name.clone()))
+            }
+        };
+        let volumes = self.volumes.iter().enumerate();
+        volumes.filter_map(|(index, own)| Some(PodVolume { index, source: source(own)? })).collect()
+    }
+}
+
+/// The larger of the running containers' sum and the start-up peak, where each init container
+/// runs beside the sidecars before it.
+fn container_requests(containers: Vec<Container>, init_containers: Vec<Container>) -> Resources {
+    let mut running = Resources::default();
+    let mut peak = Resources::default();
+    for init in init_containers {
+        let is_sidecar = init.is_sidecar();
+        let mut requests = init.resources.effective_requests();
+        requests.combine(&running, i64::saturating_add);
+        if is_sidecar {
+            running = requests;
+        } else {
+            peak.combine(&requests, i64::max);
+        }
+    }
+    for container in containers {
+        running.combine(&container.resources.effective_requests(), i64::saturating_add);
+    }
+    running.combine(&peak, i64::max);
+    running
+}
+
+impl From<WireSpec> for PodSpec {
+    fn from(mut wire: WireSpec) -> Self {
+        let ports = wire.running_containers().flat_map(|container| &container.ports);
+        let host_ports = ports.filter(|port| port.port > 0).cloned().collect();
+        let delays_readiness = !wire.readiness_gates.is_empty()
+            || wire.running_containers().any(Container::delays_readiness);
+        let sleeps = wire.containers.iter().enumerate().filter_map(|(container, own)| {
+            own.pre_stop_sleep().map(|seconds| PreStopSleep { container, seconds })
+        });
+        let longest_pre_stop_sleep = sleeps.max_by_key(|sleep| sleep.seconds);
+        let volumes = wire.node_volumes();
+
+        let mut requests = container_requests(wire.containers, wire.init_containers);
+        requests.combine(&wire.resources.requests, |_, pod_level| pod_level);
+        requests.combine(&wire.overhead, i64::saturating_add);
+        wire.tolerations.shrink_to_fit();
+        Self {
+            node_name: Some(wire.node_name).filter(|name| !name.is_empty()),
+            node_selector: wire.node_selector,
+            affinity: wire.affinity,
+            spread: wire.topology_spread_constraints,
+            tolerations: wire.tolerations,
+            requests,
+            host_ports,
+            volumes,
+            priority: wire.priority,
+            may_preempt: wire.preemption_policy != "Never",
+            scheduler: Some(wire.scheduler_name)
+                .filter(|name| !matches!(name.as_str(), "" | "default-scheduler")),
+            has_resource_claims: !wire.resource_claims.is_empty(),
+            restarts_always: matches!(wire.restart_policy.as_str(), "" | "Always"),
+            grace_seconds: wire.termination_grace_period_seconds.unwrap_or(30),
+            longest_pre_stop_sleep,
+            delays_readiness,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn requests_add_up_as_the_scheduler_adds_them() {
+        let cpu = |cores: u32| json!({"resources": {"requests": {"cpu": cores}}});
+        let sidecar = |cores: u32| -> Value {
+            json!({"restartPolicy": "Always", "resources": {"requests": {"cpu": cores}}})
+        };
+        for (spec, cores) in [
+            (json!({"containers": [cpu(1), cpu(2)]}), 3),
+            (json!({"containers": [{"resources": {"limits": {"cpu": 2}}}]}), 2),
+            (json!({"containers": [cpu(1)], "initContainers": [cpu(4), cpu(2)]}), 4),
+            (json!({"containers": [cpu(1)], "initContainers": [sidecar(2), cpu(4)]}), 6),
+            (json!({"containers": [cpu(3)], "initContainers": [cpu(4), sidecar(2)]}), 5),
+            (json!({"containers": [cpu(1)], "overhead": {"cpu": 1}}), 2),
+            (json!({"containers": [cpu(1)], "resources": {"requests": {"cpu": 7}}}), 7),
+        ] {
+            let requests = PodSpec::deserialize(&spec).unwrap().requests;
+            assert_eq!(requests.thousandths("cpu"), cores * 1000, "{spec}");
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Label selectors, and the requirements that node selectors share with them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::Labels;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, JsonSchema)]
+pub enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+    Gt,
+    Lt,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+pub struct Requirement {
+    pub key: String,
+    pub operator: Operator,
+    #[serde(default)]
+    pub values: Vec<String>,
+}
+
+impl Requirement {
+    pub fn one(key: &str, operator: Operator, value: &str) -> Self {
+        Self { key: key.to_owned(), operator, values: vec![value.to_owned()] }
+    }
+
+    /// Whether a label with this value, or none, meets the requirement.
+    pub fn allows(&self, value: Option<&str>) -> bool {
+        let is_listed = || value.is_some_and(|value| self.values.iter().any(|own| own == value));
+        let numbers = || match self.values.as_slice() {
+            [bound] => Some((value?.parse::<i64>().ok()?, bound.parse::<i64>().ok()?)),
+            _ => None,
+        };
+        match self.operator {
+            Operator::In => is_listed(),
+            Operator::NotIn => !is_listed(),
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+            Operator::Gt => numbers().is_some_and(|(value, bound)| value > bound),
+            Operator::Lt => numbers().is_some_and(|(value, bound)| value < bound),
+        }
+    }
+
+    fn check_for_labels(&self) -> Result<(), String> {
+        let Self { key, operator, values } = self;
+        let fault = match operator {
+            Operator::In | Operator::NotIn if values.is_empty() => "needs values",
+            Operator::Exists | Operator::DoesNotExist if !values.is_empty() => "takes no values",
+            Operator::Gt | Operator::Lt => "is valid in node selectors only",
+            _ => return Ok(()),
+        };
+        Err(format!("the operator {operator:?} on `{key}` {fault}"))
+    }
+}
+
+/// Requirements that must all hold, in a canonical order so that equal selectors compare equal.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "WireSelector")]
+pub struct Selector(Vec<Requirement>);
+
+impl Selector {
+    pub fn new(labels: Labels, expressions: Vec<Requirement>) -> Result<Self, String> {
+        expressions.iter().try_for_each(Requirement::check_for_labels)?;
+        let equalities = labels.into_iter().map(|(key, value)| Requirement {
+            key,
+            operator: Operator::In,
+            values: vec![value],
+        });
+        Ok(equalities.chain(expressions).collect())
+    }
+
+    pub fn requirements(&self) -> &[Requirement] {
+        &self.0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0.iter().all(|requirement| requirement.allows(labels.value(&requirement.key)))
+    }
+}
+
+impl FromIterator<Requirement> for Selector {
+    fn from_iter<I: IntoIterator<Item = Requirement>>(requirements: I) -> Self {
+        let mut requirements: Vec<_> = requirements.into_iter().collect();
+        for requirement in &mut requirements {
+            requirement.values.sort();
+            requirement.values.dedup();
+        }
+        requirements.sort();
+        requirements.dedup();
+        requirements.shrink_to_fit();
+        Self(requirements)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireSelector {
+    match_labels: Option<Labels>,
+    match_expressions: Option<Vec<Requirement>>,
+    #[serde(flatten)]
+    unknown: BTreeMap<String, IgnoredAny>,
+}
+
+impl TryFrom<WireSelector> for Selector {
+    type Error = String;
+
+    fn try_from(wire: WireSelector) -> Result<Self, String> {
+        match (wire.match_labels, wire.match_expressions, wire.unknown.keys().next()) {
+            // Skipping the key would leave an empty selector, which selects everything.
+            (None, None, Some(key)) => {
+                Err(format!("unknown key `{key}`; labels go under matchLabels"))
+            }
+            (labels, expressions, _) => {
+                Self::new(labels.unwrap_or_default(), expressions.unwrap_or_default())
+            }
+        }
+    }
+}
+
+/// kubectl's syntax: `a=b,c!=d,e in (f,g),h,!i`.
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut in_set = false;
+        let parts = text.split(|c| {
+            in_set = (in_set || c == '(') && c != ')';
+            c == ',' && !in_set
+        });
+        let parse = |part: &str| {
+            parse_requirement(part.trim()).ok_or_else(|| {
+                format!("`{part}` is none of key=value, key!=value, key in (a,b), key or !key")
+            })
+        };
+        parts.map(parse).collect()
+    }
+}
+
+fn parse_requirement(text: &str) -> Option<Requirement> {
+    let is_word = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
+    let (negated, text) = text.strip_prefix('!').map_or((false, text), |rest| (true, rest.trim()));
+    let (key, rest) = text.split_at(text.find(|c| !is_word(c)).unwrap_or(text.len()));
+    let rest = rest.trim();
+    let set = |word| rest.strip_prefix(word)?.trim().strip_prefix('(')?.strip_suffix(')');
+    let (operator, values) = match (negated, rest) {
+        (true, "") => (Operator::DoesNotExist, None),
+        (false, "") => (Operator::Exists, None),
+        (true, _) => return None,
+        (false, _) => [
+            (Operator::NotIn, rest.strip_prefix("!=").or_else(|| set("notin"))),
+            (
+                Operator::In,
+                rest.strip_prefix("==").or(rest.strip_prefix('=')).or_else(|| set("in")),
+            ),
+            (Operator::Gt, rest.strip_prefix('>')),
+            (Operator::Lt, rest.strip_prefix('<')),
+        ]
+        .into_iter()
+        .find(|(_, values)| values.is_some())?,
+    };
+    let values: Vec<String> =
+        values.iter().flat_map(|list| list.split(',')).map(|value| value.trim().into()).collect();
+    let is_valid = !key.is_empty() && values.iter().all(|value| value.chars().all(is_word));
+    is_valid.then(|| Requirement { key: key.to_owned(), operator, values })
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.is_empty() {
+            return f.write_str("{}");
+        }
+        let parts = self.0.iter().map(|Requirement { key, operator, values }| {
+            let list = values.join(",");
+            match operator {
+                Operator::In if values.len() == 1 => format!("{key}={list}"),
+                Operator::In => format!("{key} in ({list})"),
+                Operator::NotIn => format!("{key} notin ({list})"),
+                Operator::Exists => key.clone(),
+                Operator::DoesNotExist => format!("!{key}"),
+                Operator::Gt => format!("{key}>{list}"),
+                Operator::Lt => format!("{key}<{list}"),
+            }
+        });
+        f.write_str(&parts.collect::<Vec<_>>().join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn matches_as_kubernetes_does() {
+        let labels = serde_json::from_str(r#"{"app": "web", "gen": "10"}"#).unwrap();
+        for (selector, expected) in [
+            ("app=web", true),
+            ("app == web, gen", true),
+            ("app!=web", false),
+            ("absent!=web", true),
+            ("app in (db, web),!absent", true),
+            ("app notin (db,web)", false),
+            ("absent in (web)", false),
+            ("gen>9,gen<11", true),
+            ("gen>10", false),
+            ("app>1", false),
+        ] {
+            let parsed: Selector = selector.parse().unwrap();
+            assert_eq!(parsed.matches(&labels), expected, "{selector}");
+            assert_eq!(parsed.to_string().parse(), Ok(parsed));
+        }
+    }
+
+    #[test]
+    fn refuses_malformed_selectors() {
+        for text in ["", "=a", "a in b", "a=b=c", "!a=b", "a in (b", "a b"] {
+            assert!(text.parse::<Selector>().is_err(), "{text}");
+        }
+    }
+}

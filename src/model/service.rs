@@ -1,0 +1,25 @@
+//! Services.
+
+use serde::Deserialize;
+
+use super::Meta;
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Service {
+    #[serde(rename = "metadata")]
+    pub meta: Meta,
+    spec: Spec,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    session_affinity: String,
+}
+
+impl Service {
+    pub fn is_sticky(&self) -> bool {
+        self.spec.session_affinity == "ClientIP"
+    }
+}

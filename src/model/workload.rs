@@ -1,0 +1,250 @@
+//! Every kind that is or makes pods, in one shape.
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+
+use super::node::Condition;
+use super::{Annotations, Kind, Labels, Meta, Operator, PodSpec, Requirement, Selector};
+
+#[derive(Debug, Clone, Default)]
+pub struct Workload {
+    pub meta: Meta,
+    pub spec: PodSpec,
+    /// None for a Pod, whose own metadata serves.
+    template: Option<TemplateMeta>,
+    /// How many pods it runs at once. 0 for a DaemonSet that has not counted its nodes yet.
+    pub replicas: u32,
+    /// Whether `replicas` is only the default, so that applying it keeps a live workload's size.
+    pub omits_replicas: bool,
+    /// The names of a StatefulSet's `volumeClaimTemplates`.
+    pub claim_templates: Vec<String>,
+    /// Whether it is a Job that fails when one of its pods is evicted.
+    pub fails_on_eviction: bool,
+    pub phase: Phase,
+    pub is_ready: bool,
+}
+
+/// Of a Pod; a Job can be `Finished` too.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+pub enum Phase {
+    Pending,
+    #[serde(rename = "Succeeded", alias = "Failed")]
+    Finished,
+    #[default]
+    #[serde(other)]
+    Running,
+}
+
+/// Which of a workload's pods a selector selects.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Coverage {
+    None,
+    All,
+    /// It depends on the value of a label that the controller gives each pod.
+    DependsOnPod,
+}
+
+const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
+const POD_INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
+const JOB_NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
+
+impl Workload {
+    pub fn kind(&self) -> Kind {
+        self.meta.id.kind
+    }
+
+    pub fn is_pod(&self) -> bool {
+        self.kind() == Kind::Pod
+    }
+
+    pub fn is_batch(&self) -> bool {
+        matches!(self.kind(), Kind::Job | Kind::CronJob)
+    }
+
+    pub fn pod_labels(&self) -> &Labels {
+        self.template.as_ref().map_or(&self.meta.labels, |template| &template.labels)
+    }
+
+    pub fn pod_annotations(&self) -> &Annotations {
+        self.template.as_ref().map_or(&self.meta.annotations, |template| &template.annotations)
+    }
+
+    /// The full path of a field of its pods, such as `spec.tolerations[0]`.
+    pub fn pod_path(&self, field: impl std::fmt::Display) -> String {
+        let template = match self.kind() {
+            Kind::Pod => "",
+            Kind::CronJob => "spec.jobTemplate.spec.template.",
+            _ => "spec.template.",
+        };
+        format!("{template}{field}")
+    }
+
+    /// Whether its pods run until stopped, and a drain has to move them.
+    pub fn is_long_running(&self) -> bool {
+        self.spec.restarts_always && !self.is_batch() && !self.meta.belongs_to_node()
+    }
+
+    /// The labels that controllers add to its pods, beyond those of the template.
+    pub fn generated_labels(&self) -> &'static [&'static str] {
+        match self.kind() {
+            Kind::Deployment => &["pod-template-hash"],
+            Kind::StatefulSet => &["controller-revision-hash", POD_NAME_LABEL, POD_INDEX_LABEL],
+            Kind::DaemonSet => &["controller-revision-hash", "pod-template-generation"],
+            Kind::DeploymentConfig => &["deployment", "deploymentconfig"],
+            Kind::Job | Kind::CronJob => &[
+                JOB_NAME_LABELS[0],
+                JOB_NAME_LABELS[1],
+                "controller-uid",
+                "batch.kubernetes.io/controller-uid",
+            ],
+            _ => &[],
+        }
+    }
+
+    /// Whether a controller of any kind sets this label on pods.
+    pub fn is_generated_label(key: &str) -> bool {
+        matches!(key, "deployment" | "deploymentconfig" | "pod-template-generation")
+            || key.ends_with("-hash")
+            || key.ends_with("controller-uid")
+            || [POD_NAME_LABEL, POD_INDEX_LABEL].contains(&key)
+            || JOB_NAME_LABELS.contains(&key)
+    }
+
+    pub fn coverage(&self, selector: &Selector) -> Coverage {
+        let mut coverage = Coverage::All;
+        for requirement in selector.requirements() {
+            match self.meets(requirement, None) {
+                Some(true) => {}
+                Some(false) => return Coverage::None,
+                None => coverage = Coverage::DependsOnPod,
+            }
+        }
+        coverage
+    }
+
+    /// How many of `replicas` pods the selector selects, where that can be known.
+    pub fn selected_pods(&self, selector: &Selector, replicas: u32) -> Option<u32> {
+        const MOST_ORDINALS: u32 = 10_000;
+        match self.coverage(selector) {
+            Coverage::None => Some(0),
+            Coverage::All => Some(replicas),
+            Coverage::DependsOnPod if replicas > MOST_ORDINALS => None,
+            Coverage::DependsOnPod => (0..replicas).try_fold(0, |selected, ordinal| {
+                let mut verdicts = selector.requirements().iter();
+                let meets_all = verdicts
+                    .try_fold(true, |all, own| Some(self.meets(own, Some(ordinal))? && all))?;
+                Some(selected + u32::from(meets_all))
+            }),
+        }
+    }
+
+    fn meets(&self, requirement: &Requirement, ordinal: Option<u32>) -> Option<bool> {
+        let key = requirement.key.as_str();
+        let written = self.pod_labels().value(key);
+        if written.is_some() || !self.generated_labels().contains(&key) {
+            return Some(requirement.allows(written));
+        }
+        let name = &self.meta.id.name;
+        let value = match requirement.operator {
+            Operator::Exists | Operator::DoesNotExist => String::new(),
+            _ if key == POD_NAME_LABEL => format!("{name}-{}", ordinal?),
+            _ if key == POD_INDEX_LABEL => ordinal?.to_string(),
+            _ if key == "deploymentconfig" => name.clone(),
+            _ if self.kind() == Kind::Job && JOB_NAME_LABELS.contains(&key) => name.clone(),
+            _ => return None,
+        };
+        Some(requirement.allows(Some(&value)))
+    }
+
+    pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<Self, D::Error> {
+        if kind == Kind::Pod {
+            let Wire { metadata: meta, spec, status } = Wire::deserialize(from)?;
+            let is_ready = Condition::find(&status.conditions, "Ready") == Some(true);
+            let phase = status.phase;
+            return Ok(Self { meta, spec, replicas: 1, phase, is_ready, ..Self::default() });
+        }
+        let Wire { metadata: meta, spec, status } = Wire::<ControllerSpec>::deserialize(from)?;
+        let spec = match spec.job_template {
+            Some(job) => job.spec,
+            None => spec,
+        };
+        let has_ended = |name| Condition::find(&status.conditions, name) == Some(true);
+        let is_finished = kind == Kind::Job && (has_ended("Complete") || has_ended("Failed"));
+        let replicas = match kind {
+            Kind::DaemonSet => status.desired_number_scheduled,
+            Kind::Job if is_finished || spec.suspend => 0,
+            Kind::Job | Kind::CronJob => {
+                spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(u32::MAX))
+            }
+            _ => spec.replicas.unwrap_or(1),
+        };
+        let claims = spec.volume_claim_templates.into_iter();
+        Ok(Self {
+            meta,
+            spec: spec.template.spec,
+            template: Some(spec.template.metadata),
+            replicas,
+            omits_replicas: kind.is_scalable() && spec.replicas.is_none(),
+            claim_templates: claims.map(|claim| claim.metadata.id.name).collect(),
+            fails_on_eviction: spec.backoff_limit == Some(0) && spec.pod_failure_policy.is_none(),
+            phase: if is_finished { Phase::Finished } else { Phase::Running },
+            is_ready: false,
+        })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire<Spec: Default> {
+    metadata: Meta,
+    spec: Spec,
+    status: WireStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireStatus {
+    phase: Phase,
+    conditions: Vec<Condition>,
+    desired_number_scheduled: u32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ControllerSpec {
+    replicas: Option<u32>,
+    template: Template,
+    volume_claim_templates: Vec<ClaimTemplate>,
+    job_template: Option<Box<JobTemplate>>,
+    parallelism: Option<u32>,
+    completions: Option<u32>,
+    suspend: bool,
+    backoff_limit: Option<i32>,
+    pod_failure_policy: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Template {
+    metadata: TemplateMeta,
+    spec: PodSpec,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct TemplateMeta {
+    labels: Labels,
+    annotations: Annotations,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct JobTemplate {
+    spec: ControllerSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClaimTemplate {
+    metadata: Meta,
+}
