@@ -1,0 +1,72 @@
+# yaml-language-server: $schema=schema.json
+# The built-in policy. Your own file is laid over it: see docs/policy.md.
+apiVersion: drainable.io/v1
+kind: Policy
+rules:
+  operator-tolerates-cordon: deny
+  tolerates-cordon: warn
+  unbounded-toleration: warn
+  ineffective-toleration: warn
+  pdb-allows-no-disruption: warn
+  pdb-too-tight: warn
+  pdb-overlap: warn
+  pdb-unscalable-pods: warn
+  pdb-selects-nothing: note
+  pdb-traps-unready-pods: note
+  missing-pdb: note
+  single-replica: note
+  unspread-replicas: note
+  colocated-replicas: warn
+  pinned-to-node: warn
+  local-storage: warn
+  abrupt-shutdown: warn
+  slow-shutdown: note
+  missing-readiness-probe: note
+  sticky-sessions: note
+  eviction-opt-out: note
+  bare-pod: note
+  no-spare-node: note
+clusterOperators:
+  # openshift-operators holds what administrators install, not the platform itself.
+  - {namespaces: ["openshift-*"], exceptNamespaces: [openshift-operators]}
+  - annotationKeys: ["include.release.openshift.io/*"]
+  - selector: {matchLabels: {drainable.io/cluster-operator: "true"}}
+refuseExistingWorkloads: false
+tolerations:
+  notReadySeconds: 300
+  unreachableSeconds: 300
+  templates: false
+# Budgets that an operator holds shut on purpose, and opens when it is safe.
+overrides:
+  - match: {kinds: [PodDisruptionBudget], owners: [postgresql.cnpg.io/Cluster]}
+    rules: &blocks-on-purpose
+      pdb-allows-no-disruption: note
+      pdb-too-tight: note
+      pdb-overlap: note
+      pdb-unscalable-pods: note
+    reason: CloudNativePG moves the primary off a cordoned node, which frees the pod.
+  - match: {kinds: [PodDisruptionBudget], owners: [ceph.rook.io/CephCluster]}
+    rules: *blocks-on-purpose
+    reason: Rook lets one failure domain drain at a time, until Ceph is healthy again.
+  # Longhorn gives these budgets neither an owner nor a label.
+  - match: {kinds: [PodDisruptionBudget], names: ["instance-manager-*"]}
+    rules: *blocks-on-purpose
+    reason: Longhorn deletes the budget once the node's volumes are safe elsewhere.
+  - match: {kinds: [PodDisruptionBudget], owners: [kubevirt.io/VirtualMachineInstance]}
+    rules: *blocks-on-purpose
+    reason: KubeVirt answers the eviction by migrating the virtual machine.
+  - match:
+      kinds: [PodDisruptionBudget]
+      selector: {matchExpressions: [{key: strimzi.io/cluster, operator: Exists}]}
+    rules: *blocks-on-purpose
+    reason: Strimzi's Drain Cleaner answers the eviction by rolling the pod itself.
+  - match: {kinds: [PodDisruptionBudget], namespaces: ["openshift-*"], names: ["*-guard-pdb"]}
+    rules: *blocks-on-purpose
+    reason: OpenShift's guard budgets hold a node until the other control-plane nodes are healthy.
+  # The manifest from which OpenShift stamps out its guard pods does not show that they are pinned.
+  - match:
+      kinds: [Pod]
+      selector: {matchLabels: {app: guard}}
+      annotationKeys: [target.workload.openshift.io/management]
+    rules: {operator-tolerates-cordon: note, tolerates-cordon: note, unbounded-toleration: note}
+    reason: OpenShift sets nodeName on a guard pod when it creates it.

@@ -1,0 +1,108 @@
+//! Objects indexed by namespace, whether they came from files, lists or watches.
+
+mod index;
+mod population;
+mod scope;
+mod view;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use index::SelectorIndex;
+pub use population::{Member, Population, Size};
+use scope::Scope;
+pub use view::View;
+
+use crate::model::{Kind, Labels, Node, Object, ObjectId, Volume};
+
+/// Cheap to clone: a namespace is copied only when one of the clones changes it.
+#[derive(Debug, Clone, Default)]
+pub struct Cluster {
+    /// Cluster-scoped objects are under the empty name.
+    scopes: BTreeMap<String, Arc<Scope>>,
+}
+
+impl Cluster {
+    pub const EMPTY: Self = Self { scopes: BTreeMap::new() };
+
+    /// Adds the object, or replaces the one with its id.
+    pub fn insert(&mut self, object: Object) {
+        let scope = self.scopes.entry(object.id().namespace.clone()).or_default();
+        Arc::make_mut(scope).insert(object);
+    }
+
+    /// Inserts a manifest as `kubectl apply` would: where it omits `replicas`, the size stays.
+    pub fn apply(&mut self, mut object: Object) {
+        if let Object::Workload(new) = &mut object
+            && new.omits_replicas
+            && let Some(Object::Workload(stored)) = self.get(&new.meta.id)
+        {
+            Arc::make_mut(new).replicas = stored.replicas;
+        }
+        self.insert(object);
+    }
+
+    pub fn remove(&mut self, id: &ObjectId) {
+        let Some(scope) = self.scopes.get_mut(&id.namespace) else { return };
+        Arc::make_mut(scope).remove(id);
+        if scope.is_empty() {
+            self.scopes.remove(&id.namespace);
+        }
+    }
+
+    pub fn get(&self, id: &ObjectId) -> Option<&Object> {
+        self.scopes.get(&id.namespace)?.get(id)
+    }
+
+    /// By namespace, kind and name.
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.scopes.values().flat_map(|scope| scope.objects())
+    }
+
+    /// The objects of one kind and namespace whose names start with `prefix`, by name.
+    pub fn with_prefix(&self, prefix: ObjectId) -> impl Iterator<Item = &Object> {
+        let from_prefix = self.scopes.get(&prefix.namespace).map(|own| own.objects_from(&prefix));
+        from_prefix.into_iter().flatten().take_while(move |object| {
+            object.id().kind == prefix.kind && object.id().name.starts_with(&prefix.name)
+        })
+    }
+
+    /// By name.
+    pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.with_prefix(ObjectId::new(Kind::Node, "", "")).filter_map(|object| match object {
+            Object::Node(node) => Some(node),
+            _ => None,
+        })
+    }
+
+    pub fn namespace_labels(&self, name: &str) -> Option<&Labels> {
+        self.get(&ObjectId::new(Kind::Namespace, "", name)).map(|object| &object.meta().labels)
+    }
+
+    /// The volume that a claim is bound to, if both are known.
+    pub fn bound_volume(&self, claim: &ObjectId) -> Option<&Arc<Volume>> {
+        let Object::Claim(claim) = self.get(claim)? else { return None };
+        match self.get(&ObjectId::new(Kind::PersistentVolume, "", claim.volume_name()))? {
+            Object::Volume(volume) => Some(volume),
+            _ => None,
+        }
+    }
+
+    pub fn view(&self, namespace: &str) -> View<'_> {
+        View::new(self, self.scopes.get(namespace).map(Arc::as_ref))
+    }
+}
+
+impl Extend<Object> for Cluster {
+    fn extend<I: IntoIterator<Item = Object>>(&mut self, objects: I) {
+        objects.into_iter().for_each(|object| self.insert(object));
+    }
+}
+
+impl FromIterator<Object> for Cluster {
+    fn from_iter<I: IntoIterator<Item = Object>>(objects: I) -> Self {
+        let mut cluster = Self::default();
+        cluster.extend(objects);
+        cluster
+    }
+}

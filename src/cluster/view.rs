@@ -1,0 +1,124 @@
+//! One namespace as a rule sees it, possibly with a write laid over it.
+
+use std::sync::Arc;
+
+use super::Cluster;
+use super::scope::Scope;
+use crate::model::{
+    Autoscaler, Budget, Coverage, Labels, Meta, Object, ObjectId, Selector, Workload,
+};
+use crate::policy::{Parent, Subject};
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub cluster: &'a Cluster,
+    scope: Option<&'a Scope>,
+    /// Stands in for the stored object with its id. The cluster itself is never changed.
+    incoming: Option<&'a Object>,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn new(cluster: &'a Cluster, scope: Option<&'a Scope>) -> Self {
+        Self { cluster, scope, incoming: None }
+    }
+
+    pub fn with(self, incoming: &'a Object) -> Self {
+        Self { incoming: Some(incoming), ..self }
+    }
+
+    fn is_replaced(self, stored: &Meta) -> bool {
+        self.incoming.is_some_and(|incoming| *incoming.id() == stored.id)
+    }
+
+    pub fn workload(self, id: &ObjectId) -> Option<&'a Arc<Workload>> {
+        let incoming = self.incoming.filter(|incoming| incoming.id() == id);
+        incoming.or_else(|| self.scope?.get(id))?.as_workload()
+    }
+
+    /// The known workloads above an object, nearest first: a Pod's ReplicaSet, then its Deployment.
+    pub fn ancestors(self, meta: &Meta) -> impl Iterator<Item = &'a Arc<Workload>> + use<'a> {
+        let parent = move |meta: &Meta| {
+            let creator = self.workload(&meta.creator()?);
+            creator.or_else(|| self.workload(&meta.presumed_workload()?))
+        };
+        std::iter::successors(parent(meta), move |workload| parent(&workload.meta))
+    }
+
+    /// Whether no known workload stands for it.
+    pub fn is_root(self, workload: &Workload) -> bool {
+        self.ancestors(&workload.meta).next().is_none()
+    }
+
+    /// Workloads of which the selector may select pods, owned ones included, by id.
+    pub fn workloads_matching(self, selector: &Selector) -> Vec<&'a Arc<Workload>> {
+        let mut found: Vec<_> = match self.scope {
+            None => Vec::new(),
+            Some(scope) => match scope.workloads.candidates(selector) {
+                Some(candidates) => candidates.collect(),
+                None => scope.objects().filter_map(Object::as_workload).collect(),
+            },
+        };
+        found.retain(|stored| !self.is_replaced(&stored.meta));
+        found.extend(self.incoming.and_then(Object::as_workload));
+        found.retain(|workload| workload.coverage(selector) != Coverage::None);
+        found.sort_by(|a, b| a.meta.id.cmp(&b.meta.id));
+        found
+    }
+
+    /// Budgets that may select pods of the workload, by name.
+    pub fn budgets_matching(self, workload: &Workload) -> Vec<&'a Arc<Budget>> {
+        let stored =
+            self.scope.iter().flat_map(|own| own.budgets.candidates(workload.pod_labels()));
+        let mut found: Vec<_> = stored.filter(|budget| !self.is_replaced(&budget.meta)).collect();
+        if let Some(Object::Budget(incoming)) = self.incoming {
+            found.push(incoming);
+        }
+        let may_select = |selector| workload.coverage(selector) != Coverage::None;
+        found.retain(|&budget| budget.selector.as_ref().is_some_and(may_select));
+        found.sort_by(|a, b| a.meta.id.cmp(&b.meta.id));
+        found
+    }
+
+    /// The autoscaler that sets the workload's size. KEDA's own HPA merely follows its ScaledObject.
+    pub fn autoscaler_of(self, workload: &Workload) -> Option<&'a Arc<Autoscaler>> {
+        let id = &workload.meta.id;
+        let stored = self.scope.and_then(|scope| scope.autoscalers.get(id)).into_iter().flatten();
+        let incoming = match self.incoming {
+            Some(Object::Autoscaler(own)) if own.target().as_ref() == Some(id) => Some(own),
+            _ => None,
+        };
+        let all = stored.filter(|autoscaler| !self.is_replaced(&autoscaler.meta)).chain(incoming);
+        all.min_by_key(|&own| (!own.is_keda(), own.minimum(), &own.meta.id))
+    }
+
+    /// Whether the scheduler places its pods, and they run until stopped.
+    pub fn is_movable(self, workload: &Workload) -> bool {
+        let is_running_pod = workload.is_pod() && workload.meta.is_stored;
+        // Where nothing tells: templates seldom name a node, and operators' own pods often do.
+        let was_preset =
+            || self.was_born_on_node(workload).unwrap_or(workload.meta.creator().is_none());
+        let is_preset = workload.spec.node_name.is_some() && (!is_running_pod || was_preset());
+        workload.is_long_running() && !is_preset
+    }
+
+    /// Whether a running Pod's `nodeName` came from its author and not from the scheduler.
+    pub fn was_born_on_node(self, pod: &Workload) -> Option<bool> {
+        let from_template =
+            self.ancestors(&pod.meta).next().map(|own| own.spec.node_name.is_some());
+        from_template.or(pod.meta.manages_node_name)
+    }
+
+    pub fn subject(self, object: &'a Object) -> Subject<'a> {
+        let labels = object.as_workload().map_or(&object.meta().labels, |own| own.pod_labels());
+        self.subject_of(object.meta(), labels)
+    }
+
+    pub fn subject_of(self, meta: &'a Meta, labels: &'a Labels) -> Subject<'a> {
+        let workload = match self.ancestors(meta).last() {
+            Some(root) => Parent::Known(&root.meta),
+            None => meta.presumed_workload().map_or(Parent::None, Parent::Named),
+        };
+        let namespace_labels = self.cluster.namespace_labels(&meta.id.namespace);
+        Subject { meta, labels, namespace_labels, workload }
+    }
+}

@@ -1,0 +1,158 @@
+//! Runs the rules, and gives what they find its level.
+
+use foldhash::HashSet;
+
+use crate::cluster::{Cluster, View};
+use crate::model::{Object, ObjectId, Phase};
+use crate::policy::{Answer, Level, Policy, RuleId, Subject};
+use crate::rules::{self, BudgetCase, Check, Problem, RULES, Rule, WorkloadCase};
+
+#[derive(Debug, Clone)]
+pub struct Finding {
+    pub rule: RuleId,
+    pub level: Level,
+    pub object: Object,
+    pub problem: Problem,
+    /// Why the policy gives it another level than the rule's own.
+    pub reason: Option<String>,
+}
+
+impl Finding {
+    pub fn involves(&self, id: &ObjectId) -> bool {
+        self.object.id() == id || self.problem.related.iter().any(|object| object.id() == id)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Engine<'a> {
+    pub policy: &'a Policy,
+    /// Findings below this level are dropped.
+    pub floor: Level,
+}
+
+impl Engine<'_> {
+    /// The findings on every object of a set, by object.
+    pub fn judge_set(self, cluster: &Cluster) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        let mut reported = HashSet::default();
+        for object in cluster.objects() {
+            let view = cluster.view(&object.id().namespace);
+            let Some(workload) = object.as_workload() else {
+                findings.extend(self.judge(view, object, |_| true));
+                continue;
+            };
+            if workload.phase == Phase::Finished || workload.meta.is_terminating {
+                continue;
+            }
+            if view.is_root(workload) {
+                findings.extend(self.judge(view, object, |_| true));
+            } else if workload.is_pod() {
+                // Its workload speaks for it, unless something else gave the pod a violation
+                // that the webhook would refuse.
+                let denials =
+                    Self { floor: Level::Deny, ..self }.judge(view, object, is_one_object);
+                let Some(root) = view.ancestors(&workload.meta).last() else { continue };
+                let root = Object::Workload(root.clone());
+                findings.extend(denials.into_iter().filter(|finding| {
+                    !self.fires(view, &root, finding.rule)
+                        && reported.insert((root.id().clone(), finding.rule))
+                }));
+            }
+        }
+        findings
+    }
+
+    /// The findings of the `chosen` rules on one object.
+    pub fn judge(
+        self,
+        view: View,
+        object: &Object,
+        chosen: impl Fn(&Rule) -> bool,
+    ) -> Vec<Finding> {
+        let subject = view.subject(object);
+        let rules = RULES.iter().copied().filter(|rule| chosen(rule));
+        let in_force = rules.filter(|rule| self.policy.highest_level(rule.id) >= self.floor);
+        let problems = self.problems(view, object, &subject, in_force);
+        let findings = problems.into_iter().filter_map(|(rule, problem)| {
+            let ruling = self.policy.ruling(rule, &subject);
+            let level = ruling.level.min(self.ceiling(rule, &problem, &subject));
+            let is_ignored = level < Level::Deny && is_ignored(rule, object, &problem);
+            let reason = ruling.reason.map(String::from);
+            (level >= self.floor && !is_ignored).then(|| Finding {
+                rule,
+                level,
+                object: object.clone(),
+                problem,
+                reason,
+            })
+        });
+        findings.collect()
+    }
+
+    /// Whether the rule finds anything on the object, at whatever level.
+    pub fn fires(self, view: View, object: &Object, rule: RuleId) -> bool {
+        let only = std::iter::once(rules::rule(rule));
+        !self.problems(view, object, &view.subject(object), only).is_empty()
+    }
+
+    fn problems(
+        self,
+        view: View,
+        object: &Object,
+        subject: &Subject,
+        rules: impl Iterator<Item = &'static Rule>,
+    ) -> Vec<(RuleId, Problem)> {
+        let workload_case = object.as_workload().map(|workload| WorkloadCase {
+            workload,
+            view,
+            size: view.size_of(workload),
+            is_movable: view.is_movable(workload),
+            is_cluster_operator: self.policy.is_cluster_operator(subject) == Answer::Yes,
+        });
+        let budget_case = match object {
+            Object::Budget(budget) => {
+                Some(BudgetCase { budget, view, population: view.population(budget) })
+            }
+            _ => None,
+        };
+        let run = |rule: &Rule| match (&rule.check, object) {
+            (Check::Workload(check), _) => workload_case.as_ref().map(check),
+            (Check::Budget(check), _) => budget_case.as_ref().map(check),
+            (Check::Service(check), Object::Service(service)) => Some(check(service)),
+            (Check::Service(_), _) => None,
+        };
+        let tagged =
+            |rule: &'static Rule| run(rule).into_iter().flatten().map(|own| (rule.id, own));
+        rules.flat_map(tagged).collect()
+    }
+
+    /// The highest level that what is known can bear.
+    fn ceiling(self, rule: RuleId, problem: &Problem, subject: &Subject) -> Level {
+        if problem.size_is_foreign {
+            return Level::Note;
+        }
+        // If it is an operator after all, the other cordon rule's level holds.
+        if rule == RuleId::ToleratesCordon
+            && self.policy.is_cluster_operator(subject) == Answer::Undecided
+        {
+            let as_operator = self.policy.ruling(RuleId::OperatorToleratesCordon, subject);
+            return as_operator.level.max(Level::Warn);
+        }
+        Level::Deny
+    }
+}
+
+pub fn is_one_object(rule: &Rule) -> bool {
+    rule.needs == rules::Needs::Object
+}
+
+/// Any object that takes part can silence a finding, so that every write gets the same answer.
+fn is_ignored(rule: RuleId, object: &Object, problem: &Problem) -> bool {
+    std::iter::once(object).chain(&problem.related).any(|object| {
+        let annotations = &object.meta().annotations;
+        let of_pods = object.as_workload().map(|workload| workload.pod_annotations());
+        let mut ignored =
+            of_pods.into_iter().chain([annotations]).flat_map(|own| own.ignored_rules());
+        ignored.any(|name| name == rule.as_str())
+    })
+}

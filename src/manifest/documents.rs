@@ -1,0 +1,223 @@
+//! Finds the Kubernetes objects in a text: documents, lists and their items.
+
+use serde::Deserialize;
+use serde::de::DeserializeSeed;
+use serde_json::value::RawValue;
+
+use crate::document::{Error, Node, Span, Value, json, yaml};
+use crate::model::{Object, ObjectType};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Strictness {
+    /// A document that is no Kubernetes object is an error, as it is to kubectl.
+    ObjectsOnly,
+    /// Such a document is passed over.
+    AnyYaml,
+}
+
+/// One object, not decoded yet.
+pub struct Item<'a> {
+    /// None for a kind that no rule reads.
+    object_type: Option<ObjectType>,
+    body: Body<'a>,
+}
+
+enum Body<'a> {
+    Tree(&'a Node<'a>),
+    Json { text: &'a str, raw: &'a RawValue },
+}
+
+impl Item<'_> {
+    /// Where it starts in its text, which identifies it there.
+    pub fn offset(&self) -> usize {
+        match self.body {
+            Body::Tree(node) => node.span.start,
+            Body::Json { text, raw } => json::span_of(text, raw).start,
+        }
+    }
+
+    pub fn decode(&self) -> Result<Option<Object>, Error> {
+        let Some(object_type) = self.object_type else { return Ok(None) };
+        // A tree costs more than decoding. It is needed only for nulls, repeated keys and errors.
+        if let Body::Json { raw, .. } = self.body
+            && let Ok(object) = object_type.deserialize(raw)
+        {
+            return Ok(Some(object));
+        }
+        self.with_tree(|node| {
+            let object = object_type.deserialize(node)?;
+            if object.id().name.contains("{{") {
+                return Err(unrendered_template(node.locate("metadata.name").start));
+            }
+            Ok(Some(object))
+        })?
+    }
+
+    pub fn locate<'p>(&self, paths: impl Iterator<Item = &'p str>) -> Vec<Span> {
+        self.with_tree(|node| paths.map(|path| node.locate(path)).collect()).unwrap_or_default()
+    }
+
+    fn with_tree<T>(&self, read: impl FnOnce(&Node) -> T) -> Result<T, Error> {
+        match self.body {
+            Body::Tree(node) => Ok(read(node)),
+            Body::Json { text, raw } => json::read(text, raw).map(|node| read(&node)),
+        }
+    }
+}
+
+type Visit<'f> = &'f mut dyn FnMut(Result<Item, Error>);
+
+/// Visits every object and every fault in `text`. A syntax error ends the text.
+pub fn for_each(text: &str, strictness: Strictness, visit: Visit) {
+    let mut walk = Walk { text, strictness, visit };
+    if !text.trim_start().starts_with('{') {
+        if let Err(error) = walk.yaml() {
+            (walk.visit)(Err(blame_template(text, error)));
+        }
+        return;
+    }
+    match serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<_>, _>>() {
+        Ok(documents) => documents.into_iter().for_each(|raw| walk.json(raw)),
+        // YAML's flow style starts with a brace too.
+        Err(as_json) => match walk.yaml() {
+            Ok(()) => {}
+            Err(_) if text.trim_start()[1..].trim_start().starts_with('"') => {
+                (walk.visit)(Err(json::syntax_error(text, &as_json)));
+            }
+            Err(as_yaml) => (walk.visit)(Err(blame_template(text, as_yaml))),
+        },
+    }
+}
+
+struct Walk<'t, 'f> {
+    text: &'t str,
+    strictness: Strictness,
+    visit: Visit<'f>,
+}
+
+/// The `apiVersion` and `kind` that a typed list lends to items without their own.
+type Inherited<'a> = Option<(&'a str, &'a str)>;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct JsonHeader<'a> {
+    api_version: Option<&'a str>,
+    kind: Option<&'a str>,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+impl Walk<'_, '_> {
+    fn yaml(&mut self) -> Result<(), Error> {
+        let mut reader = yaml::Reader::new(self.text);
+        loop {
+            let document = reader.next_document(&mut |item| {
+                // An item without a type has to wait for the list's, which may come after it.
+                if item.text("apiVersion").is_none() || item.text("kind").is_none() {
+                    return Some(item);
+                }
+                self.tree(&item, None);
+                None
+            })?;
+            let Some(document) = document else { return Ok(()) };
+            self.tree(&document, None);
+        }
+    }
+
+    fn tree(&mut self, node: &Node, inherited: Inherited) {
+        let api_version = node.text("apiVersion").or(inherited.map(|(version, _)| version));
+        let kind = node.text("kind").or(inherited.map(|(_, kind)| kind));
+        let missing = match (api_version, kind, node.get("items")) {
+            _ if matches!(&node.value, Value::Null) => return,
+            (_, Some(kind), items) if is_list(kind, items.is_some()) => {
+                return self.list(items, api_version.zip(item_kind(kind)));
+            }
+            (Some(api_version), Some(kind), _) => {
+                let object_type = ObjectType::identify(api_version, kind);
+                return (self.visit)(Ok(Item { object_type, body: Body::Tree(node) }));
+            }
+            (None, None, _) if matches!(&node.value, Value::Map(all) if all.is_empty()) => return,
+            (None, None, _) => "`apiVersion` and `kind`",
+            (None, Some(_), _) => "`apiVersion`",
+            (Some(_), None, _) => "`kind`",
+        };
+        let is_half_an_object = api_version.or(kind).is_some() && node.get("metadata").is_some();
+        if self.strictness == Strictness::ObjectsOnly || is_half_an_object {
+            let message = format!("not a Kubernetes object: it lacks {missing}");
+            (self.visit)(Err(Error::at(node.span.start, message)));
+        }
+    }
+
+    fn list(&mut self, items: Option<&Node>, inherited: Inherited) {
+        match items {
+            None | Some(Node { value: Value::Null, .. }) => {}
+            Some(Node { value: Value::List(items), .. }) => {
+                items.iter().for_each(|item| self.tree(item, inherited));
+            }
+            Some(other) => (self.visit)(Err(Error::at(other.span.start, "items: expected a list"))),
+        }
+    }
+
+    fn json(&mut self, raw: &RawValue) {
+        match JsonHeader::deserialize(raw) {
+            Ok(JsonHeader { api_version, kind: Some(kind), items: Some(items), .. })
+                if is_list(kind, true) =>
+            {
+                let inherited = api_version.zip(item_kind(kind));
+                for item in items {
+                    self.json_object(item, JsonHeader::deserialize(item).ok(), inherited);
+                }
+            }
+            header => self.json_object(raw, header.ok(), None),
+        }
+    }
+
+    fn json_object(&mut self, raw: &RawValue, header: Option<JsonHeader>, inherited: Inherited) {
+        let text = self.text;
+        let plain_type = header.and_then(|header| match header {
+            JsonHeader { items: Some(_), .. } => None,
+            JsonHeader { api_version: None, kind: None, .. } => inherited,
+            JsonHeader { api_version, kind, .. } => api_version.zip(kind),
+        });
+        match plain_type {
+            Some((version, kind)) if !version.is_empty() && !kind.is_empty() && kind != "List" => {
+                let object_type = ObjectType::identify(version, kind);
+                (self.visit)(Ok(Item { object_type, body: Body::Json { text, raw } }));
+            }
+            _ => match json::read(text, raw) {
+                Ok(node) => self.tree(&node, inherited),
+                Err(error) => (self.visit)(Err(error)),
+            },
+        }
+    }
+}
+
+fn is_list(kind: &str, has_items: bool) -> bool {
+    kind == "List" || (has_items && kind.ends_with("List"))
+}
+
+fn item_kind(list_kind: &str) -> Option<&str> {
+    list_kind.strip_suffix("List").filter(|kind| !kind.is_empty())
+}
+
+fn unrendered_template(offset: usize) -> Error {
+    let advice = "render it first, as in `helm template CHART | drainable check -`";
+    Error::at(offset, format!("this is an unrendered template; {advice}"))
+}
+
+/// A Helm template fails as YAML in many ways, and none of them names the cause.
+fn blame_template(text: &str, error: Error) -> Error {
+    let mut offset = 0;
+    let mut action = None;
+    for line in text.split_inclusive('\n') {
+        if offset > error.offset() {
+            break;
+        }
+        let is_error_line = offset + line.len() > error.offset();
+        if line.trim_start().starts_with("{{") || (is_error_line && line.contains("{{")) {
+            action = line.find("{{").map(|column| offset + column);
+        }
+        offset += line.len();
+    }
+    action.map_or(error, unrendered_template)
+}

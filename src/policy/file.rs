@@ -1,0 +1,105 @@
+//! The policy file's format. Doc comments here become the schema's descriptions.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::matching::Match;
+use super::{Level, RuleId};
+use crate::document::{Error, yaml};
+
+/// A drainable policy. It is laid over the profile that it extends.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(rename = "Policy")]
+pub struct PolicyFile {
+    #[serde(rename = "apiVersion")]
+    _api_version: ApiVersion,
+    #[serde(rename = "kind")]
+    _kind: PolicyKind,
+    /// The built-in profile to start from; `default` if left out.
+    pub extends: Option<Profile>,
+    /// The level of each rule. Merges with the profile's by key.
+    pub rules: Option<BTreeMap<RuleId, Level>>,
+    /// What counts as a ClusterOperator: any one match. Replaces the profile's list.
+    pub cluster_operators: Option<Vec<Match>>,
+    /// Whether to refuse the pods of a violating workload that is already stored.
+    pub refuse_existing_workloads: Option<bool>,
+    /// What the mutating webhook writes. Merges with the profile's by key.
+    pub tolerations: Option<TolerationSettings>,
+    /// Exceptions, appended to the profile's. Later entries win, and any entry beats `rules`.
+    pub overrides: Option<Vec<Override>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+enum ApiVersion {
+    #[serde(rename = "drainable.io/v1")]
+    V1,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+enum PolicyKind {
+    Policy,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Profile {
+    Default,
+    Audit,
+    Strict,
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TolerationSettings {
+    /// How long a pod stays on a node that is not ready.
+    pub not_ready_seconds: Option<u32>,
+    /// How long a pod stays on a node that is unreachable.
+    pub unreachable_seconds: Option<u32>,
+    /// Whether to patch Deployment and StatefulSet templates as well as Pods.
+    pub templates: Option<bool>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Override {
+    pub r#match: Match,
+    #[serde(default)]
+    #[schemars(!default)]
+    pub rules: BTreeMap<RuleId, Level>,
+    #[serde(default)]
+    pub tolerations: TolerationSettings,
+    /// Why. It is shown with the findings that this entry lowers.
+    pub reason: Option<String>,
+}
+
+impl PolicyFile {
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        Self::deserialize(&yaml::read_strict(text)?)
+    }
+}
+
+impl Profile {
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::Default => include_str!("../../policies/default.yaml"),
+            Self::Audit => include_str!("../../policies/audit.yaml"),
+            Self::Strict => include_str!("../../policies/strict.yaml"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_published_schema_is_current() {
+        let settings = schemars::generate::SchemaSettings::draft07();
+        let schema = settings.into_generator().into_root_schema_for::<PolicyFile>();
+        let text = serde_json::to_string_pretty(&schema).unwrap() + "\n";
+        crate::testing::assert_generated("policies/schema.json", &text);
+    }
+}

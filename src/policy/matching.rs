@@ -1,0 +1,199 @@
+//! Which objects a policy entry is about.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use crate::model::{Kind, Labels, Meta, ObjectId, Operator, Owner, Requirement, Selector};
+
+/// Ordered so that `min` is "and" and `max` is "or".
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Answer {
+    No,
+    Undecided,
+    Yes,
+}
+
+impl From<bool> for Answer {
+    fn from(holds: bool) -> Self {
+        if holds { Self::Yes } else { Self::No }
+    }
+}
+
+/// An object as a policy sees it.
+#[derive(Debug)]
+pub struct Subject<'a> {
+    pub meta: &'a Meta,
+    /// A workload's pod labels; any other object's own.
+    pub labels: &'a Labels,
+    /// None where the Namespace object is not known.
+    pub namespace_labels: Option<&'a Labels>,
+    pub workload: Parent<'a>,
+}
+
+/// The workload that made an object, and whose exemptions it shares.
+#[derive(Debug)]
+pub enum Parent<'a> {
+    None,
+    Known(&'a Meta),
+    /// Only its kind and name are known.
+    Named(ObjectId),
+}
+
+impl Subject<'_> {
+    fn id(&self) -> &ObjectId {
+        match &self.workload {
+            Parent::None => &self.meta.id,
+            Parent::Known(meta) => &meta.id,
+            Parent::Named(id) => id,
+        }
+    }
+
+    /// Whether the object's metadata, or else its workload's, passes `test`.
+    fn either_meta(&self, test: impl Fn(&Meta) -> bool) -> Answer {
+        match self.workload {
+            _ if test(self.meta) => Answer::Yes,
+            Parent::None => Answer::No,
+            Parent::Known(meta) => test(meta).into(),
+            Parent::Named(_) => Answer::Undecided,
+        }
+    }
+
+    fn namespace_matches(&self, selector: &Selector) -> Answer {
+        let meets = |requirement: &Requirement| match self.namespace_labels {
+            Some(labels) => requirement.allows(labels.value(&requirement.key)).into(),
+            None if requirement.key == Meta::NAMESPACE_NAME_LABEL => {
+                requirement.allows(Some(&self.meta.id.namespace)).into()
+            }
+            None => Answer::Undecided,
+        };
+        selector.requirements().iter().map(meets).min().unwrap_or(Answer::Yes)
+    }
+}
+
+/// Conditions on an object. All that are given must hold.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Match {
+    namespaces: Option<Vec<Glob>>,
+    except_namespaces: Option<Vec<Glob>>,
+    /// The object's name; for a controller's Pod, its workload's.
+    names: Option<Vec<Glob>>,
+    /// The object's kind; for a controller's Pod, its workload's.
+    kinds: Option<Vec<Kind>>,
+    annotation_keys: Option<Vec<Glob>>,
+    owners: Option<Vec<OwnerKind>>,
+    /// Reads a workload's pod labels, and any other object's own.
+    selector: Option<PolicySelector>,
+    /// Reads the labels of the object's Namespace. `serve` needs `--cluster` for it.
+    namespace_selector: Option<PolicySelector>,
+}
+
+impl Match {
+    pub fn reads_namespace_labels(&self) -> bool {
+        self.namespace_selector.is_some()
+    }
+
+    pub fn test(&self, subject: &Subject) -> Answer {
+        let id = subject.id();
+        let plain_conditions_hold = self
+            .kinds
+            .as_ref()
+            .is_none_or(|kinds| kinds.contains(&id.kind))
+            && self.namespaces.as_ref().is_none_or(|globs| any_glob(globs, &id.namespace))
+            && self.except_namespaces.as_ref().is_none_or(|globs| !any_glob(globs, &id.namespace))
+            && self.names.as_ref().is_none_or(|globs| any_glob(globs, &id.name))
+            && self.selector.as_ref().is_none_or(|selector| selector.0.matches(subject.labels));
+        if !plain_conditions_hold {
+            return Answer::No;
+        }
+        let annotated = self.annotation_keys.as_ref().map(|globs| {
+            subject.either_meta(|meta| meta.annotations.keys().any(|key| any_glob(globs, key)))
+        });
+        let owned = self.owners.as_ref().map(|kinds| {
+            let is_listed = |owner: &Owner| kinds.iter().any(|kind| kind.describes(owner));
+            subject.either_meta(|meta| meta.owners.iter().any(is_listed))
+        });
+        let in_namespace =
+            self.namespace_selector.as_ref().map(|selector| subject.namespace_matches(&selector.0));
+        [annotated, owned, in_namespace].into_iter().flatten().min().unwrap_or(Answer::Yes)
+    }
+}
+
+/// A pattern in which `*` stands for any run of characters, and `?` for one.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(from = "String")]
+struct Glob(#[schemars(with = "String")] WildMatch);
+
+impl From<String> for Glob {
+    fn from(pattern: String) -> Self {
+        Self(WildMatch::new(&pattern))
+    }
+}
+
+fn any_glob(globs: &[Glob], text: &str) -> bool {
+    globs.iter().any(|glob| glob.0.matches(text))
+}
+
+/// An owner's `group/Kind`, such as `ceph.rook.io/CephCluster`, or `/Node` in the core group.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+struct OwnerKind {
+    group: String,
+    kind: String,
+}
+
+impl OwnerKind {
+    fn describes(&self, owner: &Owner) -> bool {
+        self.kind == owner.kind && self.group == owner.group()
+    }
+}
+
+impl TryFrom<String> for OwnerKind {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.split_once('/') {
+            Some((group, kind)) if !kind.is_empty() && !kind.contains('/') => {
+                Ok(Self { group: group.to_owned(), kind: kind.to_owned() })
+            }
+            _ => Err(format!("`{text}` is not group/Kind, such as apps/ReplicaSet or /Node")),
+        }
+    }
+}
+
+/// A Kubernetes label selector.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "LabelSelector")]
+struct PolicySelector(#[schemars(with = "LabelSelector")] Selector);
+
+// Unlike the model's selector, which has to pass over fields of newer Kubernetes versions.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct LabelSelector {
+    #[serde(default)]
+    match_labels: BTreeMap<String, String>,
+    #[serde(default)]
+    match_expressions: Vec<Expression>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Expression {
+    key: String,
+    operator: Operator,
+    #[serde(default)]
+    values: Vec<String>,
+}
+
+impl TryFrom<LabelSelector> for PolicySelector {
+    type Error = String;
+
+    fn try_from(wire: LabelSelector) -> Result<Self, String> {
+        let expressions = (wire.match_expressions.into_iter())
+            .map(|Expression { key, operator, values }| Requirement { key, operator, values });
+        Selector::new(wire.match_labels.into_iter().collect(), expressions.collect()).map(Self)
+    }
+}

@@ -1,0 +1,156 @@
+//! What level each rule has for an object, and which tolerations its pods get.
+
+mod file;
+mod matching;
+mod rule_id;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use file::{Override, PolicyFile, Profile, TolerationSettings};
+use matching::Match;
+pub use matching::{Answer, Parent, Subject};
+pub use rule_id::{Level, RuleId};
+
+use crate::document::{self, Cursor, decode_text};
+use crate::model::toleration::DEFAULT_SECONDS;
+
+#[derive(Debug, Default)]
+pub struct Policy {
+    levels: BTreeMap<RuleId, Level>,
+    cluster_operators: Vec<Match>,
+    pub refuse_existing_workloads: bool,
+    tolerations: Tolerations,
+    overrides: Vec<Override>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Tolerations {
+    pub not_ready_seconds: u32,
+    pub unreachable_seconds: u32,
+    pub templates: bool,
+}
+
+/// A rule's level for one object.
+#[derive(Debug, Clone, Copy)]
+pub struct Ruling<'a> {
+    pub level: Level,
+    /// The `reason` of the override that set it.
+    pub reason: Option<&'a str>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{file}:{line}:{column}: {cause}")]
+pub struct PolicyError {
+    file: String,
+    line: usize,
+    column: usize,
+    cause: String,
+}
+
+impl Policy {
+    pub fn built_in() -> Result<Self, PolicyError> {
+        Self::profile(Profile::Default)
+    }
+
+    /// Reads a user's file, called `name` in errors, and lays it over the profile that it extends.
+    pub fn parse(name: &str, bytes: Vec<u8>) -> Result<Self, PolicyError> {
+        let text = decode_text(bytes).map_err(|error| {
+            PolicyError::new(name, "", &document::Error::at(0, error.to_string()))
+        })?;
+        let file = parse_file(name, &text)?;
+        Ok(Self::profile(file.extends.unwrap_or(Profile::Default))?.overlaid(file))
+    }
+
+    fn profile(profile: Profile) -> Result<Self, PolicyError> {
+        let file = parse_file("built-in policy", profile.text())?;
+        Ok(file.extends.map(Self::profile).transpose()?.unwrap_or_default().overlaid(file))
+    }
+
+    fn overlaid(mut self, file: PolicyFile) -> Self {
+        self.levels.extend(file.rules.unwrap_or_default());
+        self.overrides.extend(file.overrides.unwrap_or_default());
+        Self {
+            cluster_operators: file.cluster_operators.unwrap_or(self.cluster_operators),
+            refuse_existing_workloads: (file.refuse_existing_workloads)
+                .unwrap_or(self.refuse_existing_workloads),
+            tolerations: self.tolerations.overlaid(file.tolerations.unwrap_or_default()),
+            ..self
+        }
+    }
+
+    /// The level outside any override.
+    pub fn base_level(&self, rule: RuleId) -> Level {
+        self.levels.get(&rule).copied().unwrap_or(Level::Off)
+    }
+
+    /// The highest level that the rule has for any object.
+    pub fn highest_level(&self, rule: RuleId) -> Level {
+        let overridden = self.overrides.iter().filter_map(|entry| entry.rules.get(&rule).copied());
+        overridden.fold(self.base_level(rule), Level::max)
+    }
+
+    pub fn ruling(&self, rule: RuleId, subject: &Subject) -> Ruling<'_> {
+        let mut ruling = Ruling { level: self.base_level(rule), reason: None };
+        for entry in &self.overrides {
+            let Some(&level) = entry.rules.get(&rule) else { continue };
+            match entry.r#match.test(subject) {
+                Answer::Yes => ruling = Ruling { level, reason: entry.reason.as_deref() },
+                // Nothing is refused on a guess.
+                Answer::Undecided if level < Level::Deny => {
+                    ruling.level = ruling.level.min(Level::Warn);
+                }
+                Answer::Undecided | Answer::No => {}
+            }
+        }
+        ruling
+    }
+
+    pub fn is_cluster_operator(&self, subject: &Subject) -> Answer {
+        self.cluster_operators.iter().map(|entry| entry.test(subject)).max().unwrap_or(Answer::No)
+    }
+
+    pub fn tolerations(&self, subject: &Subject) -> Tolerations {
+        let entries = self.overrides.iter();
+        entries
+            .filter(|entry| entry.r#match.test(subject) == Answer::Yes)
+            .fold(self.tolerations, |settings, entry| settings.overlaid(entry.tolerations))
+    }
+
+    pub fn reads_namespace_labels(&self) -> bool {
+        let overridden = self.overrides.iter().map(|entry| &entry.r#match);
+        overridden.chain(&self.cluster_operators).any(Match::reads_namespace_labels)
+    }
+}
+
+fn parse_file(name: &str, text: &str) -> Result<PolicyFile, PolicyError> {
+    PolicyFile::parse(text).map_err(|error| PolicyError::new(name, text, &error))
+}
+
+impl PolicyError {
+    fn new(file: &str, text: &str, error: &document::Error) -> Self {
+        let document::Position { line, column } = Cursor::new(text).seek(error.offset());
+        Self { file: file.to_owned(), line, column, cause: error.to_string() }
+    }
+}
+
+impl Default for Tolerations {
+    fn default() -> Self {
+        Self {
+            not_ready_seconds: DEFAULT_SECONDS,
+            unreachable_seconds: DEFAULT_SECONDS,
+            templates: false,
+        }
+    }
+}
+
+impl Tolerations {
+    fn overlaid(self, settings: TolerationSettings) -> Self {
+        Self {
+            not_ready_seconds: settings.not_ready_seconds.unwrap_or(self.not_ready_seconds),
+            unreachable_seconds: settings.unreachable_seconds.unwrap_or(self.unreachable_seconds),
+            templates: settings.templates.unwrap_or(self.templates),
+        }
+    }
+}

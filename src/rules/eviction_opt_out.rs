@@ -1,0 +1,72 @@
+use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use crate::model::Annotations;
+use crate::policy::RuleId;
+
+pub static RULE: Rule = Rule {
+    id: RuleId::EvictionOptOut,
+    summary: "An annotation tells a node autoscaler never to move the pod.",
+    why: "`cluster-autoscaler.kubernetes.io/safe-to-evict` set to false, and \
+        `karpenter.sh/do-not-disrupt`, keep an autoscaler from retiring or replacing the node. \
+        They do nothing against a drain, which only a budget slows.",
+    bad: r#"
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata:
+      labels: {app: web}
+      annotations: {karpenter.sh/do-not-disrupt: "true"}
+    spec:
+      containers: [{name: app, image: app:1}]
+"#,
+    good: "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers: [{name: app, image: app:1}]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  maxUnavailable: 1
+",
+    needs: Needs::Object,
+    check: Check::Workload(check),
+};
+
+fn check(case: &WorkloadCase) -> Vec<Problem> {
+    if case.workload.meta.belongs_to_node() {
+        return vec![];
+    }
+    let value = |key| case.workload.pod_annotations().get(key).unwrap_or_default();
+    let karpenter = value(Annotations::DO_NOT_DISRUPT);
+    let is_duration =
+        karpenter.starts_with(|c: char| c.is_ascii_digit()) && karpenter.ends_with(['s', 'm', 'h']);
+    let holds = [
+        (
+            Annotations::SAFE_TO_EVICT,
+            "the cluster autoscaler",
+            value(Annotations::SAFE_TO_EVICT) == "false",
+        ),
+        (Annotations::DO_NOT_DISRUPT, "Karpenter", karpenter == "true" || is_duration),
+    ];
+    let problems = holds.into_iter().filter(|(.., is_set)| *is_set).map(|(key, autoscaler, _)| {
+        case.problem(
+            &format!("metadata.annotations[\"{key}\"]"),
+            format!("this keeps {autoscaler} from retiring the pod's node"),
+            "remove the annotation, and use a budget with maxUnavailable: 1",
+        )
+    });
+    problems.collect()
+}

@@ -1,0 +1,55 @@
+use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use crate::policy::RuleId;
+
+pub static RULE: Rule = Rule {
+    id: RuleId::MissingPdb,
+    summary: "A movable workload of two or more replicas has no budget.",
+    why: "Without a budget, a drain does not wait for a replacement to be ready before it takes \
+        the next replica, so an upgrade can take all of them down at once.",
+    bad: "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers: [{name: app, image: app:1}]
+",
+    good: "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers: [{name: app, image: app:1}]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  maxUnavailable: 1
+",
+    needs: Needs::WholeSet,
+    check: Check::Workload(check),
+};
+
+fn check(case: &WorkloadCase) -> Vec<Problem> {
+    let replicas = case.size.replicas;
+    if !case.is_replicated()
+        || replicas < 2
+        || !case.view.budgets_matching(case.workload).is_empty()
+    {
+        return vec![];
+    }
+    let message = format!("no budget stops drains from taking all {replicas} replicas at once");
+    let fix = "add a PodDisruptionBudget with maxUnavailable: 1 that selects only these pods";
+    vec![Problem::new("spec.replicas", message, fix).resting_on(&case.size)]
+}

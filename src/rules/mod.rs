@@ -1,0 +1,65 @@
+//! One file per rule: its documentation, its message and its check.
+//!
+//! A check is a pure function that reports problems by field path. It knows nothing of levels.
+
+mod abrupt_shutdown;
+mod bare_pod;
+mod colocated_replicas;
+mod eviction_opt_out;
+mod ineffective_toleration;
+mod local_storage;
+mod missing_pdb;
+mod missing_readiness_probe;
+mod no_spare_node;
+mod operator_tolerates_cordon;
+mod pdb_allows_no_disruption;
+mod pdb_overlap;
+mod pdb_selects_nothing;
+mod pdb_too_tight;
+mod pdb_traps_unready_pods;
+mod pdb_unscalable_pods;
+mod pinned_to_node;
+mod rule;
+mod single_replica;
+mod slow_shutdown;
+mod sticky_sessions;
+#[cfg(test)]
+mod tests;
+mod tolerates_cordon;
+mod unbounded_toleration;
+mod unspread_replicas;
+
+pub use rule::{BudgetCase, Check, Needs, Problem, Rule, WorkloadCase};
+
+use crate::policy::RuleId;
+
+/// In the order of `RuleId`.
+pub static RULES: [&Rule; 23] = [
+    &operator_tolerates_cordon::RULE,
+    &tolerates_cordon::RULE,
+    &unbounded_toleration::RULE,
+    &ineffective_toleration::RULE,
+    &pdb_allows_no_disruption::RULE,
+    &pdb_too_tight::RULE,
+    &pdb_overlap::RULE,
+    &pdb_unscalable_pods::RULE,
+    &pdb_selects_nothing::RULE,
+    &pdb_traps_unready_pods::RULE,
+    &missing_pdb::RULE,
+    &single_replica::RULE,
+    &unspread_replicas::RULE,
+    &colocated_replicas::RULE,
+    &pinned_to_node::RULE,
+    &local_storage::RULE,
+    &abrupt_shutdown::RULE,
+    &slow_shutdown::RULE,
+    &missing_readiness_probe::RULE,
+    &sticky_sessions::RULE,
+    &eviction_opt_out::RULE,
+    &bare_pod::RULE,
+    &no_spare_node::RULE,
+];
+
+pub fn rule(id: RuleId) -> &'static Rule {
+    RULES[id as usize]
+}

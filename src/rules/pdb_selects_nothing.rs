@@ -1,0 +1,60 @@
+use super::{BudgetCase, Check, Needs, Problem, Rule};
+use crate::policy::RuleId;
+
+pub static RULE: Rule = Rule {
+    id: RuleId::PdbSelectsNothing,
+    summary: "No known workload matches a budget's selector.",
+    why: "A budget with a mistyped or stale selector protects nothing, and nobody notices until \
+        a drain takes every replica at once. Pods that an operator creates are not in the \
+        manifests, so this is only a note.",
+    bad: "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers: [{name: app, image: app:1}]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: wbe}}
+  maxUnavailable: 1
+",
+    good: "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers: [{name: app, image: app:1}]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  maxUnavailable: 1
+",
+    needs: Needs::WholeSet,
+    check: Check::Budget(check),
+};
+
+fn check(case: &BudgetCase) -> Vec<Problem> {
+    let message = match &case.budget.selector {
+        Some(selector) if !case.view.workloads_matching(selector).is_empty() => return vec![],
+        Some(selector) => format!("no known workload has pods that match {selector}"),
+        None => "an absent selector, or an empty one in policy/v1beta1, selects no pod".to_owned(),
+    };
+    let fix = "select the labels of the workload's pod template, or delete the budget";
+    vec![Problem::new("spec.selector", format!("{message}, so nothing is protected"), fix)]
+}

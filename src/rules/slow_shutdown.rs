@@ -1,0 +1,51 @@
+use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use crate::policy::RuleId;
+
+pub static RULE: Rule = Rule {
+    id: RuleId::SlowShutdown,
+    summary: "A pod's grace period is over 600 s.",
+    why: "A drain waits for each pod to stop. Managed upgrades give a node a limited time, and \
+        then fail or kill what is left.",
+    bad: "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers: [{name: app, image: app:1}]
+      terminationGracePeriodSeconds: 3600
+",
+    good: "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers: [{name: app, image: app:1}]
+      terminationGracePeriodSeconds: 600
+",
+    needs: Needs::Object,
+    check: Check::Workload(check),
+};
+
+const LONGEST_SECONDS: i64 = 600;
+
+fn check(case: &WorkloadCase) -> Vec<Problem> {
+    let grace = case.workload.spec.grace_seconds;
+    if grace <= LONGEST_SECONDS || case.workload.meta.belongs_to_node() {
+        return vec![];
+    }
+    vec![case.problem(
+        "spec.terminationGracePeriodSeconds",
+        format!("each pod can hold up a drain for {grace} s"),
+        format!("set terminationGracePeriodSeconds: {LONGEST_SECONDS} or less"),
+    )]
+}

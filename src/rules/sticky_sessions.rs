@@ -1,0 +1,41 @@
+use super::{Check, Needs, Problem, Rule};
+use crate::model::Service;
+use crate::policy::RuleId;
+
+pub static RULE: Rule = Rule {
+    id: RuleId::StickySessions,
+    summary: "A Service sets `sessionAffinity: ClientIP`.",
+    why: "Session affinity usually means that a pod holds its clients' state. Every drain moves \
+        pods, and those clients lose it.",
+    bad: "
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+spec:
+  selector: {app: web}
+  ports: [{port: 80}]
+  sessionAffinity: ClientIP
+",
+    good: "
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+spec:
+  selector: {app: web}
+  ports: [{port: 80}]
+  sessionAffinity: None
+",
+    needs: Needs::Object,
+    check: Check::Service(check),
+};
+
+fn check(service: &Service) -> Vec<Problem> {
+    if !service.is_sticky() {
+        return vec![];
+    }
+    vec![Problem::new(
+        "spec.sessionAffinity",
+        "clients that are tied to a pod lose their session when it is evicted".to_owned(),
+        "keep sessions outside the pod, and set sessionAffinity: None",
+    )]
+}

@@ -1,0 +1,79 @@
+use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use crate::model::Effect;
+use crate::model::toleration::{DEFAULT_SECONDS, NOT_READY, UNREACHABLE};
+use crate::policy::RuleId;
+
+pub static RULE: Rule = Rule {
+    id: RuleId::UnboundedToleration,
+    summary: "A movable pod would stay on a not-ready or unreachable node for ever.",
+    why: "Kubernetes moves pods off a failed node when their `tolerationSeconds` run out. The \
+        first entry that matches the taint decides, and one without seconds never runs out, so \
+        the replica is not replaced until someone deletes it or the node.",
+    bad: "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers: [{name: app, image: app:1}]
+      tolerations:
+        - key: node.kubernetes.io/unreachable
+          operator: Exists
+          effect: NoExecute
+",
+    good: "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers: [{name: app, image: app:1}]
+      tolerations:
+        - key: node.kubernetes.io/unreachable
+          operator: Exists
+          effect: NoExecute
+          tolerationSeconds: 300
+",
+    needs: Needs::Object,
+    check: Check::Workload(check),
+};
+
+fn check(case: &WorkloadCase) -> Vec<Problem> {
+    if !case.is_movable {
+        return vec![];
+    }
+    let entries = &case.workload.spec.tolerations;
+    let unbounded = |key| {
+        let first = entries.iter().enumerate().find(|(_, entry)| entry.delays_eviction(key));
+        first.filter(|(_, entry)| entry.seconds.is_none()).map(|(index, _)| index)
+    };
+    let stays = match (unbounded(NOT_READY), unbounded(UNREACHABLE)) {
+        (Some(first), Some(second)) if first == second => {
+            [Some((first, "a not-ready or unreachable")), None]
+        }
+        (not_ready, unreachable) => {
+            [not_ready.zip(Some("a not-ready")), unreachable.zip(Some("an unreachable"))]
+        }
+    };
+    let problems = stays.into_iter().flatten().map(|(index, state)| {
+        let entry = &entries[index];
+        let fix = if entry.effect == Effect::NoExecute {
+            format!("add tolerationSeconds: {DEFAULT_SECONDS}")
+        } else if entry.key.is_empty() {
+            "name the key of each taint that the pod needs".to_owned()
+        } else {
+            format!("add effect: NoExecute and tolerationSeconds: {DEFAULT_SECONDS}")
+        };
+        let message = format!("the pod stays on {state} node for ever, and is not replaced");
+        case.problem(&format!("spec.tolerations[{index}]"), message, fix)
+    });
+    problems.collect()
+}

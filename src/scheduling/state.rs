@@ -1,0 +1,246 @@
+//! Which pod is on which node, and the sums that follow from it.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::plan::{CPU, MEMORY, Plan, Planner};
+use super::spread::Eligibility;
+use super::tally::{Counts, Domain, Tally, TallyId, Topology};
+use super::{NodeId, NodeRules, PodId};
+use crate::cluster::Cluster;
+use crate::model::{HOSTNAME_LABEL, Node, Workload};
+
+/// What ranking assumes of a pod that requests no cpu or no memory, in thousandths.
+const ASSUMED_REQUESTS: [i64; 2] = [100, 200 * 1024 * 1024 * 1000];
+
+pub struct Scheduler<'a> {
+    pub(super) nodes: Vec<NodeState>,
+    /// How many of `nodes` are the cluster's own. The rest are copies.
+    pub(super) real_nodes: usize,
+    pub(super) cordoned: BTreeSet<NodeId>,
+    pub(super) plans: Vec<Plan<'a>>,
+    placed: Vec<Option<NodeId>>,
+    pub(super) tallies: Vec<Tally>,
+    pub(super) topologies: Vec<Topology>,
+    classes: Vec<Class<'a>>,
+    pub(super) resources: Vec<&'a str>,
+    /// For each way of being eligible for a spread constraint, the real nodes in each domain.
+    pub(super) eligible_domains: RefCell<HashMap<Eligibility, Counts>>,
+    pub(super) lowest_priority: i32,
+}
+
+pub(super) struct NodeState {
+    pub node: Arc<Node>,
+    pub is_present: bool,
+    pub is_cordoned: bool,
+    pub pods: Vec<PodId>,
+    /// By resource, in thousandths.
+    pub room: Vec<Room>,
+    /// Cpu and memory in use as ranking sees it.
+    pub assumed_use: [i64; 2],
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    pub allocatable: i64,
+    pub used: i64,
+}
+
+struct Class<'a> {
+    rules: NodeRules<'a>,
+    /// By real node, worked out when a pod of the class first moves.
+    fits: OnceCell<Vec<Fit>>,
+    usable_nodes: OnceCell<usize>,
+}
+
+/// What a class's `NodeRules` say of one node.
+#[derive(Clone, Copy)]
+pub(super) struct Fit {
+    pub is_selected: bool,
+    pub is_tolerated: bool,
+    pub aversion: u16,
+    pub preference: i32,
+}
+
+impl Fit {
+    fn of(rules: NodeRules, node: &Node) -> Self {
+        Self {
+            is_selected: rules.selects(node),
+            is_tolerated: rules.tolerates(node),
+            aversion: rules.aversion(node).try_into().unwrap_or(u16::MAX),
+            preference: rules.preference(node).try_into().unwrap_or(i32::MAX),
+        }
+    }
+}
+
+impl Plan<'_> {
+    pub fn request(&self, resource: usize) -> Option<i64> {
+        self.requests.iter().find(|(own, _)| *own == resource).map(|&(_, amount)| amount)
+    }
+
+    pub fn assumed_requests(&self) -> [i64; 2] {
+        [CPU, MEMORY].map(|resource| self.request(resource).unwrap_or(ASSUMED_REQUESTS[resource]))
+    }
+}
+
+impl<'a> Scheduler<'a> {
+    /// Nodes are numbered as `cluster.nodes()` gives them, and pods as in `pods`. None is bound yet.
+    pub fn new(cluster: &'a Cluster, pods: &[&'a Workload]) -> Self {
+        let mut planner = Planner::new(cluster);
+        let plans = planner.plans(pods);
+        let class = |&rules| Class { rules, fits: OnceCell::new(), usable_nodes: OnceCell::new() };
+        let mut scheduler = Self {
+            nodes: Vec::new(),
+            real_nodes: cluster.nodes().count(),
+            cordoned: BTreeSet::new(),
+            placed: vec![None; plans.len()],
+            plans,
+            tallies: planner.tallies(),
+            topologies: planner.topologies(),
+            classes: planner.classes.values.iter().map(class).collect(),
+            resources: planner.resources.values,
+            eligible_domains: RefCell::default(),
+            lowest_priority: pods.iter().map(|pod| pod.spec.priority).min().unwrap_or(0),
+        };
+        cluster.nodes().enumerate().for_each(|(id, node)| scheduler.put_node(id, node.clone()));
+        scheduler
+    }
+
+    fn put_node(&mut self, id: NodeId, node: Arc<Node>) {
+        self.topologies.iter_mut().for_each(|topology| topology.place(id, &node));
+        let room = |name: &&str| Room { allocatable: node.allocatable.thousandths(name), used: 0 };
+        let is_cordoned = node.is_cordoned;
+        let state = NodeState {
+            room: self.resources.iter().map(room).collect(),
+            node,
+            is_present: true,
+            is_cordoned,
+            pods: Vec::new(),
+            assumed_use: [0; 2],
+        };
+        match self.nodes.get_mut(id) {
+            Some(slot) => *slot = state,
+            None => self.nodes.push(state),
+        }
+        self.set_cordoned(id, is_cordoned);
+    }
+
+    /// Adds a node like `original`, with the same DaemonSet pods taking up room.
+    pub fn add_copy(&mut self, original: NodeId, name: &str) -> NodeId {
+        let mut node = Node::clone(self.node(original));
+        node.meta.id.name = name.to_owned();
+        node.meta.labels.set(HOSTNAME_LABEL, name.to_owned());
+        node.is_cordoned = false;
+        // A new node does not share the old one's troubles.
+        node.taints.retain(|taint| !taint.key.starts_with("node.kubernetes.io/"));
+        let free_slot = (self.real_nodes..self.nodes.len()).find(|&id| !self.nodes[id].is_present);
+        let id = free_slot.unwrap_or(self.nodes.len());
+        self.put_node(id, Arc::new(node));
+        for pod in self.nodes[original].pods.clone() {
+            if self.plans[pod].pod.meta.belongs_to_node() {
+                self.occupy(pod, id, 1);
+            }
+        }
+        id
+    }
+
+    /// For a copy that no pod is bound to.
+    pub fn remove_copy(&mut self, copy: NodeId) {
+        self.nodes[copy].is_present = false;
+    }
+
+    pub fn set_cordoned(&mut self, node: NodeId, is_cordoned: bool) {
+        self.nodes[node].is_cordoned = is_cordoned;
+        if is_cordoned {
+            self.cordoned.insert(node);
+        } else {
+            self.cordoned.remove(&node);
+        }
+    }
+
+    pub fn node(&self, node: NodeId) -> &Node {
+        &self.nodes[node].node
+    }
+
+    pub fn node_of(&self, pod: PodId) -> Option<NodeId> {
+        self.placed[pod]
+    }
+
+    pub fn pods_on(&self, node: NodeId) -> Vec<PodId> {
+        let mut pods = self.nodes[node].pods.clone();
+        pods.retain(|&pod| self.placed[pod] == Some(node));
+        pods.sort_unstable();
+        pods
+    }
+
+    /// Takes the pod off its node, if it has one, and binds it to `node`.
+    pub fn assign(&mut self, pod: PodId, node: Option<NodeId>) {
+        let left = std::mem::replace(&mut self.placed[pod], node);
+        for (node, sign) in [(left, -1), (node, 1)] {
+            if let Some(node) = node {
+                self.occupy(pod, node, sign);
+                self.count(pod, node, sign);
+            }
+        }
+    }
+
+    fn occupy(&mut self, pod: PodId, node: NodeId, sign: i64) {
+        let (plan, state) = (&self.plans[pod], &mut self.nodes[node]);
+        if sign > 0 {
+            state.pods.push(pod);
+        } else {
+            state.pods.retain(|&own| own != pod);
+        }
+        for &(resource, amount) in &plan.requests {
+            let used = &mut state.room[resource].used;
+            *used = used.saturating_add(sign * amount);
+        }
+        for (used, amount) in state.assumed_use.iter_mut().zip(plan.assumed_requests()) {
+            *used = used.saturating_add(sign * amount);
+        }
+    }
+
+    fn count(&mut self, pod: PodId, node: NodeId, sign: i64) {
+        let plan = &self.plans[pod];
+        let mut add = |tally: TallyId, counts: fn(&mut Tally) -> &mut Counts, amount| {
+            let tally = &mut self.tallies[tally];
+            let domain = self.topologies[tally.topology].domain(node);
+            counts(tally).add(domain, amount);
+        };
+        plan.member_of.iter().for_each(|&tally| add(tally, |own| &mut own.members, sign));
+        plan.anti_affinity.iter().for_each(|&tally| add(tally, |own| &mut own.repellers, sign));
+        for &(tally, weight) in &plan.attractions {
+            add(tally, |own| &mut own.attraction, sign * weight);
+        }
+    }
+
+    pub(super) fn domain(&self, tally: &Tally, node: NodeId) -> Option<Domain> {
+        self.topologies[tally.topology].domain(node)
+    }
+
+    pub(super) fn rules(&self, class: usize) -> NodeRules<'a> {
+        self.classes[class].rules
+    }
+
+    pub(super) fn fit(&self, class: usize, node: NodeId) -> Fit {
+        let Class { rules, fits, .. } = &self.classes[class];
+        let of = |state: &NodeState| Fit::of(*rules, &state.node);
+        let fits = fits.get_or_init(|| self.nodes[..self.real_nodes].iter().map(of).collect());
+        fits.get(node).copied().unwrap_or_else(|| of(&self.nodes[node]))
+    }
+
+    /// How many of the cluster's nodes the pod's selectors and tolerations allow, room aside.
+    pub fn usable_nodes(&self, pod: PodId) -> usize {
+        let class = self.plans[pod].class;
+        let is_usable = |&node: &NodeId| {
+            let fit = self.fit(class, node);
+            fit.is_selected && fit.is_tolerated && !self.node(node).is_cordoned
+        };
+        *self.classes[class]
+            .usable_nodes
+            .get_or_init(|| (0..self.real_nodes).filter(is_usable).count())
+    }
+}

@@ -1,0 +1,86 @@
+//! Topology domains, and running counts of pods in each.
+
+use foldhash::HashMap;
+
+use super::NodeId;
+use crate::model::Node;
+
+pub type Domain = u32;
+pub type TopologyId = usize;
+pub type TallyId = usize;
+
+/// The topology in which each node is its own domain, whatever its labels.
+pub const BY_NODE: TopologyId = 0;
+
+/// Which domain each node is in, for one label.
+pub struct Topology {
+    /// None for `BY_NODE`.
+    label: Option<String>,
+    values: HashMap<String, Domain>,
+    domains: Vec<Option<Domain>>,
+}
+
+impl Topology {
+    pub fn new(label: Option<&str>) -> Self {
+        Self { label: label.map(String::from), values: HashMap::default(), domains: Vec::new() }
+    }
+
+    pub fn place(&mut self, id: NodeId, node: &Node) {
+        let domain = match &self.label {
+            None => Some(id as Domain),
+            Some(label) => node.meta.labels.get(label).map(|value| {
+                let next = self.values.len() as Domain;
+                *self.values.entry(value.clone()).or_insert(next)
+            }),
+        };
+        self.domains.resize(self.domains.len().max(id + 1), None);
+        self.domains[id] = domain;
+    }
+
+    pub fn domain(&self, node: NodeId) -> Option<Domain> {
+        self.domains[node]
+    }
+}
+
+/// Holds no zeros, so that its length is the number of domains in use.
+#[derive(Default)]
+pub struct Counts(HashMap<Domain, i64>);
+
+impl Counts {
+    pub fn get(&self, domain: Option<Domain>) -> i64 {
+        domain.and_then(|domain| self.0.get(&domain)).copied().unwrap_or(0)
+    }
+
+    pub fn add(&mut self, domain: Option<Domain>, amount: i64) {
+        let Some(domain) = domain else { return };
+        let count = self.0.entry(domain).or_default();
+        *count += amount;
+        if *count == 0 {
+            self.0.remove(&domain);
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Domain, i64)> {
+        self.0.iter().map(|(&domain, &count)| (domain, count))
+    }
+}
+
+/// For one set of pods and one topology, shared by all terms that name them.
+#[derive(Default)]
+pub struct Tally {
+    pub topology: TopologyId,
+    /// The pods of the set.
+    pub members: Counts,
+    /// Pods with a required anti-affinity to the set.
+    pub repellers: Counts,
+    /// The summed weights with which pods draw the set, or push it away.
+    pub attraction: Counts,
+}
