@@ -1,12 +1,23 @@
+//! Keeps Kubernetes clusters able to drain. The product is the `drainable` binary; this crate
+//! exports only its entry point. `docs/development.md` maps the modules.
+
+mod admission;
+mod cli;
 mod cluster;
 mod document;
 mod engine;
+mod forecast;
+mod live;
 mod manifest;
 mod model;
 mod mutation;
 mod policy;
+mod report;
 mod rules;
 mod scheduling;
+mod server;
 #[cfg(test)]
 mod testing;
 mod text;
+
+pub use cli::run;

@@ -1,0 +1,88 @@
+//! `/mutate`: which writes get the toleration patch.
+
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::request::{Operation, Type};
+use super::{Knowledge, Payload, Request, Verdict};
+use crate::model::{Kind, Labels, Meta, Toleration};
+use crate::mutation::toleration_patch;
+use crate::policy::Policy;
+
+/// Objects are mutated before they are validated, so as little as possible is read of them.
+pub struct Mutable {
+    meta: Meta,
+    /// None where there is no pod spec to patch.
+    spec: Option<PodSpec>,
+    template: Option<Template>,
+}
+
+struct Template {
+    labels: Labels,
+    whole: Value,
+}
+
+#[derive(Deserialize)]
+struct Holder<Spec> {
+    #[serde(default)]
+    metadata: Meta,
+    spec: Option<Spec>,
+}
+
+#[derive(Deserialize)]
+struct PodSpec {
+    tolerations: Option<Vec<Toleration>>,
+}
+
+#[derive(Deserialize)]
+struct ControllerSpec {
+    template: Option<Value>,
+}
+
+impl Payload for Mutable {
+    fn decode<'de, D: Deserializer<'de>>(of: Type, from: D) -> Result<Option<Self>, D::Error> {
+        let Type::Known(known) = of else { return IgnoredAny::deserialize(from).map(|_| None) };
+        let mut object = match known.kind {
+            Kind::Pod => {
+                let Holder { metadata: meta, spec } = Holder::deserialize(from)?;
+                Self { meta, spec, template: None }
+            }
+            Kind::Deployment | Kind::StatefulSet => {
+                let Holder { metadata: meta, spec } = Holder::<ControllerSpec>::deserialize(from)?;
+                let Some(whole) = spec.and_then(|spec| spec.template) else { return Ok(None) };
+                let Holder { metadata, spec } =
+                    Holder::deserialize(&whole).map_err(Error::custom)?;
+                Self { meta, spec, template: Some(Template { labels: metadata.labels, whole }) }
+            }
+            _ => return IgnoredAny::deserialize(from).map(|_| None),
+        };
+        object.meta.id.kind = known.kind;
+        Ok(Some(object))
+    }
+}
+
+pub fn mutate(request: &mut Request<Mutable>, policy: &Policy, knowledge: Knowledge) -> Verdict {
+    let Some(Mutable { mut meta, spec: Some(spec), template }) = request.object.take() else {
+        return Verdict::default();
+    };
+    if meta.id.namespace.is_empty() {
+        meta.id.namespace.clone_from(&request.namespace);
+    }
+    let labels = template.as_ref().map_or(&meta.labels, |template| &template.labels);
+    let wanted = policy.tolerations(&knowledge.view(&meta.id.namespace).subject_of(&meta, labels));
+    let old_template = request.old_object.as_ref().and_then(|old| old.template.as_ref());
+    let path: &[&str] = match &template {
+        _ if !request.subresource.is_empty() || meta.belongs_to_node() => {
+            return Verdict::default();
+        }
+        None if request.operation == Operation::Create => &["spec"],
+        // Patching a template that the write leaves as it was would start a rollout.
+        Some(new) if wanted.templates && old_template.is_none_or(|old| old.whole != new.whole) => {
+            &["spec", "template", "spec"]
+        }
+        _ => return Verdict::default(),
+    };
+    let patch = toleration_patch(path, &spec.tolerations.unwrap_or_default(), wanted);
+    Verdict { patch, ..Verdict::default() }
+}

@@ -1,0 +1,277 @@
+//! Decodes an AdmissionReview in one pass.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::Deserialize;
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Visitor};
+use serde_json::error::Category;
+use serde_json::value::RawValue;
+use strum::IntoStaticStr;
+
+use crate::model::{Kind, ObjectType};
+
+/// The form in which a route wants the objects under review.
+pub trait Payload: Sized {
+    /// None for a type that the route leaves alone.
+    fn decode<'de, D: Deserializer<'de>>(of: Type, from: D) -> Result<Option<Self>, D::Error>;
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(from = "GroupVersionKind")]
+pub enum Type {
+    Known(ObjectType),
+    Scale,
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+pub struct Request<T> {
+    /// Of the AdmissionReview, which the response has to repeat.
+    pub api_version: &'static str,
+    pub uid: String,
+    pub r#type: Type,
+    pub operation: Operation,
+    /// For a Scale, the kind of the workload behind it.
+    pub resource: Option<Kind>,
+    pub subresource: String,
+    pub namespace: String,
+    pub name: String,
+    pub user: String,
+    pub is_dry_run: bool,
+    pub object: Option<T>,
+    pub old_object: Option<T>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadRequest {
+    #[error("the body is not valid UTF-8")]
+    Encoding,
+    #[error("the body is not valid JSON: {0}")]
+    Syntax(serde_json::Error),
+    #[error("the body is no valid AdmissionReview: {0}")]
+    Shape(serde_json::Error),
+    #[error("expected an AdmissionReview of admission.k8s.io/v1")]
+    NotAReview,
+}
+
+impl BadRequest {
+    /// The cause without the decoder's message, which may quote the object.
+    pub fn summary(&self) -> &'static str {
+        match self {
+            Self::Encoding | Self::Syntax(_) => "invalid JSON",
+            Self::Shape(_) | Self::NotAReview => "invalid AdmissionReview",
+        }
+    }
+}
+
+impl Type {
+    /// From a fixed set, so that it can label a metric.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Known(known) => known.kind.into(),
+            Self::Scale => "Scale",
+            Self::Unknown => "Other",
+        }
+    }
+}
+
+impl<T: Payload> Request<T> {
+    pub fn parse(body: &[u8]) -> Result<Self, BadRequest> {
+        // Checking the whole body at once is faster than checking each string.
+        let text = str::from_utf8(body).map_err(|_| BadRequest::Encoding)?;
+        let review: Review<T> =
+            serde_json::from_str(text).map_err(|error| match error.classify() {
+                Category::Data => BadRequest::Shape(error),
+                _ => BadRequest::Syntax(error),
+            })?;
+        let api_version = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"]
+            .into_iter()
+            .find(|known| review.api_version == *known && review.kind == "AdmissionReview")
+            .ok_or(BadRequest::NotAReview)?;
+        Ok(Self { api_version, ..review.request })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", bound = "T: Payload")]
+struct Review<T> {
+    #[serde(default)]
+    api_version: String,
+    #[serde(default)]
+    kind: String,
+    request: Request<T>,
+}
+
+#[derive(Deserialize)]
+struct GroupVersionKind {
+    #[serde(default)]
+    group: String,
+    #[serde(default)]
+    version: String,
+    kind: String,
+}
+
+impl From<GroupVersionKind> for Type {
+    fn from(GroupVersionKind { group, version, kind }: GroupVersionKind) -> Self {
+        match ObjectType::identify(&format!("{group}/{version}"), &kind) {
+            Some(known) => Self::Known(known),
+            // OpenShift still serves a DeploymentConfig's Scale from `extensions`.
+            None if kind == "Scale" && matches!(&*group, "autoscaling" | "extensions") => {
+                Self::Scale
+            }
+            None => Self::Unknown,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct GroupResource {
+    group: String,
+    resource: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct UserInfo {
+    username: String,
+}
+
+#[derive(Deserialize)]
+#[serde(field_identifier, rename_all = "camelCase")]
+enum Field {
+    Uid,
+    Kind,
+    Operation,
+    Resource,
+    SubResource,
+    Namespace,
+    Name,
+    UserInfo,
+    DryRun,
+    Object,
+    OldObject,
+    #[serde(other)]
+    Other,
+}
+
+/// An object's place in the request. The API server sends `kind` first, so that the object can be
+/// decoded as it is read; from any other client it may have to wait.
+enum Slot<'de, T> {
+    Null,
+    Decoded(Option<T>),
+    Waiting(&'de RawValue),
+}
+
+impl<'de, T: Payload> Slot<'de, T> {
+    fn read<A: MapAccess<'de>>(map: &mut A, of: Option<Type>) -> Result<Self, A::Error> {
+        match of {
+            Some(of) => map.next_value_seed(Typed(of, PhantomData)),
+            None => Ok(map.next_value::<Option<&RawValue>>()?.map_or(Self::Null, Self::Waiting)),
+        }
+    }
+
+    fn finish<E: Error>(self, of: Type) -> Result<Option<T>, E> {
+        match self {
+            Self::Null => Ok(None),
+            Self::Decoded(object) => Ok(object),
+            Self::Waiting(raw) => T::decode(of, raw).map_err(E::custom),
+        }
+    }
+}
+
+struct Typed<T>(Type, PhantomData<T>);
+
+impl<'de, T: Payload> DeserializeSeed<'de> for Typed<T> {
+    type Value = Slot<'de, T>;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Self::Value, D::Error> {
+        from.deserialize_option(self)
+    }
+}
+
+impl<'de, T: Payload> Visitor<'de> for Typed<T> {
+    type Value = Slot<'de, T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object or null")
+    }
+
+    fn visit_none<E: Error>(self) -> Result<Self::Value, E> {
+        Ok(Slot::Null)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, from: D) -> Result<Self::Value, D::Error> {
+        T::decode(self.0, from).map(Slot::Decoded)
+    }
+}
+
+impl<'de, T: Payload> Deserialize<'de> for Request<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_map(RequestVisitor(PhantomData))
+    }
+}
+
+struct RequestVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Payload> Visitor<'de> for RequestVisitor<T> {
+    type Value = Request<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a `request` object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Request<T>, A::Error> {
+        let [mut uid, mut subresource, mut namespace, mut name] = [const { None::<String> }; 4];
+        let (mut r#type, mut operation, mut dry_run) = (None, None, None);
+        let (mut resource, mut user) = (None::<GroupResource>, None::<UserInfo>);
+        let (mut object, mut old_object) = (Slot::Null, Slot::Null);
+        while let Some(field) = map.next_key()? {
+            match field {
+                Field::Uid => uid = map.next_value()?,
+                Field::Kind => r#type = map.next_value()?,
+                Field::Operation => operation = map.next_value()?,
+                Field::Resource => resource = map.next_value()?,
+                Field::SubResource => subresource = map.next_value()?,
+                Field::Namespace => namespace = map.next_value()?,
+                Field::Name => name = map.next_value()?,
+                Field::UserInfo => user = map.next_value()?,
+                Field::DryRun => dry_run = map.next_value()?,
+                Field::Object => object = Slot::read(&mut map, r#type)?,
+                Field::OldObject => old_object = Slot::read(&mut map, r#type)?,
+                Field::Other => drop(map.next_value::<IgnoredAny>()?),
+            }
+        }
+        let uid = uid.filter(|uid| !uid.is_empty()).ok_or_else(|| Error::missing_field("uid"))?;
+        let r#type = r#type.ok_or_else(|| Error::missing_field("kind"))?;
+        let operation = operation.ok_or_else(|| Error::missing_field("operation"))?;
+        let is_write = matches!(operation, Operation::Create | Operation::Update);
+        if is_write && matches!(object, Slot::Null) && !matches!(r#type, Type::Unknown) {
+            return Err(Error::missing_field("object"));
+        }
+        Ok(Request {
+            api_version: "",
+            uid,
+            r#type,
+            operation,
+            resource: resource.and_then(|own| Kind::served_as(&own.group, &own.resource)),
+            subresource: subresource.unwrap_or_default(),
+            namespace: namespace.unwrap_or_default(),
+            name: name.unwrap_or_default(),
+            user: user.unwrap_or_default().username,
+            is_dry_run: dry_run.unwrap_or_default(),
+            object: object.finish(r#type)?.filter(|_| is_write),
+            old_object: old_object.finish(r#type)?,
+        })
+    }
+}

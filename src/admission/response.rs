@@ -1,0 +1,114 @@
+//! The answer to a review. kube's own type writes the patch as an array of numbers, and sets no
+//! code on a denial.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use json_patch::Patch;
+use serde::Serialize;
+
+use super::{Request, lines};
+use crate::engine::Finding;
+use crate::model::ObjectId;
+use crate::policy::{Level, RuleId};
+
+#[derive(Default)]
+pub struct Verdict {
+    pub object: Option<ObjectId>,
+    /// At the level at which each takes effect on this write.
+    pub findings: Vec<Finding>,
+    /// Rules that would have refused this Pod, had its workload not been stored already.
+    pub exempted: Vec<RuleId>,
+    pub patch: Patch,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Review<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    response: Response<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    audit_annotations: BTreeMap<&'a str, String>,
+}
+
+#[derive(Serialize)]
+struct Status {
+    code: u16,
+    reason: &'static str,
+    message: String,
+}
+
+impl Verdict {
+    fn at(&self, level: Level) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(move |finding| finding.level == level)
+    }
+
+    pub fn is_denial(&self) -> bool {
+        self.at(Level::Deny).next().is_some()
+    }
+
+    /// From a fixed set, so that it can label a metric.
+    pub fn outcome(&self) -> &'static str {
+        match self {
+            _ if self.is_denial() => "denied",
+            Self { exempted, .. } if !exempted.is_empty() => "exempted",
+            Self { findings, .. } if !findings.is_empty() => "warned",
+            Self { patch, .. } if !patch.is_empty() => "patched",
+            _ => "allowed",
+        }
+    }
+
+    pub fn denied_rules(&self) -> String {
+        rule_list(self.at(Level::Deny).map(|finding| finding.rule))
+    }
+
+    pub fn exempted_rules(&self) -> String {
+        rule_list(self.exempted.iter().copied())
+    }
+
+    pub fn to_json<T>(&self, request: &Request<T>) -> serde_json::Result<Vec<u8>> {
+        let patch =
+            (!self.patch.is_empty()).then(|| serde_json::to_vec(&self.patch)).transpose()?;
+        let annotations = [
+            ("denied-rules", self.denied_rules()),
+            ("warned-rules", rule_list(self.at(Level::Warn).map(|finding| finding.rule))),
+            ("exempted-rules", self.exempted_rules()),
+        ];
+        let response = Response {
+            uid: &request.uid,
+            allowed: !self.is_denial(),
+            status: self.is_denial().then(|| Status {
+                code: 403,
+                reason: "Forbidden",
+                message: lines::denial(self.at(Level::Deny)),
+            }),
+            patch_type: patch.as_ref().map(|_| "JSONPatch"),
+            patch: patch.map(|json| BASE64_STANDARD.encode(json)),
+            warnings: lines::warnings(self.at(Level::Warn), self.object.as_ref()),
+            audit_annotations: annotations.into_iter().filter(|(_, ids)| !ids.is_empty()).collect(),
+        };
+        let api_version = request.api_version;
+        serde_json::to_vec(&Review { api_version, kind: "AdmissionReview", response })
+    }
+}
+
+fn rule_list(rules: impl Iterator<Item = RuleId>) -> String {
+    let distinct: BTreeSet<RuleId> = rules.collect();
+    distinct.into_iter().map(RuleId::as_str).collect::<Vec<_>>().join(",")
+}

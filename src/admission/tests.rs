@@ -1,0 +1,312 @@
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use proptest::prelude::*;
+use proptest::sample::select;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::document::yaml;
+use crate::model::toleration::{CORDON, NOT_READY, UNREACHABLE};
+use crate::rules::{Needs, RULES};
+use crate::testing::{cluster, mangled, policy, seeded};
+
+const SIXTY: &str = "tolerations: {unreachableSeconds: 60, templates: true}";
+const RECORDED: [&str; 5] = [
+    include_str!("../../tests/recorded/reviews/pod-create.json"),
+    include_str!("../../tests/recorded/reviews/deployment-create.json"),
+    include_str!("../../tests/recorded/reviews/pdb-create.json"),
+    include_str!("../../tests/recorded/reviews/scale-up.json"),
+    include_str!("../../tests/recorded/reviews/scale-to-zero.json"),
+];
+
+/// Its keys are sorted, so that `object` comes after `kind` but before `operation`.
+fn review(object: &Value, old: Option<&Value>) -> Vec<u8> {
+    let api_version = object["apiVersion"].as_str().unwrap();
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let request = json!({
+        "uid": "u", "kind": {"group": group, "version": version, "kind": object["kind"]},
+        "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
+        "namespace": "default", "object": object, "oldObject": old,
+    });
+    let review =
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+    review.to_string().into()
+}
+
+fn response<T>(verdict: &Verdict, request: &Request<T>) -> Value {
+    serde_json::from_slice::<Value>(&verdict.to_json(request).unwrap()).unwrap()["response"].take()
+}
+
+fn validated(body: &[u8], policy_body: &str, knowledge: Knowledge) -> (&'static str, Value) {
+    let mut request = Request::parse(body).unwrap();
+    let verdict = validate(&mut request, &policy(policy_body), knowledge);
+    (verdict.outcome(), response(&verdict, &request))
+}
+
+/// The object with the response's patch applied, if there is one.
+fn mutated(object: &Value, old: Option<&Value>, policy_body: &str) -> Option<Value> {
+    let mut request = Request::parse(&review(object, old)).unwrap();
+    let verdict = mutate(&mut request, &policy(policy_body), Knowledge::NotWatching);
+    let response = response(&verdict, &request);
+    let patch = BASE64_STANDARD.decode(response.get("patch")?.as_str().unwrap()).unwrap();
+    assert_eq!(response["patchType"], "JSONPatch");
+    let mut patched = object.clone();
+    let patch: json_patch::Patch = serde_json::from_slice(&patch).unwrap();
+    json_patch::patch(&mut patched, &patch).unwrap();
+    Some(patched)
+}
+
+fn pod(metadata: Value, tolerations: Value) -> Value {
+    let mut spec = json!({"containers": [{"name": "app"}], "fieldFromTheFuture": {"a": [1]}});
+    if !tolerations.is_null() {
+        spec["tolerations"] = tolerations;
+    }
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+}
+
+fn deployment(name: &str, replicas: u32, app: &str, tolerations: Value) -> Value {
+    let template =
+        json!({"metadata": {"labels": {"app": app}}, "spec": {"tolerations": tolerations}});
+    json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name},
+        "spec": {"replicas": replicas, "template": template},
+    })
+}
+
+fn budget(app: &str, min_available: Value) -> Value {
+    json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "guard"},
+        "spec": {"minAvailable": min_available, "selector": {"matchLabels": {"app": app}}},
+    })
+}
+
+fn controlled_by(api_version: &str, kind: &str, name: &str) -> Value {
+    let owner = json!({"apiVersion": api_version, "kind": kind, "name": name, "controller": true});
+    json!({"name": "child", "ownerReferences": [owner]})
+}
+
+#[test]
+fn recorded_toleration_lists_mutate_to_what_kubernetes_stored() {
+    let rows = include_str!("../../tests/recorded/default-tolerations.jsonl").lines();
+    assert_eq!(rows.clone().count(), 81);
+    for line in rows {
+        let row: Value = serde_json::from_str(line).unwrap();
+        let given = pod(json!({}), row["given"].clone());
+        let stored = mutated(&given, None, "").unwrap_or(given);
+        assert_eq!(stored["spec"]["tolerations"], row["stored"], "{line}");
+    }
+}
+
+#[test]
+fn only_entries_identical_to_the_plugins_are_rewritten() {
+    let entry = |seconds: u32| json!({"key": UNREACHABLE, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
+    for (given, expected) in [(300, 60), (120, 120)] {
+        let patched = mutated(&pod(json!({}), json!([entry(given)])), None, SIXTY).unwrap();
+        assert_eq!(patched["spec"]["tolerations"][0], entry(expected));
+    }
+}
+
+#[test]
+fn some_writes_are_never_patched() {
+    let plain = pod(json!({}), Value::Null);
+    let mirror = pod(json!({"annotations": {"kubernetes.io/config.mirror": "a"}}), Value::Null);
+    let daemon = pod(controlled_by("apps/v1", "DaemonSet", "a"), Value::Null);
+    let (small, large) = (deployment("a", 1, "a", json!([])), deployment("a", 9, "a", json!([])));
+    let unknown = json!({"apiVersion": "example.com/v1", "kind": "Deployment", "spec": 5});
+    for (object, old, policy) in [
+        (&plain, Some(&plain), SIXTY),
+        (&mirror, None, SIXTY),
+        (&daemon, None, SIXTY),
+        (&small, None, ""),
+        (&large, Some(&small), SIXTY),
+        (&unknown, None, SIXTY),
+        (&json!({"apiVersion": "v1", "kind": "Pod"}), None, SIXTY),
+    ] {
+        assert_eq!(mutated(object, old, policy), None, "{object}");
+    }
+}
+
+#[test]
+fn reapplying_a_manifest_restores_the_stored_template() {
+    let manifest = deployment("a", 1, "a", json!([]));
+    let stored = mutated(&manifest, None, SIXTY).unwrap();
+    assert_eq!(mutated(&manifest, Some(&stored), SIXTY), Some(stored));
+}
+
+#[test]
+fn only_a_new_violation_is_denied() {
+    let cordon = || json!([{"key": CORDON}]);
+    let (clean, violating) =
+        (deployment("a", 2, "a", json!([])), deployment("a", 2, "a", cordon()));
+    let mut terminating = violating.clone();
+    terminating["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+    let mut replica_set = violating.clone();
+    replica_set["kind"] = "ReplicaSet".into();
+    replica_set["metadata"] = controlled_by("apps/v1", "Deployment", "a");
+    let shut = |app| budget(app, "100%".into());
+    for (object, old, expected) in [
+        (&violating, None, "denied"),
+        (&violating, Some(&clean), "denied"),
+        (&violating, Some(&violating), "warned"),
+        (&clean, Some(&violating), "allowed"),
+        (&terminating, Some(&clean), "warned"),
+        (&replica_set, None, "allowed"),
+        (&shut("a"), Some(&shut("a")), "warned"),
+        (&shut("b"), Some(&shut("a")), "denied"),
+    ] {
+        let (outcome, response) =
+            validated(&review(object, old), "extends: strict", Knowledge::NotWatching);
+        assert_eq!(outcome, expected, "{object}");
+        assert_eq!(response["status"]["code"].as_u64(), (outcome == "denied").then_some(403));
+        assert!(response.get("patch").is_none());
+    }
+}
+
+#[test]
+fn a_controllers_pod_is_spared_only_where_its_workload_may_be_at_fault() {
+    let set = |name, tolerations| {
+        deployment(name, 2, "a", tolerations).to_string().replace("Deployment", "StatefulSet")
+    };
+    let cache =
+        cluster(&[set("violating", json!([{"key": CORDON}])), set("clean", json!([]))].concat());
+    let current = Knowledge::Current(&cache);
+    let of_set = |name| controlled_by("apps/v1", "StatefulSet", name);
+    for (metadata, knowledge, refuse, expected) in [
+        (of_set("violating"), current, false, "exempted"),
+        (of_set("violating"), current, true, "denied"),
+        (of_set("violating"), Knowledge::NotWatching, false, "denied"),
+        (of_set("clean"), current, false, "denied"),
+        (of_set("clean"), Knowledge::Unavailable, false, "exempted"),
+        (of_set("not-cached-yet"), current, false, "exempted"),
+        (controlled_by("example.com/v1", "Db", "a"), current, false, "exempted"),
+        (json!({"name": "bare"}), Knowledge::Unavailable, false, "denied"),
+    ] {
+        let body = review(&pod(metadata.clone(), json!([{"key": CORDON}])), None);
+        let policy = format!("extends: strict\nrefuseExistingWorkloads: {refuse}");
+        let (outcome, response) = validated(&body, &policy, knowledge);
+        assert_eq!(outcome, expected, "{metadata}");
+        assert_eq!(response["auditAnnotations"][format!("{outcome}-rules")], "tolerates-cordon");
+    }
+}
+
+#[test]
+fn leaving_a_budget_can_complete_a_problem() {
+    let workload = |name, replicas, app| deployment(name, replicas, app, json!([]));
+    let canary = workload("canary", 1, "a");
+    let cache =
+        cluster(&format!("{}{}{canary}", budget("a", 2.into()), workload("stable", 2, "a")));
+    for (object, expected) in [
+        (workload("canary", 0, "a"), "warned"),
+        (workload("canary", 2, "b"), "warned"),
+        (workload("canary", 2, "a"), "allowed"),
+    ] {
+        let body = review(&object, Some(&canary));
+        assert_eq!(validated(&body, "extends: strict", Knowledge::Current(&cache)).0, expected);
+        assert_eq!(validated(&body, "extends: strict", Knowledge::Unavailable).0, "allowed");
+    }
+}
+
+#[test]
+fn each_rules_example_warns_in_one_whole_line() {
+    for rule in RULES.iter().filter(|rule| rule.needs != Needs::WholeSet) {
+        let (stored, last) = rule.bad.rsplit_once("---\n").unwrap_or(("", rule.bad));
+        let object = Value::deserialize(&yaml::read_strict(last).unwrap()).unwrap();
+        let policy = format!("rules: {{{}: warn}}", rule.id);
+        let (_, response) =
+            validated(&review(&object, None), &policy, Knowledge::Current(&cluster(stored)));
+        let [line] = &response["warnings"].as_array().unwrap()[..] else { panic!("{response}") };
+        let line = line.as_str().unwrap();
+        assert!(line.starts_with(&format!("[{}] ", rule.id)) && !line.contains("..."), "{line}");
+    }
+}
+
+#[test]
+fn a_flood_of_findings_fits_the_warning_budget_and_hides_no_rule() {
+    let mut tolerations = vec![json!({"key": CORDON}); 500];
+    tolerations
+        .push(json!({"key": format!("node.alpha.kubernetes.io/\u{1b}\n{}", "é".repeat(999))}));
+    let body = review(&pod(json!({"name": "n".repeat(253)}), tolerations.into()), None);
+    let (_, response) = validated(&body, "", Knowledge::NotWatching);
+    let warnings = Vec::<String>::deserialize(&response["warnings"]).unwrap();
+    assert!(warnings.concat().chars().count() <= 4096);
+    assert!(warnings.iter().all(|line| line.chars().count() <= 256 && line.starts_with('[')));
+    assert!(!warnings.concat().contains(char::is_control));
+    assert!(warnings[1].starts_with("[ineffective-toleration]"), "{}", warnings[1]);
+    assert!(warnings[1].ends_with("Fix: remove this toleration"), "{}", warnings[1]);
+    assert!(warnings[15].contains("486 more"), "{}", warnings[15]);
+}
+
+#[test]
+fn the_object_may_precede_its_kind() {
+    let body = format!(
+        r#"{{"kind": "AdmissionReview", "apiVersion": "admission.k8s.io/v1", "request": {{
+            "object": {}, "uid": "u", "operation": "CREATE",
+            "kind": {{"group": "policy", "version": "v1", "kind": "PodDisruptionBudget"}}}}}}"#,
+        budget("a", "100%".into())
+    );
+    assert_eq!(validated(body.as_bytes(), "", Knowledge::NotWatching).0, "warned");
+}
+
+fn tolerations() -> impl Strategy<Value = Value> {
+    let field = |name: &'static str, values: Vec<Value>| {
+        proptest::option::of(select(values).prop_map(move |value| (name.to_owned(), value)))
+    };
+    let entry = [
+        field("key", vec!["".into(), NOT_READY.into(), UNREACHABLE.into(), CORDON.into()]),
+        field("operator", vec!["Exists".into(), "Exists".into(), "Equal".into()]),
+        field("value", vec!["".into(), "x".into()]),
+        field(
+            "effect",
+            vec!["".into(), "NoExecute".into(), "NoExecute".into(), "NoSchedule".into()],
+        ),
+        field("tolerationSeconds", vec![300.into(), 300.into(), 0.into()]),
+        field("fieldFromTheFuture", vec![true.into()]),
+    ];
+    let entry = entry.prop_map(|fields| Value::Object(fields.into_iter().flatten().collect()));
+    proptest::option::of(proptest::collection::vec(entry, 0..5)).prop_map(Value::from)
+}
+
+proptest! {
+    #![proptest_config(seeded(500))]
+
+    #[test]
+    fn patches_apply_change_only_tolerations_and_leave_nothing_to_do(
+        tolerations in tolerations(),
+        policy in select(&["tolerations: {templates: true}", SIXTY][..]),
+        is_template: bool,
+    ) {
+        let (mut given, spec) = if is_template {
+            (deployment("a", 1, "a", tolerations), "/spec/template/spec")
+        } else {
+            (pod(json!({}), tolerations), "/spec")
+        };
+        let mut patched = mutated(&given, None, policy).unwrap_or(given.clone());
+        prop_assert_eq!(mutated(&patched, None, policy), None);
+
+        let [before, after] = [&mut given, &mut patched].map(|object| {
+            let list = object.pointer_mut(spec).unwrap().as_object_mut().unwrap().remove("tolerations");
+            list.and_then(|list| list.as_array().cloned()).unwrap_or_default()
+        });
+        prop_assert_eq!(given, patched);
+        prop_assert!((before.len()..=before.len() + 2).contains(&after.len()));
+        for (old, mut new) in before.into_iter().zip(after) {
+            if old["tolerationSeconds"] == 300 && new["tolerationSeconds"] == 60 {
+                new["tolerationSeconds"] = 300.into();
+            }
+            prop_assert_eq!(old, new);
+        }
+    }
+
+    #[test]
+    fn mangled_reviews_are_refused_or_answered(body in mangled(RECORDED)) {
+        let (policy, cache) = (policy(SIXTY), cluster(RULES[5].bad));
+        if let Ok(mut request) = Request::parse(&body) {
+            let verdict = validate(&mut request, &policy, Knowledge::Current(&cache));
+            prop_assert_eq!(&response(&verdict, &request)["uid"], &request.uid);
+        }
+        if let Ok(mut request) = Request::parse(&body) {
+            let verdict = mutate(&mut request, &policy, Knowledge::Current(&cache));
+            prop_assert_eq!(&response(&verdict, &request)["allowed"], true);
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! `drainable check`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use clap::ValueEnum;
+use foldhash::HashSet;
+
+use super::cluster::{Connection, Listing};
+use super::explain::unknown_rule;
+use super::{Status, load_policy, terminal};
+use crate::cluster::Cluster;
+use crate::engine::{Engine, Finding};
+use crate::live::CACHED_KINDS;
+use crate::manifest::Manifests;
+use crate::model::{Kind, Object, ObjectId};
+use crate::policy::{Level, RuleId};
+use crate::report::{self, Report};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files, directories, or - for standard input. All are judged together
+    #[arg(value_name = "PATH", required_unless_present = "cluster")]
+    paths: Vec<PathBuf>,
+    /// Audit the live cluster, or judge the files as laid over it
+    #[arg(long)]
+    cluster: bool,
+    /// The namespace of objects that name none; with --cluster alone, the one to audit
+    #[arg(short, long, value_parser = namespace_name)]
+    namespace: Option<String>,
+    /// A policy file [default: the built-in policy]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Show notes too
+    #[arg(long)]
+    notes: bool,
+    /// The output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    /// The lowest level that gives exit status 1
+    #[arg(long, value_name = "LEVEL", default_value = "warn")]
+    fail_on: FailOn,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Sarif,
+    Github,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum FailOn {
+    Deny,
+    Warn,
+    Note,
+    Never,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Status> {
+    let Connection { kubeconfig, context } = &args.connection;
+    ensure!(
+        args.cluster || (kubeconfig.is_none() && context.is_none()),
+        "--kubeconfig and --context need --cluster"
+    );
+    let policy = load_policy(args.policy.as_deref())?;
+    let engine = Engine { policy: &policy, floor: Level::Note };
+    let manifests = read_manifests(args)?;
+    let (findings, objects) = if !args.cluster {
+        (engine.judge_set(&manifests.objects.iter().cloned().collect()), manifests.objects_read)
+    } else if args.paths.is_empty() {
+        let live = read_cluster(args, args.namespace.as_deref().map(|own| vec![own]))?;
+        ensure_namespace_exists(&live, args.namespace.as_deref())?;
+        (engine.judge_set(&live), live.objects().count())
+    } else {
+        let namespaces: BTreeSet<&str> =
+            manifests.objects.iter().map(|own| &*own.id().namespace).collect();
+        let live = read_cluster(
+            args,
+            Some(namespaces.into_iter().filter(|own| !own.is_empty()).collect()),
+        )?;
+        (judge_over(engine, live, &manifests), manifests.objects_read)
+    };
+
+    let shows_notes = args.notes || args.output == Format::Json || args.fail_on == FailOn::Note;
+    let report = Report::new(
+        &findings,
+        &manifests,
+        objects,
+        if shows_notes { Level::Note } else { Level::Warn },
+    );
+    let write = match args.output {
+        Format::Text => report::text::write,
+        Format::Json => report::json::write,
+        Format::Sarif => report::sarif::write,
+        Format::Github => report::github::write,
+    };
+    terminal::print(|out| write(out, &report))?;
+
+    let fails = |finding: &Finding| match args.fail_on {
+        FailOn::Deny => finding.level >= Level::Deny,
+        FailOn::Warn => finding.level >= Level::Warn,
+        FailOn::Note => true,
+        FailOn::Never => false,
+    };
+    Ok(if manifests.errors.is_empty() {
+        Status::failed_if(findings.iter().any(fails))
+    } else {
+        Status::CouldNotRun
+    })
+}
+
+fn read_manifests(args: &Args) -> anyhow::Result<Manifests> {
+    let mut manifests = Manifests::new(args.namespace.as_deref().unwrap_or("default"));
+    args.paths.iter().for_each(|path| manifests.add_path(path));
+    manifests.errors.iter().for_each(terminal::error);
+    manifests.repeats.iter().for_each(terminal::warning);
+    for meta in manifests.objects.iter().map(Object::meta) {
+        for name in meta.annotations.ignored_rules().filter(|name| name.parse::<RuleId>().is_err())
+        {
+            terminal::warning(format!("{} ignores an {}", meta.id, unknown_rule(name)));
+        }
+    }
+    // A `helm template` that failed upstream in a pipe must not look like a pass.
+    ensure!(
+        args.paths.is_empty() || manifests.objects_read > 0 || !manifests.errors.is_empty(),
+        "found no Kubernetes object in the input"
+    );
+    Ok(manifests)
+}
+
+fn read_cluster(args: &Args, namespaces: Option<Vec<&str>>) -> anyhow::Result<Cluster> {
+    let useful = [
+        Kind::Namespace,
+        Kind::Service,
+        Kind::PersistentVolumeClaim,
+        Kind::PersistentVolume,
+        Kind::Node,
+    ];
+    let needed = CACHED_KINDS.into_iter().filter(|kind| !useful.contains(kind)).chain([Kind::Pod]);
+    args.connection.read(&Listing {
+        namespaces,
+        needed: &needed.collect::<Vec<_>>(),
+        useful: &useful,
+    })
+}
+
+fn ensure_namespace_exists(live: &Cluster, name: Option<&str>) -> anyhow::Result<()> {
+    let Some(name) = name else { return Ok(()) };
+    let could_list = live.with_prefix(ObjectId::new(Kind::Namespace, "", "")).next().is_some();
+    ensure!(!could_list || live.namespace_labels(name).is_some(), "there is no namespace `{name}`");
+    Ok(())
+}
+
+/// The findings that the manifests take part in or bring about, and not the rest of the cluster's.
+fn judge_over(engine: Engine, mut cluster: Cluster, manifests: &Manifests) -> Vec<Finding> {
+    let key = |finding: &Finding| (finding.rule, finding.object.id().clone());
+    let standing: HashSet<_> = engine.judge_set(&cluster).iter().map(key).collect();
+    manifests.objects.iter().for_each(|object| cluster.apply(object.clone()));
+    let mut findings = engine.judge_set(&cluster);
+    findings.retain(|finding| {
+        let mut objects = std::iter::once(&finding.object).chain(&finding.problem.related);
+        // Running pods still have the old template, which a repair is about to replace.
+        let is_new = !standing.contains(&key(finding)) && finding.object.meta().creator().is_none();
+        is_new || objects.any(|object| manifests.defines(object.id()))
+    });
+    findings
+}
+
+fn namespace_name(name: &str) -> Result<String, &'static str> {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    if name.is_empty() || !name.chars().all(is_allowed) {
+        return Err("a namespace's name has only lower-case letters, digits and '-'");
+    }
+    Ok(name.to_owned())
+}

@@ -1,0 +1,152 @@
+//! `drainable forecast`.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{bail, ensure};
+use clap::ValueEnum;
+
+use super::cluster::{Connection, Listing};
+use super::{Status, load_policy, terminal};
+use crate::cluster::Cluster;
+use crate::forecast::{self, Drainer, Mode, Question, Verdict};
+use crate::manifest::Manifests;
+use crate::model::{Kind, Selector};
+use crate::report;
+
+const SNAPSHOT_HELP: &str = "To make a snapshot:
+
+  kubectl get nodes,ns,pods,pdb,deploy,rs,sts,rc,ds,jobs,pvc,pv -A -o json > snapshot.json";
+
+#[derive(clap::Args)]
+#[command(after_help = SNAPSHOT_HELP)]
+pub struct Args {
+    /// The nodes to drain [default: all]
+    #[arg(value_name = "NODE")]
+    nodes: Vec<String>,
+    /// Choose nodes by label, as with kubectl
+    #[arg(short = 'l', long)]
+    selector: Option<Selector>,
+    /// Read a JSON or YAML dump, or - for standard input, and not the live cluster
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["kubeconfig", "context"])]
+    snapshot: Option<PathBuf>,
+    /// A policy file, which says whose budgets block on purpose [default: the built-in policy]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Take the nodes out at once, and not each alone
+    #[arg(long, conflicts_with = "roll")]
+    together: bool,
+    /// Play an upgrade, N nodes at a time, and find the largest batch that works
+    #[arg(long, value_name = "N")]
+    roll: Option<NonZeroUsize>,
+    /// First add N copies of the drained node
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u16).range(..=5000))]
+    surge: u16,
+    /// What does the draining
+    #[arg(long, default_value = "force")]
+    drainer: Drainer,
+    /// The output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    /// Print only a descheduler policy that spreads out bunched replicas
+    #[arg(long, conflicts_with_all = ["output", "fail_on"])]
+    descheduler_policy: bool,
+    /// The mildest verdict that gives exit status 1
+    #[arg(long, value_name = "VERDICT", default_value = "blocked")]
+    fail_on: FailOn,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FailOn {
+    Blocked,
+    Disruptive,
+    Never,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Status> {
+    let policy = load_policy(args.policy.as_deref())?;
+    let cluster = match &args.snapshot {
+        Some(path) => read_snapshot(path)?,
+        None => read_cluster(&args.connection)?,
+    };
+    let mode = match args.roll {
+        Some(size) => Mode::Roll(size),
+        None if args.together => Mode::Together,
+        None => Mode::Alone,
+    };
+    let question = Question {
+        names: args.nodes,
+        selector: args.selector,
+        mode,
+        surge: args.surge.into(),
+        drainer: args.drainer,
+    };
+    let bar = terminal::progress("{spinner} {msg} {wide_bar} {human_pos}/{human_len} nodes");
+    let forecast = forecast::forecast(&cluster, &policy, &question, &mut |step, done, total| {
+        bar.set_message(step.to_owned());
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+    })?;
+    drop(bar);
+
+    let write = match args.output {
+        _ if args.descheduler_policy => report::descheduler::write,
+        Format::Text => report::forecast_text::write,
+        Format::Json => report::forecast_json::write,
+    };
+    terminal::print(|out| write(out, &forecast))?;
+    let fails = |verdict| match args.fail_on {
+        FailOn::Blocked => verdict >= Verdict::Blocked,
+        FailOn::Disruptive => verdict >= Verdict::Disruptive,
+        FailOn::Never => false,
+    };
+    Ok(Status::failed_if(
+        !args.descheduler_policy && forecast.nodes.iter().any(|node| fails(node.verdict())),
+    ))
+}
+
+fn read_snapshot(path: &Path) -> anyhow::Result<Cluster> {
+    let mut manifests = Manifests::new("default");
+    manifests.add_path(path);
+    // A forecast from part of a snapshot would be wrong with a straight face.
+    if let Some((last, others)) = manifests.errors.split_last() {
+        others.iter().for_each(terminal::error);
+        bail!("{last}");
+    }
+    manifests.repeats.iter().for_each(terminal::warning);
+    for kind in [Kind::Node, Kind::Pod] {
+        let is_there = manifests.objects.iter().any(|object| object.id().kind == kind);
+        ensure!(
+            is_there,
+            "the snapshot has no {kind}s; `drainable forecast --help` shows how to make one"
+        );
+    }
+    Ok(manifests.objects.into_iter().collect())
+}
+
+fn read_cluster(connection: &Connection) -> anyhow::Result<Cluster> {
+    use Kind::*;
+    connection.read(&Listing {
+        namespaces: None,
+        needed: &[Node, Pod, PodDisruptionBudget],
+        useful: &[
+            Deployment,
+            ReplicaSet,
+            StatefulSet,
+            ReplicationController,
+            DeploymentConfig,
+            Job,
+            Namespace,
+            PersistentVolumeClaim,
+            PersistentVolume,
+        ],
+    })
+}

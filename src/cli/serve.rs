@@ -1,0 +1,214 @@
+//! `drainable serve`.
+
+use std::io::IsTerminal;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::ValueEnum;
+use clap::builder::BoolishValueParser;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::{Status, terminal};
+use crate::live;
+use crate::server::certificates::{development, managed};
+use crate::server::{CertificateSource, Exit, Server, Settings};
+
+/// Each worker can hold one decoded review, and one core answers more than an API server asks.
+const MOST_WORKERS: usize = 2;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to answer /mutate and /validate, over TLS
+    #[arg(
+        long,
+        env = "DRAINABLE_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:8443"
+    )]
+    listen: SocketAddr,
+    /// Where to answer /healthz, /readyz and /metrics, in plain HTTP
+    #[arg(
+        long,
+        env = "DRAINABLE_ADMIN_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:8080"
+    )]
+    admin_listen: SocketAddr,
+    /// A policy file, reloaded when it changes [default: the built-in policy]
+    #[arg(long, env = "DRAINABLE_POLICY", value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Watch the cluster, for the rules that need a second object
+    #[arg(long, env = "DRAINABLE_CLUSTER", value_parser = BoolishValueParser::new())]
+    cluster: bool,
+    /// The kubeconfig to use [default: as kubectl, else the pod's service account]
+    #[arg(long, env = "DRAINABLE_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, env = "DRAINABLE_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+    /// How long to go on answering after SIGTERM
+    #[arg(long, env = "DRAINABLE_SHUTDOWN_DELAY", value_name = "DURATION", default_value = "5s", value_parser = humantime::parse_duration)]
+    shutdown_delay: Duration,
+    /// [default: text on a terminal, else json]
+    #[arg(long, env = "DRAINABLE_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+    /// off, error, warn, info or debug
+    #[arg(long, env = "DRAINABLE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+    #[command(
+        flatten,
+        next_help_heading = "Certificates (by default a development one, under certs/)"
+    )]
+    tls: TlsArgs,
+}
+
+#[derive(clap::Args)]
+struct TlsArgs {
+    /// A PEM certificate chain, reloaded when it changes
+    #[arg(long, env = "DRAINABLE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its PEM private key
+    #[arg(long, env = "DRAINABLE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Demand a client certificate from one of these PEM CAs
+    #[arg(long, env = "DRAINABLE_CLIENT_CA", value_name = "FILE")]
+    client_ca: Option<PathBuf>,
+    /// Issue and renew certificates in this existing Secret
+    #[arg(long, env = "DRAINABLE_TLS_SECRET", value_name = "NAMESPACE/NAME", value_parser = namespaced_name)]
+    #[arg(conflicts_with = "tls_cert", requires_all = ["service", "webhook_configuration"])]
+    tls_secret: Option<(String, String)>,
+    /// The Service, in the Secret's namespace, that the certificate is for
+    #[arg(long, env = "DRAINABLE_SERVICE", value_name = "NAME", requires = "tls_secret")]
+    service: Option<String>,
+    /// The name of the mutating and validating configurations whose caBundle to set
+    #[arg(
+        long,
+        env = "DRAINABLE_WEBHOOK_CONFIGURATION",
+        value_name = "NAME",
+        requires = "tls_secret"
+    )]
+    webhook_configuration: Option<String>,
+    /// With --tls-secret: the lifetime of a certificate, renewed after two thirds
+    #[arg(long, env = "DRAINABLE_CERTIFICATE_VALIDITY", value_name = "DURATION", default_value = "90d", value_parser = validity)]
+    certificate_validity: Duration,
+    /// With --tls-secret: the lifetime of a CA, replaced after two thirds
+    #[arg(long, env = "DRAINABLE_CA_VALIDITY", value_name = "DURATION", default_value = "1095d", value_parser = validity)]
+    ca_validity: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Status> {
+    start_logging(&args);
+    let workers =
+        std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_WORKERS));
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let exit = runtime.block_on(async {
+        let settings = settings(args).await?;
+        let can_try = matches!(settings.certificate, CertificateSource::Development)
+            && settings.client_ca.is_none();
+        let server = Server::bind(settings).await?;
+        if can_try {
+            print_example(server.address())?;
+        }
+        anyhow::Ok(server.serve().await)
+    });
+    runtime.shutdown_background();
+    Ok(Status::failed_if(matches!(exit?, Exit::Forced)))
+}
+
+async fn settings(args: Args) -> anyhow::Result<Settings> {
+    let connect = || live::connect(args.kubeconfig.as_deref(), args.context.as_deref());
+    let tls = args.tls;
+    let certificate = match (
+        tls.tls_cert.zip(tls.tls_key),
+        tls.tls_secret,
+        tls.service.zip(tls.webhook_configuration),
+    ) {
+        (Some((certificate, key)), ..) => CertificateSource::Files { certificate, key },
+        (None, Some((namespace, secret)), Some((service, configuration))) => {
+            let terms = managed::Terms {
+                names: vec![format!("{service}.{namespace}.svc")],
+                ca_validity: tls.ca_validity,
+                certificate_validity: tls.certificate_validity,
+            };
+            CertificateSource::Managed(managed::Settings {
+                client: connect().await?,
+                namespace,
+                secret,
+                configuration,
+                terms,
+            })
+        }
+        _ => CertificateSource::Development,
+    };
+    Ok(Settings {
+        cluster: if args.cluster { Some(connect().await?) } else { None },
+        listen: args.listen,
+        admin_listen: args.admin_listen,
+        policy: args.policy,
+        certificate,
+        client_ca: tls.client_ca,
+        shutdown_delay: args.shutdown_delay,
+    })
+}
+
+fn start_logging(args: &Args) {
+    let stderr = std::io::stderr();
+    // Libraries stay silent at every level: kube logs the bodies that it cannot decode.
+    let registry = tracing_subscriber::registry()
+        .with(Targets::new().with_target("drainable", args.log_level));
+    let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    if args.log_format.map_or(stderr.is_terminal(), |format| format == LogFormat::Text) {
+        let has_color = anstream::AutoStream::choice(&stderr) != anstream::ColorChoice::Never;
+        registry.with(layer.with_ansi(has_color)).init();
+    } else {
+        registry.with(layer.json().flatten_event(true)).init();
+    }
+}
+
+fn print_example(mut address: SocketAddr) -> anyhow::Result<()> {
+    const REVIEW: &str = concat!(
+        r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"1","#,
+        r#""operation":"CREATE","kind":{"version":"v1","kind":"Pod"},"namespace":"openshift-dns","#,
+        r#""object":{"metadata":{"name":"dns-operator"},"#,
+        r#""spec":{"tolerations":[{"operator":"Exists","effect":"NoSchedule"}]}}}}"#,
+    );
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let ca =
+        std::path::absolute(development::CA_FILE).context("cannot find the working directory")?;
+    let ca = ca.display().to_string().replace('\'', r"'\''");
+    terminal::print(|out| {
+        writeln!(out, "Serving with a development certificate. To see a denial:\n")?;
+        writeln!(
+            out,
+            "curl -s --cacert '{ca}' https://{address}/validate -w '\\n' -H 'Content-Type: application/json' -d '{REVIEW}'\n"
+        )
+    })
+}
+
+fn namespaced_name(text: &str) -> Result<(String, String), &'static str> {
+    let parts =
+        text.split_once('/').filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
+    parts
+        .map(|(namespace, name)| (namespace.to_owned(), name.to_owned()))
+        .ok_or("expected NAMESPACE/NAME")
+}
+
+fn validity(text: &str) -> Result<Duration, String> {
+    const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let is_sane = (Duration::from_secs(15)..=CENTURY).contains(&duration);
+    is_sane.then_some(duration).ok_or_else(|| "expected between 15 s and 100 years".to_owned())
+}

@@ -1,0 +1,47 @@
+//! Results go to stdout; messages and progress go to stderr.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::time::Duration;
+
+use anstream::AutoStream;
+use anstyle::AnsiColor;
+use anyhow::Context;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::text::plain;
+
+/// Styles are stripped unless stdout is a terminal. A reader that leaves early is no error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let buffered: Box<dyn Write> = Box::new(BufWriter::with_capacity(1 << 16, io::stdout()));
+    let mut out = AutoStream::new(buffered, AutoStream::choice(&io::stdout()));
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write the result"),
+    }
+}
+
+pub fn error(message: impl Display) {
+    say("error", AnsiColor::Red, message);
+}
+
+pub fn warning(message: impl Display) {
+    say("warning", AnsiColor::Yellow, message);
+}
+
+fn say(label: &str, color: AnsiColor, message: impl Display) {
+    let style = color.on_default().bold();
+    let _ =
+        writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", plain(&message.to_string()));
+}
+
+/// Shown only on a terminal, and cleared when dropped.
+pub fn progress(template: &str) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(150));
+    }
+    bar
+}

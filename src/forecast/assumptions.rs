@@ -1,0 +1,88 @@
+//! What the simulation takes for granted, each said only where it applies.
+
+use std::collections::BTreeSet;
+
+use super::world::{Fate, Pod, World};
+use super::{Mode, Question};
+use crate::model::{Kind, Object, ObjectId, Workload};
+use crate::scheduling::NodeId;
+use crate::text::listing;
+
+pub fn list(world: &World, question: &Question, chosen: &[NodeId]) -> Vec<String> {
+    let mut is_chosen = vec![false; world.nodes.len()];
+    chosen.iter().for_each(|&node| is_chosen[node] = true);
+    let mut all = Vec::new();
+    let mut say = |applies: bool, text: &str| all.extend(applies.then(|| text.to_owned()));
+    say(question.surge == 0, "no node is added during the drain");
+    say(question.surge > 0, "no node is added during the drain but the surge nodes");
+    say(
+        matches!(question.mode, Mode::Roll(_)),
+        "a roll passes over a blocked node, where a real upgrade would stop",
+    );
+    say(world.ledgers.is_empty(), "there are no PodDisruptionBudgets, since none was found");
+    let mut say_of = |text: &str, names: BTreeSet<&str>| {
+        all.extend((!names.is_empty()).then(|| format!("{text}: {}", listing(names))));
+    };
+
+    let unready = chosen.iter().map(|&node| world.nodes[node]).filter(|node| !node.is_ready);
+    say_of(
+        "pods on a node that is not ready do terminate, or the drainer does not wait for them",
+        unready.map(|node| node.name()).collect(),
+    );
+    let is_on_chosen = |pod: &Workload| {
+        pod.spec
+            .node_name
+            .as_deref()
+            .and_then(|name| world.node_named(name))
+            .is_some_and(|node| is_chosen[node])
+    };
+    let workloads = world.cluster.objects().filter_map(Object::as_workload);
+    let terminating =
+        workloads.filter(|own| own.is_pod() && own.meta.is_terminating && is_on_chosen(own));
+    say_of(
+        "terminating pods go by themselves",
+        terminating.map(|pod| pod.meta.id.shown_name()).collect(),
+    );
+
+    let name = |pod: &Pod| world.groups[pod.group].name.as_str();
+    let unplaced = world.pods.iter().filter(|pod| pod.home.is_none());
+    say_of(
+        "pods that are on no known node stay so, and take no room",
+        unplaced.map(name).collect(),
+    );
+    let moving = world
+        .pods
+        .iter()
+        .filter(|pod| pod.fate == Fate::Replaced && pod.home.is_some_and(|node| is_chosen[node]));
+    let mut say_of_moving = |text: &str, applies: &dyn Fn(&Pod) -> bool| {
+        say_of(text, moving.clone().filter(|pod| applies(pod)).map(name).collect());
+    };
+    say_of_moving("the replacement of an unready pod is unready too", &|pod| {
+        !pod.object.is_ready && pod.home.is_some_and(|node| world.nodes[node].is_ready)
+    });
+    say_of_moving("controllers that were not found replace their pods with equal ones", &|pod| {
+        world.groups[pod.group].workload.is_none()
+    });
+    say_of_moving("another scheduler places pods as the default one would", &|pod| {
+        pod.object.spec.scheduler.is_some()
+    });
+    say_of_moving("resource claims can be met on any node", &|pod| {
+        pod.object.spec.has_resource_claims
+    });
+    say_of_moving("volumes that were not found can be attached anywhere", &|pod| {
+        let claim =
+            |name| ObjectId::new(Kind::PersistentVolumeClaim, &pod.object.meta.id.namespace, name);
+        pod.object.spec.claims().any(|name| world.cluster.bound_volume(&claim(name)).is_none())
+    });
+    say_of_moving("nodes have attachment slots free for volumes", &|pod| {
+        pod.object.spec.claims().next().is_some()
+    });
+    let lacks_namespaces =
+        world.cluster.with_prefix(ObjectId::new(Kind::Namespace, "", "")).next().is_none();
+    say_of_moving("Namespaces, which were not found, have no label but their name", &|pod| {
+        let affinity = pod.object.spec.affinity();
+        let mut terms = affinity.pod.required.iter().chain(&affinity.anti.required);
+        lacks_namespaces && terms.any(|term| term.namespace_selector.is_some())
+    });
+    all
+}

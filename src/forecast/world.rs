@@ -1,0 +1,145 @@
+//! The cluster as a drain sees it: pods, with their workloads and budgets. It never changes.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::ledger::Ledger;
+use crate::cluster::{Cluster, View};
+use crate::model::{Kind, Node, Object, ObjectId, Phase, Workload};
+use crate::policy::Policy;
+use crate::scheduling::{NodeId, PodId};
+
+pub struct World<'a> {
+    pub cluster: &'a Cluster,
+    /// By name.
+    pub nodes: Vec<&'a Arc<Node>>,
+    /// Those that are neither finished nor terminating.
+    pub pods: Vec<Pod<'a>>,
+    pub groups: Vec<Group<'a>>,
+    pub ledgers: Vec<Ledger<'a>>,
+}
+
+pub struct Pod<'a> {
+    pub object: &'a Workload,
+    pub home: Option<NodeId>,
+    pub group: usize,
+    pub ledgers: Vec<usize>,
+    pub fate: Fate,
+}
+
+/// What follows a pod's eviction.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Replaced,
+    /// Its template has a `nodeName`, so the replacement skips the scheduler.
+    ReplacedInPlace,
+    Lost,
+    /// A DaemonSet or mirror pod, which drains skip.
+    Stays,
+}
+
+/// The pods of one workload.
+pub struct Group<'a> {
+    /// "Deployment shop/web".
+    pub name: String,
+    /// None for an ownerless pod, and where the controller is not among the objects.
+    pub workload: Option<&'a Workload>,
+    pub pods: Vec<PodId>,
+}
+
+impl<'a> World<'a> {
+    pub fn new(cluster: &'a Cluster, policy: &'a Policy) -> Self {
+        let nodes = cluster.nodes().collect();
+        let mut world =
+            Self { cluster, nodes, pods: Vec::new(), groups: Vec::new(), ledgers: Vec::new() };
+        let mut ledgers: HashMap<&ObjectId, usize> = HashMap::default();
+        for object in cluster.objects() {
+            if let Object::Budget(budget) = object {
+                let subject = cluster.view(&object.id().namespace).subject(object);
+                ledgers.insert(object.id(), world.ledgers.len());
+                world.ledgers.push(Ledger::new(budget, policy, &subject));
+            }
+        }
+        let mut groups = HashMap::default();
+        for pod in cluster.objects().filter_map(Object::as_workload).filter(|own| own.is_pod()) {
+            let view = cluster.view(&pod.meta.id.namespace);
+            let budgets = view.budgets_matching(pod).into_iter();
+            let ledgers = budgets.map(|budget| ledgers[&budget.meta.id]).collect();
+            world.add_pod(pod, view, ledgers, &mut groups);
+        }
+        for ledger in &mut world.ledgers {
+            ledger.sum_scale(&world.pods, &world.groups);
+        }
+        world
+    }
+
+    fn add_pod(
+        &mut self,
+        object: &'a Workload,
+        view: View<'a>,
+        ledgers: Vec<usize>,
+        groups: &mut HashMap<String, usize>,
+    ) {
+        let home = object.spec.node_name.as_deref().and_then(|name| self.node_named(name));
+        let workload = view.ancestors(&object.meta).last().map(Arc::as_ref);
+        let name = workload_name(object, workload);
+        if object.meta.is_terminating {
+            return;
+        }
+        if object.phase == Phase::Finished {
+            if object.meta.has_unscalable_controller() {
+                ledgers
+                    .iter()
+                    .for_each(|&own| self.ledgers[own].leftovers.push((name.clone(), home)));
+            }
+            return;
+        }
+        let group = *groups.entry(name).or_insert_with_key(|name| {
+            self.groups.push(Group { name: name.clone(), workload, pods: Vec::new() });
+            self.groups.len() - 1
+        });
+        let id = self.pods.len();
+        self.groups[group].pods.push(id);
+        ledgers.iter().for_each(|&ledger| self.ledgers[ledger].pods.push(id));
+        self.pods.push(Pod { object, home, group, ledgers, fate: fate(object, view) });
+    }
+
+    pub fn node_named(&self, name: &str) -> Option<NodeId> {
+        self.nodes.binary_search_by(|node| node.name().cmp(name)).ok()
+    }
+
+    pub fn group_of(&self, pod: PodId) -> &Group<'a> {
+        &self.groups[self.pods[pod].group]
+    }
+
+    /// A pod that is unready on a healthy node is taken to be so wherever it runs.
+    pub fn replacement_gets_ready(&self, pod: PodId) -> bool {
+        let Pod { object, home, .. } = &self.pods[pod];
+        object.is_ready || home.is_some_and(|node| !self.nodes[node].is_ready)
+    }
+}
+
+fn workload_name(pod: &Workload, known: Option<&Workload>) -> String {
+    let meta = &pod.meta;
+    let id = known.map(|workload| workload.meta.id.clone()).or_else(|| meta.presumed_workload());
+    match (id, meta.controller()) {
+        (Some(id), _) => id.to_string(),
+        (None, Some(owner)) => format!("{} {}/{}", owner.kind, meta.id.namespace, owner.name),
+        (None, None) => meta.id.to_string(),
+    }
+}
+
+fn fate(pod: &Workload, view: View) -> Fate {
+    let fails_its_job =
+        |owner: &Arc<Workload>| owner.kind() == Kind::Job && owner.fails_on_eviction;
+    if pod.meta.belongs_to_node() {
+        Fate::Stays
+    } else if pod.meta.controller().is_none() || view.ancestors(&pod.meta).any(fails_its_job) {
+        Fate::Lost
+    } else if view.was_born_on_node(pod) == Some(true) {
+        Fate::ReplacedInPlace
+    } else {
+        Fate::Replaced
+    }
+}

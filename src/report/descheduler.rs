@@ -1,0 +1,38 @@
+//! A descheduler policy that spreads out the bunched workloads of a forecast.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use crate::forecast::Forecast;
+use crate::text::plain;
+
+pub fn write(out: &mut dyn Write, forecast: &Forecast) -> io::Result<()> {
+    let after_roll = forecast.roll.iter().flat_map(|roll| &roll.bunched_after);
+    let namespaces: BTreeSet<_> =
+        forecast.bunched.iter().chain(after_roll).map(|own| plain(&own.namespace)).collect();
+    let scope = if namespaces.is_empty() {
+        "          {} # Nothing is bunched now, so this covers every namespace.".to_owned()
+    } else {
+        format!(
+            "          namespaces:\n            include: {}",
+            serde_json::to_string(&namespaces)?
+        )
+    };
+    writeln!(
+        out,
+        "apiVersion: descheduler/v1alpha2
+kind: DeschedulerPolicy
+profiles:
+  - name: spread-replicas
+    pluginConfig:
+      - name: DefaultEvictor
+        args:
+          nodeFit: true
+      - name: RemoveDuplicates
+        args:
+{scope}
+    plugins:
+      balance:
+        enabled: [RemoveDuplicates]"
+    )
+}

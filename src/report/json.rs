@@ -1,0 +1,107 @@
+//! `check -o json`. Its fields are a public interface.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::Report;
+use crate::document::Position;
+use crate::model::{Kind, ObjectId};
+use crate::policy::{Level, RuleId};
+use crate::text::is_active;
+
+#[derive(Serialize)]
+struct Output<'a> {
+    version: u32,
+    objects: usize,
+    findings: Vec<Finding<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    errors: Vec<Error<'a>>,
+}
+
+#[derive(Serialize)]
+struct Finding<'a> {
+    rule: RuleId,
+    level: Level,
+    object: Object<'a>,
+    path: &'a str,
+    #[serde(flatten)]
+    place: Place<'a>,
+    message: &'a str,
+    fix: &'a str,
+    related: Vec<Object<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Error<'a> {
+    #[serde(flatten)]
+    place: Place<'a>,
+    message: &'a str,
+}
+
+/// All null for an object from the cluster.
+#[derive(Serialize)]
+struct Place<'a> {
+    file: Option<&'a str>,
+    line: Option<usize>,
+    column: Option<usize>,
+}
+
+#[derive(Serialize)]
+struct Object<'a> {
+    kind: Kind,
+    namespace: &'a str,
+    name: &'a str,
+}
+
+impl<'a> Place<'a> {
+    fn new(file: Option<&'a str>, position: Option<Position>) -> Self {
+        Self { file, line: position.map(|own| own.line), column: position.map(|own| own.column) }
+    }
+}
+
+impl<'a> From<&'a ObjectId> for Object<'a> {
+    fn from(id: &'a ObjectId) -> Self {
+        Self { kind: id.kind, namespace: &id.namespace, name: &id.name }
+    }
+}
+
+pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let findings = report.entries.iter().map(|entry| {
+        let (finding, location) = (entry.finding, entry.location.as_ref());
+        Finding {
+            rule: finding.rule,
+            level: finding.level,
+            object: finding.object.id().into(),
+            path: &finding.problem.path,
+            place: Place::new(location.map(|own| own.file), location.map(|own| own.position)),
+            message: &finding.problem.message,
+            fix: &finding.problem.fix,
+            related: entry.related.iter().map(|&(id, _)| id.into()).collect(),
+            reason: finding.reason.as_deref(),
+        }
+    });
+    let errors = (report.errors.iter()).map(|error| Error {
+        place: Place::new(Some(&error.file), error.position),
+        message: &error.message,
+    });
+    let objects = report.objects;
+    write_value(
+        out,
+        &Output { version: 1, objects, findings: findings.collect(), errors: errors.collect() },
+    )
+}
+
+/// Pretty JSON that reads back unchanged, and is inert in a terminal or a CI log.
+pub(super) fn write_value(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    // These can occur only within strings, where an escape means the same.
+    let text = serde_json::to_string_pretty(value)?.replace("##[", "##\\u005b");
+    let mut rest = text.as_str();
+    while let Some((at, c)) = rest.char_indices().find(|&(_, c)| c > '~' && is_active(c)) {
+        write!(out, "{}\\u{:04x}", &rest[..at], u32::from(c))?;
+        rest = &rest[at + c.len_utf8()..];
+    }
+    writeln!(out, "{rest}")
+}

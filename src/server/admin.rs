@@ -1,0 +1,35 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use hyper::{Method, Request, StatusCode};
+
+use super::App;
+use super::reply::{self, Refusal, Response};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub fn answer<B>(app: &App, request: &Request<B>) -> Response {
+    let route: fn(&App) -> Response = match request.uri().path() {
+        "/healthz" => |_| reply::text(StatusCode::OK, "ok"),
+        "/readyz" => readiness,
+        "/metrics" => {
+            |app| reply::with_type(OPEN_METRICS, app.metrics.encode(app.cache.as_deref()))
+        }
+        _ => return Refusal::Path("/healthz, /readyz and /metrics").response(),
+    };
+    if !matches!(*request.method(), Method::GET | Method::HEAD) {
+        return Refusal::Method("GET, HEAD").response();
+    }
+    route(app)
+}
+
+/// The cache has no say: a replica without it still gives right answers, and an API server in
+/// trouble must not take every replica out of the Service.
+fn readiness(app: &App) -> Response {
+    if app.shutdown.draining.is_cancelled() {
+        reply::text(StatusCode::SERVICE_UNAVAILABLE, "shutting down")
+    } else if app.tls.acceptor().is_none() {
+        reply::text(StatusCode::SERVICE_UNAVAILABLE, "waiting for a certificate")
+    } else {
+        reply::text(StatusCode::OK, "ok")
+    }
+}

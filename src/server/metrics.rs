@@ -1,0 +1,160 @@
+//! Prometheus metrics. Every label comes from a fixed set, but the standing findings' namespace.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+use strum::IntoEnumIterator;
+
+use crate::engine::Finding;
+use crate::live::{CACHED_KINDS, Cache, State};
+
+/// A family with `N` labels of fixed names and values.
+type By<const N: usize, M> = Family<[(&'static str, &'static str); N], M>;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct ReviewLabels {
+    pub route: &'static str,
+    pub kind: &'static str,
+    pub operation: &'static str,
+    pub outcome: &'static str,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct StandingLabels {
+    rule: &'static str,
+    level: &'static str,
+    namespace: String,
+}
+
+/// What can be reloaded.
+pub const POLICY: &str = "policy";
+pub const CERTIFICATE: &str = "certificate";
+
+pub struct Metrics {
+    /// Locked while a gauge is rebuilt, so that no scrape sees it half done.
+    registry: Mutex<Registry>,
+    reviews: Family<ReviewLabels, Counter>,
+    findings: By<2, Counter>,
+    latency: By<1, Histogram>,
+    refusals: By<1, Counter>,
+    dropped_connections: By<1, Counter>,
+    reloads: By<1, Counter>,
+    reload_failures: By<1, Counter>,
+    reload_failing: By<1, Gauge>,
+    certificate_expiry: Gauge,
+    cache_state: By<2, Gauge>,
+    cache_version: By<1, Gauge>,
+    standing: Family<StandingLabels, Gauge>,
+}
+
+fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut registry = Registry::with_prefix("drainable");
+        let into = &mut registry;
+        let latency: By<1, Histogram> =
+            Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_1, 2.5, 12)));
+        into.register("review_duration_seconds", "From headers to answer", latency.clone());
+        let metrics = Self {
+            latency,
+            reviews: add(into, "reviews", "Admission reviews answered"),
+            findings: add(into, "findings", "Findings returned in reviews"),
+            refusals: add(into, "refused_requests", "Requests that got no verdict"),
+            dropped_connections: add(
+                into,
+                "dropped_connections",
+                "Connections closed or not set up",
+            ),
+            reloads: add(into, "reloads", "Changes loaded without a restart"),
+            reload_failures: add(into, "reload_failures", "Changes that could not be loaded"),
+            reload_failing: add(into, "reload_failing", "1 while the latest change is not loaded"),
+            certificate_expiry: add(
+                into,
+                "certificate_expiry_timestamp_seconds",
+                "When the serving certificate expires",
+            ),
+            cache_state: add(into, "cache_state", "1 for the state that each kind is in"),
+            cache_version: add(
+                into,
+                "cache_resource_version",
+                "The last version seen of each kind",
+            ),
+            standing: add(into, "standing_findings", "Warnings and denials on stored objects"),
+            registry: Mutex::new(registry),
+        };
+        // `increase` misses the first failure of a series that does not start at 0.
+        for source in [POLICY, CERTIFICATE] {
+            metrics.reload_failures.get_or_create(&[("source", source)]).inc_by(0);
+            metrics.set_failing(source, false);
+        }
+        metrics
+    }
+
+    pub fn count_review(&self, labels: &ReviewLabels, findings: &[Finding], took: Duration) {
+        self.reviews.get_or_create(labels).inc();
+        self.latency.get_or_create(&[("route", labels.route)]).observe(took.as_secs_f64());
+        for Finding { rule, level, .. } in findings {
+            self.findings.get_or_create(&[("rule", rule.into()), ("level", level.into())]).inc();
+        }
+    }
+
+    pub fn count_refusal(&self, reason: &'static str) {
+        self.refusals.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    pub fn count_dropped_connection(&self, reason: &'static str) {
+        self.dropped_connections.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    pub fn count_reload(&self, source: &'static str, succeeded: bool) {
+        let counter = if succeeded { &self.reloads } else { &self.reload_failures };
+        counter.get_or_create(&[("source", source)]).inc();
+        self.set_failing(source, !succeeded);
+    }
+
+    pub fn set_failing(&self, source: &'static str, is_failing: bool) {
+        self.reload_failing.get_or_create(&[("source", source)]).set(is_failing.into());
+    }
+
+    pub fn set_certificate_expiry(&self, unix_seconds: i64) {
+        self.certificate_expiry.set(unix_seconds);
+    }
+
+    pub fn set_standing(&self, findings: &[Finding]) {
+        let _no_scrape = self.registry.lock();
+        self.standing.clear();
+        for Finding { rule, level, object, .. } in findings {
+            let namespace = object.id().namespace.clone();
+            let labels = StandingLabels { rule: rule.into(), level: level.into(), namespace };
+            self.standing.get_or_create(&labels).inc();
+        }
+    }
+
+    pub fn encode(&self, cache: Option<&Cache>) -> String {
+        let registry = self.registry.lock();
+        for (cache, kind) in cache.into_iter().flat_map(|own| CACHED_KINDS.map(|kind| (own, kind)))
+        {
+            let (progress, kind) = (cache.progress(kind), ("kind", kind.into()));
+            self.cache_version.get_or_create(&[kind]).set(progress.resource_version);
+            for state in State::iter() {
+                let gauge = self.cache_state.get_or_create(&[kind, ("state", state.into())]);
+                gauge.set((state == progress.state).into());
+            }
+        }
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
+        text
+    }
+}

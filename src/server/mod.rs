@@ -1,0 +1,135 @@
+//! The webhook server. One operational concern per file.
+
+mod admin;
+mod body;
+pub mod certificates;
+mod connections;
+mod density;
+mod limits;
+mod listener;
+mod metrics;
+mod reload;
+mod reply;
+mod shutdown;
+mod standing;
+mod tls;
+mod webhook;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use certificates::{development, managed};
+use listener::{Listener, Role};
+use parking_lot::RwLock;
+use reload::Files;
+pub use shutdown::Exit;
+use shutdown::{Shutdown, Signals};
+
+use crate::live::{self, CACHED_KINDS, Cache};
+use crate::policy::Policy;
+
+pub struct Settings {
+    pub listen: SocketAddr,
+    pub admin_listen: SocketAddr,
+    pub policy: Option<PathBuf>,
+    pub certificate: CertificateSource,
+    pub client_ca: Option<PathBuf>,
+    /// The cluster to watch.
+    pub cluster: Option<kube::Client>,
+    pub shutdown_delay: Duration,
+}
+
+pub enum CertificateSource {
+    Development,
+    Files { certificate: PathBuf, key: PathBuf },
+    Managed(managed::Settings),
+}
+
+/// What requests and background tasks share.
+struct App {
+    policy: RwLock<Arc<Policy>>,
+    cache: Option<Arc<Cache>>,
+    tls: tls::Tls,
+    metrics: metrics::Metrics,
+    in_flight: body::InFlight,
+    webhook_connections: Arc<connections::Connections>,
+    admin_connections: Arc<connections::Connections>,
+    shutdown: Shutdown,
+}
+
+impl App {
+    fn policy(&self) -> Arc<Policy> {
+        self.policy.read().clone()
+    }
+
+    fn serve_identity(&self, identity: tls::Identity) -> anyhow::Result<()> {
+        self.metrics.set_certificate_expiry(identity.expires.unix_timestamp());
+        self.tls.set_identity(identity)
+    }
+}
+
+/// Bound and configured, but not answering yet.
+pub struct Server {
+    app: Arc<App>,
+    webhook: Listener,
+    admin: Listener,
+    signals: Signals,
+    settings: Settings,
+}
+
+impl Server {
+    /// Everything that can stop start-up happens here.
+    pub async fn bind(settings: Settings) -> anyhow::Result<Self> {
+        let signals = Signals::listen().context("cannot listen for signals")?;
+        let app = Arc::new(App {
+            policy: RwLock::new(Arc::new(Policy::built_in()?)),
+            cache: settings.cluster.as_ref().map(|_| Arc::default()),
+            tls: tls::Tls::default(),
+            metrics: metrics::Metrics::new(),
+            in_flight: body::InFlight::default(),
+            webhook_connections: Arc::default(),
+            admin_connections: Arc::default(),
+            shutdown: Shutdown::default(),
+        });
+        let policy = settings.policy.clone().map(Files::Policy);
+        let client_ca = settings.client_ca.clone().map(Files::ClientCa);
+        policy.into_iter().chain(client_ca).try_for_each(|files| files.load_and_follow(&app))?;
+        if let CertificateSource::Files { certificate, key } = &settings.certificate {
+            let (certificate, key) = (certificate.clone(), key.clone());
+            Files::KeyPair { certificate, key }.load_and_follow(&app)?;
+        }
+        let webhook = Listener::bind(settings.listen, Role::Webhook).await?;
+        let admin = Listener::bind(settings.admin_listen, Role::Admin).await?;
+        if matches!(settings.certificate, CertificateSource::Development) {
+            development::ensure(webhook.address.ip())?.load_and_follow(&app)?;
+        }
+        Ok(Self { app, webhook, admin, signals, settings })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.webhook.address
+    }
+
+    /// Answers until a signal ends it.
+    pub async fn serve(self) -> Exit {
+        let Self { app, webhook, admin, signals, settings } = self;
+        let version = env!("CARGO_PKG_VERSION");
+        tracing::info!(webhook = %webhook.address, admin = %admin.address, version, "listening");
+        tokio::spawn(webhook.serve(app.clone()));
+        tokio::spawn(admin.serve(app.clone()));
+        if let Some((client, cache)) = settings.cluster.zip(app.cache.clone()) {
+            tracing::info!("the cache is cold; cross-object rules are silent until it is current");
+            for kind in CACHED_KINDS {
+                tokio::spawn(live::keep_current(client.clone(), cache.clone(), kind));
+            }
+            tokio::spawn(standing::keep_counting(app.clone(), cache));
+        }
+        if let CertificateSource::Managed(managed) = settings.certificate {
+            tokio::spawn(managed::keep_valid(app.clone(), managed));
+        }
+        app.shutdown.on(signals, settings.shutdown_delay).await
+    }
+}

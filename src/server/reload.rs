@@ -1,0 +1,96 @@
+//! Loads files at start-up, and again whenever their contents change.
+//!
+//! Polling contents sees every kind of change, the kubelet's symlink swap included.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+
+use super::App;
+use super::metrics::{CERTIFICATE, POLICY};
+use super::tls::Identity;
+use crate::policy::Policy;
+use crate::text::plain;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+pub enum Files {
+    Policy(PathBuf),
+    KeyPair { certificate: PathBuf, key: PathBuf },
+    ClientCa(PathBuf),
+}
+
+/// One entry for each file, or why one cannot be read.
+type Contents = Result<Vec<Vec<u8>>, String>;
+
+impl Files {
+    /// Fails if the files cannot be loaded now. Later failures leave the last good contents in use.
+    pub fn load_and_follow(self, app: &Arc<App>) -> anyhow::Result<()> {
+        let contents = self.read();
+        self.load(app, &contents)?;
+        let app = app.clone();
+        // A thread, because a read from a stuck volume would hold up requests.
+        std::thread::Builder::new().spawn(move || self.follow(&app, contents))?;
+        Ok(())
+    }
+
+    fn follow(&self, app: &App, mut loaded: Contents) {
+        let source = if matches!(self, Self::Policy(_)) { POLICY } else { CERTIFICATE };
+        let mut previous = loaded.clone();
+        loop {
+            std::thread::sleep(POLL_INTERVAL);
+            let contents = self.read();
+            // Half of a file can be valid, so wait until two reads agree.
+            if contents != loaded && contents == previous {
+                let result = self.load(app, &contents);
+                match &result {
+                    Ok(()) => tracing::info!(source, "reloaded"),
+                    Err(error) => {
+                        let cause = plain(&format!("{error:#}"));
+                        tracing::error!(source, cause, "cannot reload; the last good one stays");
+                    }
+                }
+                app.metrics.count_reload(source, result.is_ok());
+                loaded.clone_from(&contents);
+            }
+            previous = contents;
+        }
+    }
+
+    fn read(&self) -> Contents {
+        let paths: &[&Path] = match self {
+            Self::Policy(path) | Self::ClientCa(path) => &[path],
+            Self::KeyPair { certificate, key } => &[certificate, key],
+        };
+        let read = |path: &&Path| {
+            std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+        };
+        paths.iter().map(read).collect()
+    }
+
+    fn load(&self, app: &App, contents: &Contents) -> anyhow::Result<()> {
+        let files = contents.as_ref().map_err(|cause| anyhow!("{cause}"))?;
+        match self {
+            Self::Policy(path) => {
+                let policy = Policy::parse(&path.display().to_string(), files[0].clone())?;
+                ensure!(
+                    app.cache.is_some() || !policy.reads_namespace_labels(),
+                    "{}: namespaceSelector needs --cluster, to read the labels of Namespaces",
+                    path.display()
+                );
+                *app.policy.write() = Arc::new(policy);
+            }
+            Self::KeyPair { certificate, key } => {
+                let identity = Identity::from_pem(&files[0], &files[1]).with_context(|| {
+                    format!("cannot serve {} with {}", certificate.display(), key.display())
+                })?;
+                app.serve_identity(identity)?;
+            }
+            Self::ClientCa(path) => (app.tls.set_client_ca(&files[0]))
+                .with_context(|| format!("cannot use {} as the client CA", path.display()))?,
+        }
+        Ok(())
+    }
+}
