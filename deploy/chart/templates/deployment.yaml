@@ -1,0 +1,106 @@
+{{- $name := include "drainable.name" . }}
+{{- $certificates := .Values.certificates }}
+{{- $managed := eq $certificates.mode "managed" -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "drainable.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "drainable.labels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "drainable.labels" . | nindent 8 }}
+        {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      # A Service called drainable would otherwise set DRAINABLE_* variables.
+      enableServiceLinks: false
+      # No runAsUser: OpenShift assigns one, and elsewhere the image's applies.
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: drainable
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --cluster
+            - --listen={{ .Values.listenAddress }}:8443
+            - --admin-listen={{ .Values.listenAddress }}:8080
+            - --policy=/etc/drainable/policy/policy.yaml
+            - --log-level={{ .Values.logLevel }}
+            {{- if $managed }}
+            - --tls-secret={{ .Release.Namespace }}/{{ include "drainable.secretName" . }}
+            - --service={{ $name }}
+            - --webhook-configuration={{ $name }}
+            - --certificate-validity={{ $certificates.validity }}
+            - --ca-validity={{ $certificates.caValidity }}
+            {{- else }}
+            - --tls-cert=/etc/drainable/tls/tls.crt
+            - --tls-key=/etc/drainable/tls/tls.key
+            {{- end }}
+            {{- if $certificates.clientCaConfigMap }}
+            - --client-ca=/etc/drainable/client-ca/ca.crt
+            {{- end }}
+          ports:
+            - {name: webhook, containerPort: 8443}
+            - {name: admin, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            failureThreshold: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: policy, mountPath: /etc/drainable/policy, readOnly: true}
+            {{- if not $managed }}
+            - {name: tls, mountPath: /etc/drainable/tls, readOnly: true}
+            {{- end }}
+            {{- if $certificates.clientCaConfigMap }}
+            - {name: client-ca, mountPath: /etc/drainable/client-ca, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: policy, configMap: {name: {{ $name }}}}
+        {{- if not $managed }}
+        - {name: tls, secret: {secretName: {{ include "drainable.secretName" . }}}}
+        {{- end }}
+        {{- with $certificates.clientCaConfigMap }}
+        - {name: client-ca, configMap: {name: {{ . }}}}
+        {{- end }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "drainable.labels" . | nindent 14 }}
+      {{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ . }}
+        {{- end }}
+      {{- end }}

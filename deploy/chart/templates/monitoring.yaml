@@ -1,0 +1,56 @@
+{{- $monitoring := .Values.monitoring }}
+{{- $job := printf "job=%q" (include "drainable.name" .) }}
+{{- if $monitoring.serviceMonitor }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "drainable.metadata" . | nindent 2 }}
+    {{- with $monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "drainable.labels" . | nindent 6 }}
+  endpoints:
+    # Keeps a finding's namespace from being replaced by the webhook's own.
+    - {port: admin, honorLabels: true}
+{{- end }}
+{{- if $monitoring.alertRules }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "drainable.metadata" . | nindent 2 }}
+    {{- with $monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  groups:
+    - name: drainable
+      rules:
+        - alert: DrainableDown
+          expr: absent(up{ {{- $job -}} } == 1)
+          for: 5m
+          labels: {severity: critical}
+          annotations: {summary: No replica of the webhook answers.}
+        - alert: DrainableCertificateExpiring
+          expr: (drainable_certificate_expiry_timestamp_seconds{ {{- $job -}} } > 0) - time() < 7 * 86400
+          for: 1h
+          labels: {severity: warning}
+          annotations: {summary: The serving certificate has not been renewed.}
+        - alert: DrainableReloadFailing
+          expr: drainable_reload_failing{ {{- $job -}} } == 1
+          for: 10m
+          labels: {severity: warning}
+          annotations: {summary: A changed policy or certificate cannot be loaded. See the logs.}
+        - alert: DrainableCacheNotCurrent
+          expr: max by (pod) (drainable_cache_state{ {{- $job -}}, state=~"cold|stale|forbidden"}) == 1
+          for: 10m
+          labels: {severity: warning}
+          annotations: {summary: Rules that need a second object are silent. See the logs.}
+        - alert: DrainableDrainBlocked
+          expr: >-
+            max by (namespace, rule) (drainable_standing_findings{ {{- $job -}},
+            rule=~"pdb-(allows-no-disruption|too-tight|overlap|unscalable-pods)|.*tolerates-cordon"}) > 0
+          for: 1h
+          labels: {severity: warning}
+          annotations: {summary: An object would stall a drain. Run drainable check --cluster.}
+{{- end }}

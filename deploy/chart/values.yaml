@@ -1,0 +1,73 @@
+image:
+  # No image is published: build and push your own, and name it here.
+  repository: drainable
+  # Empty for the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+replicas: 2
+
+# The policy file, less its apiVersion and kind. A change is loaded without a restart.
+policy:
+  extends: default
+
+webhooks:
+  # Refuse writes while the webhook cannot be reached. Mutation, scaling, autoscalers and the
+  # bootstrap namespaces stay fail-open.
+  failClosed: false
+  # What has to be able to start before the webhook can.
+  bootstrapNamespaces: [kube-system]
+  # The same, by the value of the label openshift.io/run-level.
+  bootstrapRunLevels: ["0", "1"]
+  # Never reviewed. The release's own namespace is always left out.
+  excludedNamespaces: []
+  timeoutSeconds: 3
+
+certificates:
+  # managed:     the replicas issue and renew their own, and set caBundle.
+  # certManager: cert-manager issues it, and injects caBundle.
+  # openshift:   OpenShift's service CA does both.
+  # existing:    you keep tls.crt and tls.key in the Secret `secretName`, and give `caBundle`.
+  mode: managed
+  # For managed: each is renewed after two thirds of its life.
+  validity: 90d
+  caValidity: 1095d
+  # For certManager. Empty for a CA of the release's own.
+  issuerRef: {}
+  # For existing. caBundle is PEM.
+  secretName: ""
+  caBundle: ""
+  # A ConfigMap whose ca.crt signed the API server's client certificate. If set, one is demanded.
+  clientCaConfigMap: ""
+
+# "[::]" on an IPv6 cluster.
+listenAddress: 0.0.0.0
+
+service:
+  port: 8443
+
+monitoring:
+  # These two need the Prometheus Operator.
+  serviceMonitor: false
+  alertRules: false
+  # Added to both, for your Prometheus to select them by.
+  labels: {}
+
+# docs/performance.md says where these come from.
+resources:
+  requests:
+    cpu: 20m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+
+# Also render the Namespace, for installs without Helm.
+createNamespace: false
+logLevel: info
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,384 @@
+---
+# Source: drainable/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "drainable"
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+
+---
+# Source: drainable/templates/budget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  namespace: "drainable"
+  name: drainable
+  labels:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: drainable
+      app.kubernetes.io/instance: "drainable"
+
+---
+# Source: drainable/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: "drainable"
+  name: drainable
+  labels:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+---
+# Source: drainable/templates/certificates.yaml
+# The replicas fill it. It is created here because RBAC cannot limit `create` to one name.
+apiVersion: v1
+kind: Secret
+metadata:
+  namespace: "drainable"
+  name: drainable-tls
+  labels:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+type: Opaque
+
+---
+# Source: drainable/templates/policy.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  namespace: "drainable"
+  name: drainable
+  labels:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+data:
+  policy.yaml: |
+    apiVersion: drainable.io/v1
+    kind: Policy
+    extends: default
+
+---
+# Source: drainable/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: drainable
+  labels:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, replicationcontrollers]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, replicasets, daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects]
+    verbs: [list, watch]
+  - apiGroups: [apps.openshift.io]
+    resources: [deploymentconfigs]
+    verbs: [list, watch]
+  # To keep caBundle set.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [drainable]
+    verbs: [get, patch]
+---
+# Source: drainable/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: drainable
+  labels:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: drainable}
+subjects:
+  - {kind: ServiceAccount, name: drainable, namespace: "drainable"}
+---
+# Source: drainable/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: "drainable"
+  name: drainable
+  labels:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [drainable-tls]
+    verbs: [get, update]
+---
+# Source: drainable/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: "drainable"
+  name: drainable
+  labels:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: drainable}
+subjects:
+  - {kind: ServiceAccount, name: drainable, namespace: "drainable"}
+
+---
+# Source: drainable/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  namespace: "drainable"
+  name: drainable
+  labels:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+spec:
+  selector:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+  ports:
+    - {name: webhook, port: 8443, targetPort: webhook}
+    - {name: admin, port: 8080, targetPort: admin}
+
+---
+# Source: drainable/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  namespace: "drainable"
+  name: drainable
+  labels:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: drainable
+      app.kubernetes.io/instance: "drainable"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: drainable
+        app.kubernetes.io/instance: "drainable"
+    spec:
+      serviceAccountName: drainable
+      # A Service called drainable would otherwise set DRAINABLE_* variables.
+      enableServiceLinks: false
+      # No runAsUser: OpenShift assigns one, and elsewhere the image's applies.
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: drainable
+          image: "drainable:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - --cluster
+            - --listen=0.0.0.0:8443
+            - --admin-listen=0.0.0.0:8080
+            - --policy=/etc/drainable/policy/policy.yaml
+            - --log-level=info
+            - --tls-secret=drainable/drainable-tls
+            - --service=drainable
+            - --webhook-configuration=drainable
+            - --certificate-validity=90d
+            - --ca-validity=1095d
+          ports:
+            - {name: webhook, containerPort: 8443}
+            - {name: admin, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            failureThreshold: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 20m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: policy, mountPath: /etc/drainable/policy, readOnly: true}
+      volumes:
+        - {name: policy, configMap: {name: drainable}}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: drainable
+              app.kubernetes.io/instance: "drainable"
+
+---
+# Source: drainable/templates/mutating-webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: drainable
+  labels:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+webhooks:
+  - name: mutate.drainable.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    matchPolicy: Equivalent
+    clientConfig:
+      service:
+        name: drainable
+        namespace: "drainable"
+        port: 8443
+        path: /mutate
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["drainable"]
+    reinvocationPolicy: IfNeeded
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+      # Patched only where the policy says `templates: true`.
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments, statefulsets]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      - name: no-daemonset-or-mirror-pod
+        expression: >-
+          request.resource.resource != 'pods' || !(
+          object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue() ||
+          object.metadata.?ownerReferences.orValue([]).exists(o,
+          o.kind == 'DaemonSet' && o.?controller.orValue(false)))
+      - name: changes-the-template
+        expression: >-
+          request.operation == 'CREATE' || object.spec.template != oldObject.spec.template
+
+---
+# Source: drainable/templates/validating-webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: drainable
+  labels:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+webhooks:
+  - name: validate.drainable.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    matchPolicy: Equivalent
+    clientConfig:
+      service:
+        name: drainable
+        namespace: "drainable"
+        port: 8443
+        path: /validate
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["drainable"]
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods, replicationcontrollers, services]
+        operations: [CREATE, UPDATE]
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments, statefulsets, replicasets, daemonsets]
+        operations: [CREATE, UPDATE]
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [jobs, cronjobs]
+        operations: [CREATE, UPDATE]
+      - apiGroups: [policy]
+        apiVersions: [v1]
+        resources: [poddisruptionbudgets]
+        operations: [CREATE, UPDATE]
+      - apiGroups: [apps.openshift.io]
+        apiVersions: [v1]
+        resources: [deploymentconfigs]
+        operations: [CREATE, UPDATE]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [replicationcontrollers/scale]
+        operations: [UPDATE]
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments/scale, statefulsets/scale, replicasets/scale]
+        operations: [UPDATE]
+      - apiGroups: [apps.openshift.io]
+        apiVersions: [v1]
+        resources: [deploymentconfigs/scale]
+        operations: [UPDATE]
+      - apiGroups: [autoscaling]
+        apiVersions: [v2]
+        resources: [horizontalpodautoscalers]
+        operations: [CREATE, UPDATE]
+      - apiGroups: [keda.sh]
+        apiVersions: [v1alpha1]
+        resources: [scaledobjects]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      - name: no-daemonset-or-mirror-pod
+        expression: >-
+          request.resource.resource != 'pods' || !(
+          object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue() ||
+          object.metadata.?ownerReferences.orValue([]).exists(o,
+          o.kind == 'DaemonSet' && o.?controller.orValue(false)))
+      - name: changes-what-rules-read
+        expression: >-
+          request.operation == 'CREATE' || (request.resource.resource == 'pods'
+          ? object.spec.?tolerations != oldObject.spec.?tolerations
+          : object.?spec != oldObject.?spec || object.metadata.?labels != oldObject.metadata.?labels ||
+          object.metadata.?annotations != oldObject.metadata.?annotations)
+      - name: not-terminating
+        expression: "!has(object.metadata.deletionTimestamp)"
+      - name: not-made-by-a-reviewed-workload
+        expression: >-
+          !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) &&
+          o.apiVersion + ' ' + o.kind + ' ' + request.resource.resource in [
+          'apps/v1 Deployment replicasets', 'batch/v1 CronJob jobs',
+          'apps.openshift.io/v1 DeploymentConfig replicationcontrollers'])
+      - name: only-sticky-services
+        expression: >-
+          request.resource.resource != 'services' || object.spec.?sessionAffinity.orValue('') == 'ClientIP'
