@@ -1,3 +1,4 @@
+# Rendered from deploy/chart by `UPDATE=1 tests/run`. Set the image before you apply it.
 ---
 # Source: drainable/templates/namespace.yaml
 apiVersion: v1
@@ -274,11 +275,13 @@ webhooks:
         apiVersions: [v1]
         resources: [pods]
         operations: [CREATE]
+        scope: Namespaced
       # Patched only where the policy says `templates: true`.
       - apiGroups: [apps]
         apiVersions: [v1]
         resources: [deployments, statefulsets]
         operations: [CREATE, UPDATE]
+        scope: Namespaced
     matchConditions:
       - name: no-daemonset-or-mirror-pod
         expression: >-
@@ -322,42 +325,52 @@ webhooks:
         apiVersions: [v1]
         resources: [pods, replicationcontrollers, services]
         operations: [CREATE, UPDATE]
+        scope: Namespaced
       - apiGroups: [apps]
         apiVersions: [v1]
         resources: [deployments, statefulsets, replicasets, daemonsets]
         operations: [CREATE, UPDATE]
+        scope: Namespaced
       - apiGroups: [batch]
         apiVersions: [v1]
         resources: [jobs, cronjobs]
         operations: [CREATE, UPDATE]
+        scope: Namespaced
       - apiGroups: [policy]
         apiVersions: [v1]
         resources: [poddisruptionbudgets]
         operations: [CREATE, UPDATE]
+        scope: Namespaced
       - apiGroups: [apps.openshift.io]
         apiVersions: [v1]
         resources: [deploymentconfigs]
         operations: [CREATE, UPDATE]
+        scope: Namespaced
       - apiGroups: [""]
         apiVersions: [v1]
         resources: [replicationcontrollers/scale]
         operations: [UPDATE]
+        scope: Namespaced
       - apiGroups: [apps]
         apiVersions: [v1]
         resources: [deployments/scale, statefulsets/scale, replicasets/scale]
         operations: [UPDATE]
+        scope: Namespaced
       - apiGroups: [apps.openshift.io]
         apiVersions: [v1]
         resources: [deploymentconfigs/scale]
         operations: [UPDATE]
+        scope: Namespaced
       - apiGroups: [autoscaling]
         apiVersions: [v2]
         resources: [horizontalpodautoscalers]
         operations: [CREATE, UPDATE]
+        scope: Namespaced
       - apiGroups: [keda.sh]
         apiVersions: [v1alpha1]
         resources: [scaledobjects]
         operations: [CREATE, UPDATE]
+        scope: Namespaced
     matchConditions:
       - name: no-daemonset-or-mirror-pod
         expression: >-

@@ -1,1 +1,203 @@
+//! What a single real drain cannot show: rolls, surges, balance and assumptions.
 
+use serde_json::{Value, json};
+
+use super::*;
+use crate::testing::{cluster, policy};
+
+/// Nodes `n0`, `n1`... of 4 cores.
+fn nodes(count: usize) -> Vec<Value> {
+    let node = |index| {
+        let name = format!("n{index}");
+        json!({
+            "apiVersion": "v1", "kind": "Node", "status": {"allocatable": {"cpu": 4, "pods": 110}},
+            "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}},
+        })
+    };
+    (0..count).map(node).collect()
+}
+
+/// A controller and its ready pods, of `cores` each, on the nodes with these indexes.
+fn workload(kind: &str, name: &str, on: &[usize], cores: u32, extra: Value) -> Vec<Value> {
+    let api_version = if kind == "Job" { "batch/v1" } else { "apps/v1" };
+    let owner = json!({"apiVersion": api_version, "kind": kind, "name": name, "controller": true});
+    let pods = on.iter().enumerate().map(|(index, node)| {
+        let mut spec = json!({"nodeName": format!("n{node}"), "containers": [{"resources": {"requests": {"cpu": cores}}}]});
+        json_patch::merge(&mut spec, &extra);
+        json!({
+            "apiVersion": "v1", "kind": "Pod", "spec": spec,
+            "metadata": {"name": format!("{name}-{index}"), "labels": {"app": name}, "ownerReferences": [owner]},
+            "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
+        })
+    });
+    let controller = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": {"replicas": on.len()}});
+    [controller].into_iter().chain(pods).collect()
+}
+
+fn web(on: &[usize], cores: u32) -> Vec<Value> {
+    workload("StatefulSet", "web", on, cores, json!({}))
+}
+
+fn budget(name: &str, max_unavailable: u32) -> Vec<Value> {
+    let spec = json!({"maxUnavailable": max_unavailable, "selector": {}});
+    vec![
+        json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": spec}),
+    ]
+}
+
+fn ask(objects: &[Vec<Value>], question: &Question) -> Forecast {
+    let text: String = objects.concat().iter().map(Value::to_string).collect();
+    forecast(&cluster(&text), &policy(""), question, &mut |_, _, _| {}).unwrap()
+}
+
+fn roll(size: usize, surge: usize) -> Question {
+    Question { mode: Mode::Roll(size.try_into().unwrap()), surge, ..Question::default() }
+}
+
+fn first_node() -> Question {
+    Question { names: vec!["n0".into()], ..Question::default() }
+}
+
+fn codes(forecast: &Forecast) -> Vec<Code> {
+    forecast.nodes.iter().flat_map(|node| &node.reasons).map(|reason| reason.code).collect()
+}
+
+#[test]
+fn alone_each_node_starts_from_the_present() {
+    let objects = [nodes(4), web(&[0, 1, 2], 3), budget("web", 1)];
+    let alone = ask(&objects, &Question::default());
+    assert_eq!(codes(&alone), []);
+    assert!(
+        alone
+            .nodes
+            .iter()
+            .flat_map(|node| &node.moves)
+            .map(|own| own.to.as_deref())
+            .eq([Some("n3"); 3])
+    );
+
+    let names = ["n0", "n1", "n2"].map(String::from).into();
+    let together = ask(&objects, &Question { names, mode: Mode::Together, ..Question::default() });
+    let verdicts: Vec<_> =
+        together.nodes.iter().map(|node| (&*node.name, node.verdict())).collect();
+    assert_eq!(
+        verdicts,
+        [("n2", Verdict::Blocked), ("n1", Verdict::Disruptive), ("n0", Verdict::Clean)]
+    );
+    assert!(
+        together.nodes[0].reasons[0].message.ends_with("0 of 4 nodes: 3 cordoned, 1 lacks cpu")
+    );
+}
+
+#[test]
+fn a_roll_finds_the_spare_capacity_from_any_starting_size() {
+    // Twelve cores of pods need three of the six nodes.
+    let objects = [nodes(6), web(&[0, 1, 2, 3, 4, 5], 2), budget("web", 1)];
+    for size in [1, 3, 4, 9] {
+        let forecast = ask(&objects, &roll(size, 0));
+        assert_eq!(forecast.nodes.len(), 6);
+        assert_eq!(forecast.nodes.iter().all(NodeForecast::has_room), size <= 3);
+        assert_eq!(forecast.roll.unwrap().largest_batch, 3, "from {size}");
+    }
+}
+
+#[test]
+fn a_surge_adds_exactly_that_much_room() {
+    let full = [nodes(4), web(&[0, 1, 2, 3], 3), budget("web", 1)];
+    for surge in 0..=2 {
+        assert_eq!(ask(&full, &roll(1, surge)).roll.unwrap().largest_batch, surge);
+    }
+    let forecast = ask(&full, &Question { surge: 1, ..Question::default() });
+    assert_eq!(forecast.nodes[3].moves[0].to.as_deref(), Some("n3-surge-1"));
+}
+
+#[test]
+fn a_surge_node_has_its_own_hostname_and_the_daemons_of_its_original() {
+    let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}});
+    let apart = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+    let surge = |surge| Question { surge, ..first_node() };
+    let one_per_node = [nodes(2), workload("StatefulSet", "web", &[0, 0, 1], 0, apart)];
+    assert_eq!(codes(&ask(&one_per_node, &surge(1))), [Code::Unschedulable]);
+    assert_eq!(codes(&ask(&one_per_node, &surge(2))), []);
+
+    let overcommitted =
+        [nodes(2), web(&[0, 1], 3), workload("DaemonSet", "agent", &[0, 1], 2, json!({}))];
+    assert_eq!(codes(&ask(&overcommitted, &surge(1))), [Code::Unschedulable]);
+}
+
+#[test]
+fn a_roll_leaves_replicas_bunched() {
+    let forecast = ask(&[nodes(2), web(&[0, 1], 1)], &roll(1, 0));
+    assert!(forecast.bunched.is_empty());
+    let [after] = &forecast.roll.unwrap().bunched_after[..] else { panic!("not bunched") };
+    assert_eq!((&*after.node, after.on_node, after.replicas), ("n0", 2, 2));
+    assert!(ask(&[nodes(2), web(&[0, 0, 1], 1)], &first_node()).bunched.is_empty());
+}
+
+#[test]
+fn a_budget_that_its_operator_lifts_is_marked() {
+    for (name, code) in
+        [("instance-manager-a", Code::OperatorBudget), ("web", Code::BudgetTooTight)]
+    {
+        assert_eq!(codes(&ask(&[nodes(2), web(&[0], 1), budget(name, 0)], &first_node())), [code]);
+    }
+}
+
+#[test]
+fn a_finished_jobs_pod_fails_a_budget_until_its_own_node_is_drained() {
+    for (node, expected) in [(0, &[][..]), (1, &[Code::BudgetUnscalable])] {
+        let mut job = workload("Job", "done", &[node], 0, json!({}));
+        job[1]["status"] = json!({"phase": "Succeeded"});
+        assert_eq!(
+            codes(&ask(&[nodes(2), web(&[0, 1], 1), job, budget("web", 1)], &first_node())),
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_job_without_retries_loses_its_pod() {
+    let mut job = workload("Job", "once", &[0], 0, json!({"restartPolicy": "Never"}));
+    job[0]["spec"]["backoffLimit"] = 0.into();
+    assert_eq!(codes(&ask(&[nodes(2), job], &first_node())), [Code::PodLost]);
+}
+
+#[test]
+fn preemption_spares_pods_under_a_spent_budget_where_it_can() {
+    let mut guarded = budget("db", 0);
+    guarded[0]["spec"]["selector"] = json!({"matchLabels": {"app": "db"}});
+    let at = |name, node, priority| {
+        workload("StatefulSet", name, &[node], 3, json!({"priority": priority}))
+    };
+    let objects = [nodes(3), at("web", 0, 9), at("db", 1, 1), at("cache", 2, 5), guarded];
+    let forecast = ask(&objects, &first_node());
+    let preempted = forecast.nodes[0].reasons.iter().find(|reason| reason.code == Code::Preempted);
+    assert_eq!(preempted.unwrap().pod, "default/cache-0");
+}
+
+#[test]
+fn the_only_fitting_node_of_a_large_cluster_is_found() {
+    let full: Vec<usize> = (0..300).filter(|&node| node != 217).collect();
+    let forecast = ask(&[nodes(300), web(&full, 3)], &first_node());
+    assert_eq!(forecast.nodes[0].moves[0].to.as_deref(), Some("n217"));
+}
+
+#[test]
+fn what_is_not_modelled_is_said_only_where_it_applies() {
+    let spec = json!({
+        "schedulerName": "volcano", "resourceClaims": [{"name": "gpu"}],
+        "volumes": [{"persistentVolumeClaim": {"claimName": "data"}}],
+    });
+    let assumptions = |node| {
+        let pods = workload("StatefulSet", "odd", &[node], 0, spec.clone()).split_off(1);
+        ask(&[nodes(2), pods], &first_node()).assumptions.join("\n")
+    };
+    for topic in [
+        "another scheduler",
+        "resource claims",
+        "volumes that were not found",
+        "controllers that were not found",
+    ] {
+        assert!(assumptions(0).contains(topic) && !assumptions(1).contains(topic), "{topic}");
+    }
+}

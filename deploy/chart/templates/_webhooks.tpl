@@ -69,28 +69,33 @@ namespaceSelector:
     request.resource.resource != 'services' || object.spec.?sessionAffinity.orValue('') == 'ClientIP'
 {{- end }}
 
-{{/* Writes that can be denied. */}}
+{{/* Writes that can be denied. A defaulted `scope` would conflict under server-side apply. */}}
 {{- define "drainable.objectRules" -}}
 - apiGroups: [""]
   apiVersions: [v1]
   resources: [pods, replicationcontrollers, services]
   operations: [CREATE, UPDATE]
+  scope: Namespaced
 - apiGroups: [apps]
   apiVersions: [v1]
   resources: [deployments, statefulsets, replicasets, daemonsets]
   operations: [CREATE, UPDATE]
+  scope: Namespaced
 - apiGroups: [batch]
   apiVersions: [v1]
   resources: [jobs, cronjobs]
   operations: [CREATE, UPDATE]
+  scope: Namespaced
 - apiGroups: [policy]
   apiVersions: [v1]
   resources: [poddisruptionbudgets]
   operations: [CREATE, UPDATE]
+  scope: Namespaced
 - apiGroups: [apps.openshift.io]
   apiVersions: [v1]
   resources: [deploymentconfigs]
   operations: [CREATE, UPDATE]
+  scope: Namespaced
 {{- end }}
 
 {{/* Writes that only ever get warnings. */}}
@@ -99,20 +104,25 @@ namespaceSelector:
   apiVersions: [v1]
   resources: [replicationcontrollers/scale]
   operations: [UPDATE]
+  scope: Namespaced
 - apiGroups: [apps]
   apiVersions: [v1]
   resources: [deployments/scale, statefulsets/scale, replicasets/scale]
   operations: [UPDATE]
+  scope: Namespaced
 - apiGroups: [apps.openshift.io]
   apiVersions: [v1]
   resources: [deploymentconfigs/scale]
   operations: [UPDATE]
+  scope: Namespaced
 - apiGroups: [autoscaling]
   apiVersions: [v2]
   resources: [horizontalpodautoscalers]
   operations: [CREATE, UPDATE]
+  scope: Namespaced
 - apiGroups: [keda.sh]
   apiVersions: [v1alpha1]
   resources: [scaledobjects]
   operations: [CREATE, UPDATE]
+  scope: Namespaced
 {{- end }}

@@ -11,11 +11,13 @@ webhooks:
         apiVersions: [v1]
         resources: [pods]
         operations: [CREATE]
+        scope: Namespaced
       # Patched only where the policy says `templates: true`.
       - apiGroups: [apps]
         apiVersions: [v1]
         resources: [deployments, statefulsets]
         operations: [CREATE, UPDATE]
+        scope: Namespaced
     matchConditions:
       {{- include "drainable.notNodeBound" . | nindent 6 }}
       - name: changes-the-template

@@ -1,0 +1,147 @@
+use std::fs;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{cli, read};
+use crate::support::objects::{budget, merged, pod, tolerating_cordon};
+
+const SHOP: &str = "tests/fixtures/shop.yaml";
+
+#[test]
+fn the_readme_shows_real_output() {
+    let outcome = cli(&format!("check {SHOP}"), "");
+    assert_eq!((outcome.status, outcome.stderr.as_str()), (1, ""));
+    assert!(read("README.md").contains(&outcome.stdout), "{}", outcome.stdout);
+}
+
+#[test]
+fn json_has_the_documented_fields_and_always_the_notes() {
+    let report = cli(&format!("check -o json {SHOP}"), "").json();
+    assert_eq!([&report["version"], &report["objects"]], [1, 2]);
+    let findings = report["findings"].as_array().unwrap();
+    let rules: Vec<_> = findings.iter().map(|finding| &finding["rule"]).collect();
+    assert_eq!(
+        rules,
+        ["unspread-replicas", "missing-readiness-probe", "pdb-traps-unready-pods", "pdb-too-tight"]
+    );
+    let expected = json!({
+        "rule": "pdb-too-tight", "level": "warn",
+        "object": {"kind": "PodDisruptionBudget", "namespace": "shop", "name": "web"},
+        "path": "spec.minAvailable", "file": SHOP, "line": 24, "column": 17,
+        "message": "80% of 4 replicas rounds up to 4, so no pod can be evicted",
+        "fix": "set maxUnavailable: 1 instead, or run at least 5 replicas",
+        "related": [{"kind": "Deployment", "namespace": "shop", "name": "web"}],
+    });
+    assert_eq!(findings[3], expected);
+}
+
+#[test]
+fn ci_formats_point_at_the_line() {
+    let github = cli(&format!("check -o github {SHOP}"), "").stdout;
+    let start =
+        format!("::warning file={SHOP},line=24,col=17,title=pdb-too-tight::[pdb-too-tight] ");
+    assert!(github.starts_with(&start) && github.contains("80%25 of 4"), "{github}");
+
+    let sarif = cli(&format!("check -o sarif {SHOP}"), "").json();
+    let (run, result) = (&sarif["runs"][0], &sarif["runs"][0]["results"][0]);
+    assert_eq!(
+        run["tool"]["driver"]["rules"][result["ruleIndex"].as_u64().unwrap() as usize]["id"],
+        result["ruleId"]
+    );
+    insta::assert_snapshot!(serde_json::to_string_pretty(&run["results"]).unwrap());
+}
+
+#[test]
+fn exit_status_follows_fail_on() {
+    let healthy = read(SHOP).replace("80%", "50%");
+    for (flags, input, status) in [
+        ("--fail-on warn", read(SHOP), 1),
+        ("--fail-on deny", read(SHOP), 0),
+        ("--fail-on deny --policy policies/strict.yaml", read(SHOP), 1),
+        ("--fail-on never --policy policies/strict.yaml", read(SHOP), 0),
+        ("--notes", healthy.clone(), 0),
+        ("--fail-on note", healthy, 1),
+        ("--fail-on deny", pod("a", tolerating_cordon()).to_string(), 0),
+        ("--fail-on deny -n openshift-dns", pod("a", tolerating_cordon()).to_string(), 1),
+        ("--fail-on never", "a: [".to_owned(), 2),
+    ] {
+        assert_eq!(cli(&format!("check - {flags}"), input).status, status, "{flags}");
+    }
+}
+
+#[test]
+fn a_directory_is_one_set_and_a_broken_file_hides_nothing() {
+    let directory = TempDir::new().unwrap();
+    let shop = read(SHOP);
+    let (deployment, budget) = shop.split_once("---\n").unwrap();
+    fs::create_dir_all(directory.path().join("sub/.git")).unwrap();
+    for (name, text) in [
+        ("web.yml", deployment),
+        ("sub/budget.YAML", budget),
+        ("values.yaml", "kind: Deployment\nreplicas: 3"),
+        ("Chart.yaml", "apiVersion: v2\nname: shop"),
+        ("package.json", "[1]"),
+        ("notes.txt", "a: ["),
+        ("sub/.git/x.yaml", "a: ["),
+    ] {
+        fs::write(directory.path().join(name), text).unwrap();
+    }
+    std::os::unix::fs::symlink("..", directory.path().join("sub/loop")).unwrap();
+    let args = format!("check {0} {0}/web.yml", directory.path().display());
+    let outcome = cli(&args, "");
+    assert_eq!((outcome.status, outcome.stderr.as_str()), (1, ""));
+    assert!(outcome.stdout.contains("1 warning in 2 objects"), "{outcome:?}");
+
+    fs::write(directory.path().join("broken.yaml"), "a: 1\nb: c: d").unwrap();
+    let outcome = cli(&args, "");
+    outcome.could_not_run("broken.yaml:2:5: invalid YAML");
+    assert!(outcome.stdout.contains("[pdb-too-tight]"));
+}
+
+#[test]
+fn what_cannot_be_checked_is_no_pass() {
+    cli("check -", "# nothing\n---\n").could_not_run("found no Kubernetes object");
+    cli("check missing.yaml", "").could_not_run("missing.yaml: cannot read");
+    cli("check - --policy README.md", "").could_not_run("README.md:");
+    cli("check --cluster", "").could_not_run("found no cluster");
+    cli("check - --context prod", "").could_not_run("need --cluster");
+}
+
+#[test]
+fn slips_that_change_nothing_are_said() {
+    let ignoring = json!({"metadata": {"annotations": {"drainable.io/ignore": "bare-pods"}}});
+    let object = merged(pod("a", json!({})), ignoring).to_string();
+    let stderr = cli("check -", object.repeat(2)).succeeds().stderr;
+    assert!(
+        stderr.contains("Pod default/a is defined twice")
+            && stderr.contains("did you mean `bare-pod`?"),
+        "{stderr}"
+    );
+}
+
+#[test]
+fn input_cannot_inject_escapes_or_commands() {
+    let name = "a\u{1b}[2J\u{9b}\u{202e}\n::add-mask::b\r##[error]c";
+    let directory = TempDir::new().unwrap();
+    let path = directory.path().join("x,line=1::\n::stop-commands::\u{1b}.json");
+    let shut = budget(name, name, json!({"maxUnavailable": 0}));
+    fs::write(&path, format!("{shut}{shut}{}", budget("b", "b", json!({"maxUnavailable": name}))))
+        .unwrap();
+    for format in ["text", "json", "sarif", "github"] {
+        let outcome = cli(&format!("check --notes -o {format} {}", path.display()), "");
+        let shown = format!("{}{}", outcome.stdout, outcome.stderr);
+        assert!(shown.contains("pdb-allows-no-disruption"), "{shown}");
+        assert!(
+            !shown.contains(['\u{1b}', '\u{9b}', '\u{202e}', '\r']) && !shown.contains("##["),
+            "{shown}"
+        );
+        let commands = shown
+            .lines()
+            .filter(|line| line.trim_start().starts_with("::") && !line.contains("::: "));
+        assert_eq!(commands.count(), if format == "github" { 4 } else { 0 }, "{shown}");
+        if format == "json" {
+            assert_eq!(outcome.json()["findings"][0]["object"]["name"], Value::from(name));
+        }
+    }
+}

@@ -1,0 +1,363 @@
+//! Rules that need a second object, under the shipped service account.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::api::{collection, name};
+use crate::support::control_plane::{ControlPlane, Options};
+use crate::support::install::Installation;
+use crate::support::objects::{
+    autoscaler, budget, deployment, merged, object, pod, tolerating_cordon, workload,
+};
+use crate::support::process::Outcome;
+use crate::support::{policy, wait_until};
+
+const TOO_TIGHT: &str = "pdb-too-tight";
+
+/// Writes that each wait until the cache has the one before.
+struct Writer<'a> {
+    plane: &'a ControlPlane,
+    webhook: &'a Installation,
+    namespace: &'a str,
+}
+
+impl<'a> Writer<'a> {
+    fn new(plane: &'a ControlPlane, webhook: &'a Installation, namespace: &'a str) -> Self {
+        plane.add_namespace(namespace);
+        Self { plane, webhook, namespace }
+    }
+
+    fn apply(&self, object: &Value) -> Outcome {
+        let outcome = self.plane.apply(self.namespace, object);
+        if outcome.status == 0 && object["kind"] != "Pod" {
+            self.webhook.wait_for_cache(&outcome.json());
+        }
+        outcome
+    }
+
+    fn scale(&self, name: &str, replicas: usize) -> Outcome {
+        let namespace = self.namespace;
+        let outcome = self
+            .plane
+            .kubectl(&format!("scale deployment {name} -n {namespace} --replicas={replicas}"));
+        self.webhook.wait_for_cache(
+            &self
+                .plane
+                .api
+                .get(&format!("/apis/apps/v1/namespaces/{namespace}/deployments/{name}")),
+        );
+        outcome
+    }
+}
+
+fn web(replicas: usize) -> Value {
+    deployment("web", replicas, json!({}))
+}
+
+fn keep(pods: usize) -> Value {
+    budget("keep", "web", json!({"minAvailable": pods}))
+}
+
+fn labelled_web(kind: &str, name: &str, replicas: usize) -> Value {
+    workload(kind, name, replicas, json!({"app": "web"}), json!({}))
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn the_write_that_completes_a_problem_gets_the_warning() {
+    let plane = ControlPlane::start(&Options::default());
+    let webhook = Installation::running(&plane, "");
+    let (names_budget, names_deployment) = (&["PodDisruptionBudget keep"], &["Deployment web"]);
+
+    let writer = Writer::new(&plane, &webhook, "budget-first");
+    writer.apply(&keep(2)).passes_silently();
+    writer
+        .apply(&web(2))
+        .warns(TOO_TIGHT, &["PodDisruptionBudget keep", "an autoscaler with minimum 3"]);
+    writer.apply(&deployment("unrelated", 2, json!({}))).passes_silently();
+    plane.dry_run("budget-first", &web(3)).passes_silently();
+    plane
+        .dry_run("budget-first", &merged(keep(2), json!({"metadata": {"labels": {"a": "b"}}})))
+        .warns(TOO_TIGHT, &[]);
+    writer.apply(&web(3)).passes_silently();
+    writer.scale("web", 2).warns(TOO_TIGHT, names_budget);
+    writer.scale("web", 0).passes_silently();
+    writer
+        .apply(&workload("Deployment", "moving", 2, json!({"app": "other"}), json!({})))
+        .passes_silently();
+    writer.apply(&labelled_web("Deployment", "moving", 2)).warns(TOO_TIGHT, names_budget);
+
+    let writer = Writer::new(&plane, &webhook, "workload-first");
+    writer.apply(&web(2)).passes_silently();
+    writer.apply(&keep(2)).warns(TOO_TIGHT, names_deployment);
+    writer.apply(&labelled_web("Deployment", "canary", 1)).passes_silently();
+    writer.scale("canary", 0).warns(TOO_TIGHT, names_budget);
+    writer.apply(&budget("keep", "web", json!({"maxUnavailable": 1}))).passes_silently();
+    writer.apply(&labelled_web("CronJob", "report", 1)).warns("pdb-unscalable-pods", names_budget);
+    writer
+        .apply(&budget("second", "web", json!({"minAvailable": 0})))
+        .warns("pdb-overlap", &["keep"]);
+    writer.apply(&web(5)).succeeds();
+
+    let writer = Writer::new(&plane, &webhook, "autoscaled");
+    writer.apply(&web(1)).passes_silently();
+    writer.apply(&autoscaler("scaler", "web", 3)).passes_silently();
+    writer.apply(&keep(2)).passes_silently();
+    writer
+        .apply(&autoscaler("scaler", "web", 2))
+        .warns(TOO_TIGHT, &["PodDisruptionBudget keep", "raise minReplicas to 3"]);
+
+    let standing = |namespace| {
+        webhook.replicas[0].metric(
+            "standing_findings",
+            &[("namespace", namespace), ("rule", TOO_TIGHT), ("level", "warn")],
+        )
+    };
+    wait_until("the standing finding", || standing("autoscaled") == 1.0);
+    writer.apply(&autoscaler("scaler", "web", 4)).passes_silently();
+    wait_until("the standing finding to go", || standing("autoscaled") == 0.0);
+
+    webhook.change_policy(&policy("overrides: [{match: {namespaceSelector: {matchLabels: {tier: gold}}}, rules: {tolerates-cordon: deny}}]"));
+    plane.dry_run("default", &pod("a", tolerating_cordon())).warns("tolerates-cordon", &[]);
+    webhook.wait_for_cache(&plane.kubectl("label namespace default tier=gold -o json").json());
+    plane.dry_run("default", &pod("a", tolerating_cordon())).is_rejected("tolerates-cordon", &[]);
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn optional_apis_are_watched_once_they_exist() {
+    let plane = ControlPlane::start(&Options::default());
+    let webhook = Installation::running(&plane, "");
+    let kinds =
+        [("keda.sh", "v1alpha1", "ScaledObject"), ("apps.openshift.io", "v1", "DeploymentConfig")];
+    for (group, version, kind) in kinds {
+        let plural = kind.to_lowercase() + "s";
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let spec = json!({
+            "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+        });
+        let definition = object(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            &format!("{plural}.{group}"),
+            spec,
+        );
+        plane.apply("default", &definition).succeeds();
+    }
+    let is_watched = |kind| {
+        webhook.replicas[0].metric("cache_state", &[("kind", kind), ("state", "current")]) == 1.0
+    };
+    wait_until("the new APIs", || kinds.iter().all(|(.., kind)| is_watched(kind)));
+
+    let writer = Writer::new(&plane, &webhook, "default");
+    writer.apply(&keep(1)).passes_silently();
+    writer.apply(&web(0)).passes_silently();
+    let scaled = object(
+        "keda.sh/v1alpha1",
+        "ScaledObject",
+        "waker",
+        json!({"scaleTargetRef": {"name": "web"}}),
+    );
+    writer.apply(&scaled).warns(TOO_TIGHT, &["raise minReplicaCount to 2"]);
+    let config = json!({"apiVersion": "apps.openshift.io/v1", "kind": "DeploymentConfig"});
+    writer.apply(&merged(deployment("legacy", 1, json!({})), config)).passes_silently();
+    writer
+        .apply(&budget("legacy", "legacy", json!({"minAvailable": 1})))
+        .warns(TOO_TIGHT, &["DeploymentConfig legacy"]);
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_healthy_chart_installs_under_the_strict_policy_in_any_order() {
+    let plane = ControlPlane::start(&Options::default());
+    let webhook = Installation::running(&plane, "extends: strict");
+    let objects =
+        [merged(web(1), json!({"spec": {"replicas": null}})), autoscaler("web", "web", 3), keep(2)];
+    for (index, order) in
+        [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]].iter().enumerate()
+    {
+        let namespace = format!("order-{index}");
+        let writer = Writer::new(&plane, &webhook, &namespace);
+        order.iter().for_each(|&next| drop(writer.apply(&objects[next]).succeeds()));
+    }
+
+    let chart = plane.path().join("chart");
+    fs::create_dir_all(chart.join("templates")).unwrap();
+    fs::write(chart.join("Chart.yaml"), "apiVersion: v2\nname: web\nversion: 1.0.0").unwrap();
+    let release = |namespace: &str, objects: &[Value]| {
+        let documents: Vec<_> =
+            objects.iter().map(|own| serde_saphyr::to_string(own).unwrap()).collect();
+        fs::write(chart.join("templates/all.yaml"), documents.join("---\n")).unwrap();
+        plane.run(
+            "helm",
+            &format!("upgrade --install web {} -n {namespace} --create-namespace", chart.display()),
+            "",
+        )
+    };
+    release("autoscaled", &objects).succeeds();
+    release("fixed", &[web(3), keep(2)]).succeeds();
+    release("fixed", &[web(5), keep(4)]).succeeds();
+    let shut = release("fixed", &[web(5), budget("keep", "web", json!({"minAvailable": "100%"}))]);
+    shut.is_rejected("pdb-allows-no-disruption", &[]);
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_stored_workload_keeps_getting_its_pods() {
+    const NAMESPACE: &str = "openshift-old";
+    const RULE: &str = "operator-tolerates-cordon";
+    let plane = ControlPlane::with_nodes(2);
+    plane.add_namespace(NAMESPACE);
+    plane.apply(NAMESPACE, &deployment("operator", 1, tolerating_cordon())).succeeds();
+    let first = plane.wait_for_ready_pods(NAMESPACE, 1).remove(0);
+    let audit = plane.run("drainable", "check --cluster -o json --fail-on deny", "");
+    assert_eq!(
+        (audit.status, loud_findings(&audit)),
+        (1, BTreeSet::from([format!("deny {RULE} operator")]))
+    );
+
+    let webhook = Installation::running(&plane, "");
+    plane.api.evict(&first, "").unwrap();
+    let second = plane.wait_for_ready_pods(NAMESPACE, 1).remove(0);
+    assert_ne!(name(&first), name(&second));
+    let replica = &webhook.replicas[0];
+    assert_eq!(replica.metric("reviews_total", &[("outcome", "exempted")]), 1.0);
+    assert_eq!(replica.logged("admitted a pod")[0]["rules"], RULE);
+
+    webhook.change_policy(&policy("refuseExistingWorkloads: true"));
+    plane.api.evict(&second, "").unwrap();
+    wait_until("the ReplicaSet to report the refusal", || {
+        let sets = plane.api.list(&format!("/apis/apps/v1/namespaces/{NAMESPACE}/replicasets"));
+        sets[0]["status"]["conditions"]
+            .to_string()
+            .contains(&format!("denied the request: [{RULE}]"))
+    });
+    plane.wait_for_ready_pods(NAMESPACE, 0);
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn the_cache_gives_no_verdict_from_ignorance_and_recovers() {
+    let mut plane = ControlPlane::start(&Options::default());
+    let webhook = Installation::running(&plane, "");
+    let replica = &webhook.replicas[0];
+    let writer = Writer::new(&plane, &webhook, "default");
+    writer.apply(&keep(2)).succeeds();
+    writer.apply(&budget("stays", "db", json!({"minAvailable": 2}))).succeeds();
+    plane.dry_run("default", &web(2)).warns(TOO_TIGHT, &[]);
+
+    // Without its permissions, the webhook is certain to miss the deletion below.
+    plane.kubectl("delete clusterrolebinding drainable").succeeds();
+    plane.kill_api_server();
+    wait_until("the cache to be stale", || {
+        replica.metric("cache_state", &[("state", "current")]) == 0.0
+    });
+    plane.start_api_server();
+    let state = [("kind", "PodDisruptionBudget"), ("state", "forbidden")];
+    wait_until("the missing permission", || replica.metric("cache_state", &state) == 1.0);
+    wait_until("its log line", || {
+        replica.process.log().contains("verb list on resource poddisruptionbudgets.policy")
+    });
+    assert!(replica.is_ready());
+    webhook.wait_until_called();
+    plane.dry_run("default", &web(2)).passes_silently();
+    plane.dry_run("default", &pod("a", tolerating_cordon())).warns("tolerates-cordon", &[]);
+
+    plane.kubectl("delete pdb keep").succeeds();
+    plane.kubectl("apply -f deploy/install.yaml").succeeds();
+    wait_until("the cache to recover", || replica.cache_is_current());
+    plane.dry_run("default", &web(2)).passes_silently();
+    plane.dry_run("default", &deployment("db", 2, json!({}))).warns(TOO_TIGHT, &["stays"]);
+}
+
+/// "level rule name" of each warning and denial.
+fn loud_findings(outcome: &Outcome) -> BTreeSet<String> {
+    let report = outcome.json();
+    let loud = report["findings"].as_array().unwrap().iter().filter(|own| own["level"] != "note");
+    let word = |value: &Value| value.as_str().unwrap().to_owned();
+    loud.map(|own| [&own["level"], &own["rule"], &own["object"]["name"]].map(word).join(" "))
+        .collect()
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn files_the_cluster_and_admission_agree() {
+    let plane = ControlPlane::with_nodes(2);
+    let operator = json!({"drainable.io/cluster-operator": "true"});
+    let stays = json!([{"key": "node.kubernetes.io/unreachable", "operator": "Exists"}]);
+    let objects = [
+        web(2),
+        keep(2),
+        deployment("shared", 3, json!({"terminationGracePeriodSeconds": 0})),
+        budget("one", "shared", json!({"maxUnavailable": 1})),
+        budget("two", "shared", json!({"maxUnavailable": "0%"})),
+        deployment("pinned", 1, json!({"nodeName": "node-1"})),
+        workload("StatefulSet", "operator", 1, operator, tolerating_cordon()),
+        pod("bare", json!({"tolerations": stays})),
+        deployment("healthy", 2, json!({})),
+    ];
+    objects.iter().for_each(|object| drop(plane.api.create("default", object)));
+    plane.wait_for_ready_pods("default", 10);
+    let manifests: String = objects.iter().map(Value::to_string).collect();
+    let in_files = loud_findings(&plane.run("drainable", "check -o json -", &manifests));
+    assert_eq!(in_files.len(), 8, "{in_files:?}");
+    assert_eq!(loud_findings(&plane.run("drainable", "check --cluster -o json", "")), in_files);
+    let dump = plane.kubectl("get all,pdb -o yaml --show-managed-fields").succeeds().stdout;
+    assert_eq!(loud_findings(&plane.run("drainable", "check -o json -", dump)), in_files);
+
+    // Files laid over the live objects get their own findings, and not their neighbours'.
+    let over_cluster = |object: &Value| {
+        loud_findings(&plane.run("drainable", "check --cluster -o json -", object.to_string()))
+    };
+    assert_eq!(over_cluster(&web(3)).len(), 0);
+    assert_eq!(
+        over_cluster(&budget("new", "healthy", json!({"minAvailable": 2}))),
+        [format!("warn {TOO_TIGHT} new")].into()
+    );
+    plane
+        .run("drainable", "check --cluster -n defualt", "")
+        .could_not_run("no namespace `defualt`");
+    plane.run("drainable", "check --cluster -n kube-system", "").succeeds();
+
+    let webhook = Installation::running(&plane, "");
+    let writer = Writer::new(&plane, &webhook, "again");
+    let mut at_admission = BTreeSet::new();
+    for object in &objects {
+        let outcome = writer.apply(object);
+        at_admission.extend(outcome.warned_rules().iter().map(|rule| format!("warn {rule}")));
+        let denial = outcome
+            .stderr
+            .split_once("denied the request: [")
+            .and_then(|(_, rest)| rest.split_once(']'));
+        at_admission.extend(denial.map(|(rule, _)| format!("deny {rule}")));
+    }
+    let without_names =
+        in_files.iter().map(|finding| finding.rsplit_once(' ').unwrap().0.to_owned());
+    assert_eq!(at_admission, without_names.collect());
+
+    let unprivileged = plane.service_account_kubeconfig("default", "default");
+    let outcome = plane.run(
+        "drainable",
+        &format!("check --cluster --kubeconfig {}", unprivileged.display()),
+        "",
+    );
+    outcome.could_not_run("verb list on resource deployments.apps");
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn lists_are_read_past_their_first_page() {
+    let plane = ControlPlane::start(&Options::default());
+    let budgets: Vec<_> =
+        (0..600).map(|n| budget(&format!("b{n}"), "a", json!({"maxUnavailable": 0}))).collect();
+    crate::support::in_parallel(&budgets, 8, |own| {
+        plane.api.call("POST", &collection("default", own), own).unwrap()
+    });
+    assert_eq!(
+        loud_findings(&plane.run("drainable", "check --cluster -n default -o json", "")).len(),
+        600
+    );
+}

@@ -1,0 +1,90 @@
+//! Tight little clusters with constraints mixed at random.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::scenario::*;
+use crate::support::objects::{merged, tolerating_cordon};
+
+const CORES: usize = 4;
+
+pub fn scenario(seed: u64) -> Scenario {
+    let rng = &mut Rng::with_seed(seed);
+    let zones: Vec<usize> = (0..rng.usize(3..=5)).map(|_| rng.usize(..3)).collect();
+    let mut scenario = Scenario::in_zones(&zones)
+        .priority("high", 100, "PreemptLowerPriority")
+        .claim("data", zones[0]);
+    scenario.together = rng.u8(..6) == 0;
+    if rng.u8(..4) == 0 {
+        scenario = scenario.taint(
+            rng.usize(1..zones.len()),
+            rng.choice(["NoSchedule", "PreferNoSchedule"]).unwrap(),
+        );
+    }
+    let mut free = vec![CORES; zones.len()];
+    let apps = &["a", "b", "c", "d"][..rng.usize(2..=4)];
+    for &name in apps {
+        let kinds = [
+            "Deployment",
+            "Deployment",
+            "Deployment",
+            "Deployment",
+            "StatefulSet",
+            "StatefulSet",
+            "Job",
+            "Pod",
+        ];
+        let kind = rng.choice(kinds).unwrap();
+        let cores = rng.usize(..=2);
+        let mut on = Vec::new();
+        for replica in 0..if kind == "Pod" { 1 } else { rng.usize(1..=4) } {
+            let node = if replica == 0 && rng.bool() { 0 } else { rng.usize(..zones.len()) };
+            if free[node] >= cores {
+                free[node] -= cores;
+                on.push(node);
+            }
+        }
+        if on.is_empty() {
+            continue;
+        }
+        let spec = (0..rng.usize(..=2))
+            .fold(cpu(cores), |spec, _| merged(spec, constraint(rng, name, apps)));
+        let app = if rng.u8(..8) == 0 { apps[0] } else { name };
+        scenario = scenario.workload(kind, name, app, &on, spec);
+        if kind == "Deployment" && rng.u8(..15) == 0 {
+            scenario = scenario.never_ready();
+        }
+        if kind != "Pod" && kind != "Job" && rng.u8(..3) > 0 {
+            let limits = [
+                json!({"maxUnavailable": 1}),
+                json!({"maxUnavailable": 1}),
+                json!({"maxUnavailable": "50%"}),
+                json!({"minAvailable": rng.usize(on.len() / 2..=on.len())}),
+            ];
+            scenario = scenario.budget(name, rng.choice(limits).unwrap());
+        }
+    }
+    scenario
+}
+
+fn constraint(rng: &mut Rng, own: &str, apps: &[&str]) -> Value {
+    let (other, topology) = (*rng.choice(apps).unwrap(), rng.choice([HOST, ZONE]).unwrap());
+    let bound = rng.usize(1..4).to_string();
+    match rng.u8(..12) {
+        0 => required(
+            "nodeAffinity",
+            node_term("index", rng.choice(["Lt", "NotIn"]).unwrap(), &[&bound]),
+        ),
+        1 | 2 => required("podAntiAffinity", pod_term(own, topology)),
+        3 => required("podAntiAffinity", pod_term(other, HOST)),
+        4 => required("podAffinity", pod_term(other, ZONE)),
+        5 | 6 => {
+            spread(own, topology, json!({"nodeTaintsPolicy": rng.choice(["Honor", "Ignore"])}))
+        }
+        7 => mounting("data"),
+        8 => json!({"priorityClassName": "@-high"}),
+        9 => tolerating_cordon(),
+        10 => preferred("podAntiAffinity", &[(rng.u32(1..=100), pod_term(own, topology))]),
+        _ => json!({"tolerations": [{"key": "dedicated", "operator": "Exists"}]}),
+    }
+}

@@ -1,0 +1,169 @@
+//! A small cluster with pods in chosen places, of which node 0 is drained.
+//!
+//! Scenarios share a control plane, so each has its own nodes, namespaces and topology labels:
+//! `@` in any string stands for the scenario's name.
+
+use serde_json::{Value, json};
+
+use crate::support::objects::{self, merged, object};
+
+pub const HOST: &str = "host.@/name";
+pub const ZONE: &str = "zone.@/name";
+
+#[derive(Debug, Clone, Default)]
+pub struct Scenario {
+    pub nodes: Vec<Value>,
+    /// Each with the nodes that its pods start on.
+    pub workloads: Vec<(Value, Vec<usize>)>,
+    /// Created before the workloads.
+    pub prerequisites: Vec<Value>,
+    pub budgets: Vec<Value>,
+    /// Drain node 1 at the same time.
+    pub together: bool,
+    /// Without `--force` and `--delete-emptydir-data`.
+    pub is_careful: bool,
+    /// Whether ranking decides where each pod lands, so that it can be compared.
+    pub compares_destinations: bool,
+}
+
+pub fn node_name(index: usize) -> String {
+    format!("@-{index}")
+}
+
+pub fn app(name: &str) -> Value {
+    json!({"matchLabels": {"app": name}})
+}
+
+pub fn requests(resources: Value) -> Value {
+    json!({"containers": [{"name": "app", "image": "app:1", "resources": {"limits": resources}}]})
+}
+
+pub fn cpu(cores: usize) -> Value {
+    requests(json!({"cpu": cores}))
+}
+
+/// `kind` is `nodeAffinity`, `podAffinity` or `podAntiAffinity`.
+pub fn required(kind: &str, term: Value) -> Value {
+    let terms =
+        if kind == "nodeAffinity" { json!({"nodeSelectorTerms": [term]}) } else { json!([term]) };
+    json!({"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": terms}}})
+}
+
+pub fn preferred(kind: &str, terms: &[(u32, Value)]) -> Value {
+    let field = if kind == "nodeAffinity" { "preference" } else { "podAffinityTerm" };
+    let terms: Vec<_> =
+        terms.iter().map(|(weight, term)| json!({"weight": weight, field: term})).collect();
+    json!({"affinity": {kind: {"preferredDuringSchedulingIgnoredDuringExecution": terms}}})
+}
+
+pub fn node_term(key: &str, operator: &str, values: &[&str]) -> Value {
+    json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]})
+}
+
+pub fn pod_term(name: &str, topology: &str) -> Value {
+    json!({"labelSelector": app(name), "topologyKey": topology})
+}
+
+pub fn spread(name: &str, topology: &str, extra: Value) -> Value {
+    let constraint = merged(
+        pod_term(name, topology),
+        json!({"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}),
+    );
+    json!({"topologySpreadConstraints": [merged(constraint, extra)]})
+}
+
+impl Scenario {
+    /// One node of 4 cores in each of the zones listed.
+    pub fn in_zones(zones: &[usize]) -> Self {
+        let node = |(index, zone): (usize, &usize)| {
+            let labels = json!({"pool": "@", HOST: index.to_string(), ZONE: zone.to_string(), "index": index.to_string()});
+            merged(objects::node(&node_name(index)), json!({"metadata": {"labels": labels}}))
+        };
+        Self { nodes: zones.iter().enumerate().map(node).collect(), ..Self::default() }
+    }
+
+    pub fn of(nodes: usize) -> Self {
+        Self::in_zones(&(0..nodes).collect::<Vec<_>>())
+    }
+
+    pub fn node(mut self, index: usize, patch: Value) -> Self {
+        json_patch::merge(&mut self.nodes[index], &patch);
+        self
+    }
+
+    pub fn room(self, index: usize, resources: Value) -> Self {
+        self.node(index, json!({"status": {"allocatable": resources, "capacity": resources}}))
+    }
+
+    pub fn taint(self, index: usize, effect: &str) -> Self {
+        self.node(
+            index,
+            json!({"spec": {"taints": [{"key": "dedicated", "value": "db", "effect": effect}]}}),
+        )
+    }
+
+    pub fn deployment(self, name: &str, on: &[usize], spec: Value) -> Self {
+        self.workload("Deployment", name, name, on, spec)
+    }
+
+    pub fn workload(
+        mut self,
+        kind: &str,
+        name: &str,
+        app: &str,
+        on: &[usize],
+        spec: Value,
+    ) -> Self {
+        let spec = merged(json!({"nodeSelector": {"pool": "@"}}), spec);
+        self.workloads.push((
+            objects::workload(kind, name, on.len(), json!({"app": app}), spec),
+            on.to_vec(),
+        ));
+        self
+    }
+
+    /// Changes the workload added last.
+    pub fn patched(mut self, patch: Value) -> Self {
+        json_patch::merge(&mut self.workloads.last_mut().unwrap().0, &patch);
+        self
+    }
+
+    pub fn never_ready(self) -> Self {
+        let annotations = json!({crate::support::NEVER_READY: "true"});
+        self.patched(json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}))
+    }
+
+    pub fn budget(mut self, app: &str, limit: Value) -> Self {
+        self.budgets.push(objects::budget(&format!("budget-{}", self.budgets.len()), app, limit));
+        self
+    }
+
+    pub fn needs(mut self, object: Value) -> Self {
+        self.prerequisites.push(object);
+        self
+    }
+
+    /// A class called `@-<name>`.
+    pub fn priority(self, name: &str, value: i32, policy: &str) -> Self {
+        let metadata = json!({"name": format!("@-{name}")});
+        self.needs(json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": metadata, "value": value, "preemptionPolicy": policy}))
+    }
+
+    /// A claim called `name`, bound to a volume that only `zone` reaches.
+    pub fn claim(self, name: &str, zone: usize) -> Self {
+        let (size, volume) = (json!({"storage": "1Gi"}), format!("@-{name}"));
+        let affinity = json!({"required": {"nodeSelectorTerms": [node_term(ZONE, "In", &[&zone.to_string()])]}});
+        let spec = json!({"capacity": size, "accessModes": ["ReadWriteMany"], "nodeAffinity": affinity, "csi": {"driver": "example.com", "volumeHandle": volume}});
+        let claim = json!({"accessModes": ["ReadWriteMany"], "resources": {"requests": size}, "volumeName": volume});
+        self.needs(object("v1", "PersistentVolume", &volume, spec)).needs(object(
+            "v1",
+            "PersistentVolumeClaim",
+            name,
+            claim,
+        ))
+    }
+}
+
+pub fn mounting(claim: &str) -> Value {
+    json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]})
+}

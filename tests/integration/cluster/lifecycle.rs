@@ -1,0 +1,202 @@
+//! Installing, upgrading, rotating and stopping, with no write failing meanwhile.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::support::api::{Api, Failure, collection};
+use crate::support::control_plane::{ControlPlane, Options};
+use crate::support::install::{Installation, MUTATING, SECRET, VALIDATING};
+use crate::support::objects::{budget, deployment, pod, tolerating_cordon};
+use crate::support::{wait_for, wait_until};
+
+const HELM: &str = "upgrade --install drainable deploy/chart -n drainable --create-namespace";
+
+/// A steady stream of pod creations, from enough clients to keep several connections open.
+struct Writes {
+    stop: Arc<AtomicBool>,
+    done: Arc<AtomicUsize>,
+    clients: Vec<JoinHandle<Vec<Failure>>>,
+}
+
+impl Writes {
+    fn start(api: &Api) -> Self {
+        let (stop, done) = (Arc::<AtomicBool>::default(), Arc::<AtomicUsize>::default());
+        let client = |_| {
+            let (api, stop, done) = (api.clone(), stop.clone(), done.clone());
+            std::thread::spawn(move || {
+                let pod = pod("steady", json!({}));
+                let path = format!("{}?dryRun=All", collection("default", &pod));
+                let write = |_| {
+                    std::thread::sleep(Duration::from_millis(20));
+                    done.fetch_add(1, Relaxed);
+                    api.call("POST", &path, &pod).err()
+                };
+                (0..20_000).take_while(|_| !stop.load(Relaxed)).filter_map(write).collect()
+            })
+        };
+        let clients = (0..4).map(client).collect();
+        Self { stop, done, clients }
+    }
+
+    fn wait_for_more(&self) {
+        let target = self.done.load(Relaxed) + 50;
+        wait_until("more writes", || self.done.load(Relaxed) > target);
+    }
+
+    fn failures(mut self) -> Vec<Failure> {
+        self.wait_for_more();
+        self.stop.store(true, Relaxed);
+        self.clients.drain(..).flat_map(|client| client.join().unwrap()).collect()
+    }
+}
+
+impl Drop for Writes {
+    fn drop(&mut self) {
+        self.stop.store(true, Relaxed);
+    }
+}
+
+fn bundles(api: &Api) -> Vec<Value> {
+    let webhooks =
+        [MUTATING, VALIDATING].map(|path| api.get(path)["webhooks"].as_array().unwrap().clone());
+    webhooks.concat().iter().map(|webhook| webhook["clientConfig"]["caBundle"].clone()).collect()
+}
+
+fn secret(api: &Api, key: &str) -> Value {
+    api.get(SECRET)["data"][key].take()
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn install_yaml_bootstraps_one_ca_and_keeps_it() {
+    let plane = ControlPlane::with_nodes(2);
+    let mut webhook = Installation::applied(&plane);
+    // Its Namespace enforces the restricted Pod Security level.
+    let pods = plane.wait_for_ready_pods("drainable", 2);
+    assert!(!Value::from(pods).to_string().contains("runAsUser"));
+    webhook.start_replicas(2);
+    let (api, ca) = (&plane.api, secret(&plane.api, "ca.crt"));
+    let trusts_only_that_ca = || bundles(api).iter().all(|bundle| *bundle == ca);
+    assert!(ca.is_string() && trusts_only_that_ca());
+    let logged =
+        |message| webhook.replicas.iter().map(|own| own.logged(message).len()).collect::<Vec<_>>();
+    assert_eq!(logged("wrote the certificates").iter().sum::<usize>(), 1);
+    assert_eq!(logged("serving a new certificate"), [1, 1]);
+
+    for flags in ["", " --server-side", " --server-side", ""] {
+        plane.kubectl(&format!("apply -f deploy/install.yaml{flags}")).succeeds();
+        assert!(trusts_only_that_ca() && secret(api, "ca.crt") == ca, "after apply{flags}");
+    }
+    // This wipes both caBundle and the Secret's data.
+    plane.kubectl("replace -f deploy/install.yaml").succeeds();
+    wait_until("both to be restored", || trusts_only_that_ca() && secret(api, "ca.crt") == ca);
+    webhook.wait_until_called();
+
+    for (verb, resource) in [
+        ("list", "pods"),
+        ("get", "secrets"),
+        ("update", "deployments"),
+        ("patch", "validatingwebhookconfigurations/other"),
+    ] {
+        let answer = plane.kubectl(&format!("auth can-i {verb} {resource} -n drainable --as system:serviceaccount:drainable:drainable"));
+        assert_eq!(answer.stdout, "no\n", "{verb} {resource}");
+    }
+
+    plane.add_namespace("openshift-a");
+    let violating = pod("a", tolerating_cordon());
+    plane.dry_run("openshift-a", &violating).is_rejected("operator-tolerates-cordon", &[]);
+    plane
+        .kubectl("delete validatingwebhookconfiguration,mutatingwebhookconfiguration drainable")
+        .succeeds();
+    wait_until("the emergency switch to act", || {
+        plane.dry_run("openshift-a", &violating).status == 0
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn no_write_fails_across_renewal_rotation_reload_upgrade_and_shutdown() {
+    let plane = ControlPlane::start(&Options::default());
+    let api = &plane.api;
+    let values = "--set webhooks.failClosed=true,webhooks.timeoutSeconds=20,certificates.validity=24s,certificates.caValidity=54s";
+    plane.run("helm", &format!("{HELM} {values}"), "").succeeds();
+    let mut webhook = Installation::of_stored_objects(&plane);
+    webhook.start_replicas(2);
+    // The chart never fails mutation closed. Here nothing may be hidden.
+    let close_mutation = |policy: &str| {
+        let patch = json!({"webhooks": [{"name": "mutate.drainable.io", "failurePolicy": policy}]});
+        plane
+            .kubectl(&format!("patch mutatingwebhookconfiguration drainable -p {patch}"))
+            .succeeds();
+    };
+    close_mutation("Fail");
+    let writes = Writes::start(api);
+    let (first_ca, first_certificate) = (secret(api, "ca.crt"), secret(api, "tls.crt"));
+
+    wait_until("a renewal", || secret(api, "tls.crt") != first_certificate);
+    assert_eq!(secret(api, "ca.crt"), first_ca);
+    close_mutation("Ignore");
+    plane.run("helm", &format!("{HELM} {values},policy.extends=strict"), "").succeeds();
+    close_mutation("Fail");
+    webhook.change_policy(&webhook.stored_policy());
+    plane.dry_run("default", &pod("a", tolerating_cordon())).is_rejected("tolerates-cordon", &[]);
+
+    wait_until("a CA rotation", || secret(api, "ca.crt") != first_ca);
+    wait_until("the old CA to leave", || secret(api, "previous-ca.crt") != first_ca);
+    // Connections outlive certificates. Stopping a replica forces handshakes with the new one.
+    for _ in 0..2 {
+        let mut leaving = webhook.replicas.remove(0);
+        leaving.process.signal("TERM");
+        assert_eq!(leaving.process.wait(), 0);
+        writes.wait_for_more();
+        webhook.start_replicas(1);
+    }
+    assert_eq!(writes.failures(), []);
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn failing_closed_spares_bootstrap_namespaces_and_scaling() {
+    let plane = ControlPlane::start(&Options::default());
+    let namespaces = ["kube-system", "run-level-0", "run-level-none", "default"];
+    namespaces.iter().for_each(|name| plane.add_namespace(name));
+    plane.kubectl("label namespace run-level-0 openshift.io/run-level=0").succeeds();
+    plane.kubectl("label namespace run-level-none openshift.io/run-level=").succeeds();
+    plane.apply("default", &deployment("web", 2, json!({}))).succeeds();
+    plane
+        .run("helm", &format!("{HELM} --server-side=true --set webhooks.failClosed=true"), "")
+        .succeeds();
+
+    let shut = budget("shut", "a", json!({"maxUnavailable": 0}));
+    let refusal = wait_for("validation to fail closed", || {
+        Some(plane.dry_run("default", &shut)).filter(|own| own.status != 0)
+    });
+    assert!(
+        refusal.stderr.contains(r#"failed calling webhook "validate.drainable.io""#),
+        "{refusal:?}"
+    );
+    assert_eq!(
+        namespaces.map(|name| plane.dry_run(name, &pod("a", json!({}))).status),
+        [0, 0, 1, 1]
+    );
+    plane.kubectl("scale deployment web --replicas=3").succeeds();
+    plane.kubectl("delete deployment web").succeeds();
+
+    let mut webhook = Installation::of_stored_objects(&plane);
+    webhook.start_replicas(1);
+    for name in namespaces {
+        plane.dry_run(name, &shut).warns("pdb-allows-no-disruption", &[]);
+    }
+    assert_eq!(
+        webhook.replicas[0].metric("reviews_total", &[("kind", "PodDisruptionBudget")]),
+        4.0
+    );
+    plane.run("helm", "uninstall drainable -n drainable", "").succeeds();
+    wait_until("the webhook to be gone", || {
+        plane.dry_run("default", &shut).warned_rules().is_empty()
+    });
+}

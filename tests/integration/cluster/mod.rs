@@ -1,0 +1,8 @@
+//! The real control plane is the judge.
+
+mod admission;
+mod budgets;
+mod cache;
+mod chart;
+mod forecast;
+mod lifecycle;
