@@ -72,17 +72,16 @@ impl Trial {
             stage.drain("--dry-run=server --timeout=4s").iter_mut().all(|own| own.wait() == 0)
         });
         let real = stage.watch(stage.drain("--timeout=300s"), &before, &forecast);
-        let places = |pods: &[Value]| {
-            Value::from_iter(
-                pods.iter().map(|pod| json!([self::name(pod), pod["spec"]["nodeName"]])),
-            )
-        };
         let _details =
             format!("{nodes} before {} after {}", places(&before), places(&stage.pods()))
                 .replace('"', "'");
         stage.clear();
         Self { forecast, real, dry_run_finishes, _details }
     }
+}
+
+fn places(pods: &[Value]) -> Value {
+    pods.iter().map(|pod| json!([name(pod), pod["spec"]["nodeName"]])).collect()
 }
 
 impl Stage<'_> {
@@ -212,12 +211,13 @@ impl Stage<'_> {
         let owned = |pods: &[Value]| {
             pods.iter().filter(|pod| pod["metadata"]["ownerReferences"].is_array()).count()
         };
-        let (mut last, mut changed) = (Vec::new(), Instant::now());
+        let (mut last, mut changed) = (Value::Null, Instant::now());
         wait_for("the drain to come to rest", || {
             let statuses: Vec<_> = drains.iter_mut().map(Daemon::status).collect();
             let pods = self.pods();
-            if pods != last {
-                (last, changed) = (pods.clone(), Instant::now());
+            // Not the whole pods: the scheduler's message counts other scenarios' nodes too.
+            if places(&pods) != last {
+                (last, changed) = (places(&pods), Instant::now());
             }
             let is_at_rest = |pod: &Value| {
                 pod["metadata"]["deletionTimestamp"].is_null()
