@@ -18,8 +18,23 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// Its own object, then the related ones.
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        std::iter::once(&self.object).chain(&self.problem.related)
+    }
+
     pub fn involves(&self, id: &ObjectId) -> bool {
-        self.object.id() == id || self.problem.related.iter().any(|object| object.id() == id)
+        self.objects().any(|object| object.id() == id)
+    }
+
+    /// Any object that takes part can silence it, so that every write gets the same answer.
+    pub fn is_silenced(&self) -> bool {
+        let annotations = self.objects().flat_map(|object| {
+            let of_pods = object.as_workload().map(|workload| workload.pod_annotations());
+            of_pods.into_iter().chain([&object.meta().annotations])
+        });
+        let mut ignored = annotations.flat_map(|own| own.ignored_rules());
+        self.level < Level::Deny && ignored.any(|name| name == self.rule.as_str())
     }
 }
 
@@ -76,15 +91,9 @@ impl Engine<'_> {
         let findings = problems.into_iter().filter_map(|(rule, problem)| {
             let ruling = self.policy.ruling(rule, &subject);
             let level = ruling.level.min(self.ceiling(rule, &problem, &subject));
-            let is_ignored = level < Level::Deny && is_ignored(rule, object, &problem);
             let reason = ruling.reason.map(String::from);
-            (level >= self.floor && !is_ignored).then(|| Finding {
-                rule,
-                level,
-                object: object.clone(),
-                problem,
-                reason,
-            })
+            let finding = Finding { rule, level, object: object.clone(), problem, reason };
+            (level >= self.floor && !finding.is_silenced()).then_some(finding)
         });
         findings.collect()
     }
@@ -144,15 +153,4 @@ impl Engine<'_> {
 
 pub fn is_one_object(rule: &Rule) -> bool {
     rule.needs == rules::Needs::Object
-}
-
-/// Any object that takes part can silence a finding, so that every write gets the same answer.
-fn is_ignored(rule: RuleId, object: &Object, problem: &Problem) -> bool {
-    std::iter::once(object).chain(&problem.related).any(|object| {
-        let annotations = &object.meta().annotations;
-        let of_pods = object.as_workload().map(|workload| workload.pod_annotations());
-        let mut ignored =
-            of_pods.into_iter().chain([annotations]).flat_map(|own| own.ignored_rules());
-        ignored.any(|name| name == rule.as_str())
-    })
 }

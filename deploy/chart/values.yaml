@@ -13,8 +13,8 @@ policy:
   extends: default
 
 webhooks:
-  # Refuse writes while the webhook cannot be reached. Mutation, scaling, autoscalers and the
-  # bootstrap namespaces stay fail-open.
+  # Refuse writes while the webhook cannot be reached. Mutation, scaling, autoscalers, Services
+  # and the bootstrap namespaces stay fail-open.
   failClosed: false
   # What has to be able to start before the webhook can.
   bootstrapNamespaces: [kube-system]

@@ -41,30 +41,38 @@ fn at_most<'a>(
     shown.iter().map(|(_, finding)| line(finding)).chain(summary).collect()
 }
 
-/// To fit `limit`, it gives up the name of the `written` object first, then the end of the
-/// message, and the fix last.
+/// To fit `limit`, it first gives up the name of the `written` object, then all related objects but
+/// one, then the path, then the end of the message.
 fn line(finding: &Finding, written: Option<&ObjectId>, limit: usize) -> String {
     let Finding { rule, object, problem, .. } = finding;
     let or_autoscaler = (problem.cleared_by_autoscaler)
         .map(|minimum| format!("; an autoscaler with minimum {minimum} clears it"))
         .unwrap_or_default();
-    let frame = |unnamed: Option<&ObjectId>| {
-        let name = |id: &ObjectId| (Some(id) != unnamed).then(|| clip(&id.short(), 72));
-        let subject = name(object.id()).map(|name| name + " ").unwrap_or_default();
-        let others = (problem.related.iter().map(|other| other.id()))
-            .filter(|id| !problem.message.contains(&id.short()));
-        let others = match listing(others.filter_map(name)) {
-            none if none.is_empty() => none,
-            names => format!(" ({})", clip(&names, limit / 3)),
-        };
-        let tail = format!("{others}. Fix: {}{or_autoscaler}", problem.fix);
-        (plain(&format!("[{rule}] {subject}{}: ", problem.path)), plain(&tail))
+    let is_written = Some(object.id()) == written;
+    let frame = |brevity: u8| {
+        let name =
+            |id: &ObjectId| (brevity < 1 || Some(id) != written).then(|| clip(&id.short(), 88));
+        let path =
+            (brevity < 3 || is_written && problem.related.is_empty()).then(|| problem.path.clone());
+        let subject: Vec<String> = name(object.id()).into_iter().chain(path).collect();
+        let subject = if subject.is_empty() { String::new() } else { subject.join(" ") + ": " };
+        let others = problem.related.iter().map(|other| other.id());
+        let others = others.filter(|id| !problem.message.contains(&id.short())).filter_map(name);
+        let others =
+            match listing(others.take(if brevity < 2 { usize::MAX } else { is_written.into() })) {
+                none if none.is_empty() => none,
+                names => format!(" ({names})"),
+            };
+        (
+            plain(&format!("[{rule}] {subject}")),
+            plain(&format!("{others}. Fix: {}{or_autoscaler}", problem.fix)),
+        )
     };
     let message = plain(&problem.message);
     let room = |(head, tail): &(String, String)| {
         limit.saturating_sub(head.chars().count() + tail.chars().count())
     };
-    let full = frame(None);
-    let parts = if room(&full) >= message.chars().count() { full } else { frame(written) };
+    let fits = |parts: &(String, String)| room(parts) >= message.chars().count();
+    let parts = (0..3).map(frame).find(fits).unwrap_or_else(|| frame(3));
     clip(&format!("{}{}{}", parts.0, clip(&message, room(&parts)), parts.1), limit)
 }

@@ -15,22 +15,32 @@ pub use validate::validate;
 
 use crate::cluster::{Cluster, View};
 
+static NOTHING: Cluster = Cluster::EMPTY;
+
 /// What is known of the cluster beyond the request.
 #[derive(Clone, Copy)]
 pub enum Knowledge<'a> {
     /// The server runs without `--cluster`.
     NotWatching,
-    /// The cache is cold, stale or forbidden.
-    Unavailable,
+    /// The cache is cold, stale or forbidden. This is what it last held.
+    Outdated(&'a Cluster),
     Current(&'a Cluster),
 }
 
 impl<'a> Knowledge<'a> {
+    /// For verdicts, which must not rest on what may have changed.
     fn view(self, namespace: &str) -> View<'a> {
-        static NOTHING: Cluster = Cluster::EMPTY;
         match self {
-            Self::Current(cluster) => cluster.view(namespace),
-            Self::NotWatching | Self::Unavailable => NOTHING.view(namespace),
+            Self::Outdated(_) => NOTHING.view(namespace),
+            _ => self.last_known_view(namespace),
+        }
+    }
+
+    /// For mutation, which has to choose some seconds now: old labels are better than none.
+    fn last_known_view(self, namespace: &str) -> View<'a> {
+        match self {
+            Self::Current(cluster) | Self::Outdated(cluster) => cluster.view(namespace),
+            Self::NotWatching => NOTHING.view(namespace),
         }
     }
 }

@@ -70,7 +70,8 @@ pub fn mutate(request: &mut Request<Mutable>, policy: &Policy, knowledge: Knowle
         meta.id.namespace.clone_from(&request.namespace);
     }
     let labels = template.as_ref().map_or(&meta.labels, |template| &template.labels);
-    let wanted = policy.tolerations(&knowledge.view(&meta.id.namespace).subject_of(&meta, labels));
+    let wanted = policy
+        .tolerations(&knowledge.last_known_view(&meta.id.namespace).subject_of(&meta, labels));
     let old_template = request.old_object.as_ref().and_then(|old| old.template.as_ref());
     let path: &[&str] = match &template {
         _ if !request.subresource.is_empty() || meta.belongs_to_node() => {

@@ -176,10 +176,10 @@ fn a_controllers_pod_is_spared_only_where_its_workload_may_be_at_fault() {
         (of_set("violating"), current, true, "denied"),
         (of_set("violating"), Knowledge::NotWatching, false, "denied"),
         (of_set("clean"), current, false, "denied"),
-        (of_set("clean"), Knowledge::Unavailable, false, "exempted"),
+        (of_set("clean"), Knowledge::Outdated(&cache), false, "exempted"),
         (of_set("not-cached-yet"), current, false, "exempted"),
         (controlled_by("example.com/v1", "Db", "a"), current, false, "exempted"),
-        (json!({"name": "bare"}), Knowledge::Unavailable, false, "denied"),
+        (json!({"name": "bare"}), Knowledge::Outdated(&cache), false, "denied"),
     ] {
         let body = review(&pod(metadata.clone(), json!([{"key": CORDON}])), None);
         let policy = format!("extends: strict\nrefuseExistingWorkloads: {refuse}");
@@ -187,6 +187,67 @@ fn a_controllers_pod_is_spared_only_where_its_workload_may_be_at_fault() {
         assert_eq!(outcome, expected, "{metadata}");
         assert_eq!(response["auditAnnotations"][format!("{outcome}-rules")], "tolerates-cordon");
     }
+}
+
+#[test]
+fn a_repaired_stateful_set_still_gets_pods_of_its_old_revision() {
+    let mut set = deployment("db", 2, "a", json!([]));
+    set["kind"] = "StatefulSet".into();
+    set["status"] = json!({"currentRevision": "old", "updateRevision": "new"});
+    let cache = cluster(&set.to_string());
+    for (revision, expected) in [("old", "exempted"), ("new", "denied")] {
+        let mut metadata = controlled_by("apps/v1", "StatefulSet", "db");
+        metadata["labels"] = json!({"controller-revision-hash": revision});
+        let body = review(&pod(metadata, json!([{"key": CORDON}])), None);
+        assert_eq!(validated(&body, "extends: strict", Knowledge::Current(&cache)).0, expected);
+    }
+}
+
+#[test]
+fn seconds_follow_a_cron_job_and_the_last_known_namespace_labels() {
+    let cache = cluster(
+        "{apiVersion: batch/v1, kind: CronJob, metadata: {name: backup}}\n---\n\
+         {apiVersion: v1, kind: Namespace, metadata: {name: default, labels: {tier: gold}}}",
+    );
+    let policy = policy(
+        "overrides:
+  - match: {kinds: [CronJob], names: [backup], namespaceSelector: {matchLabels: {tier: gold}}}
+    tolerations: {unreachableSeconds: 7200}",
+    );
+    let body = review(&pod(controlled_by("batch/v1", "Job", "backup-29000000"), Value::Null), None);
+    let verdict = mutate(&mut Request::parse(&body).unwrap(), &policy, Knowledge::Outdated(&cache));
+    assert_eq!(json!(verdict.patch)[0]["value"][1]["tolerationSeconds"], 7200);
+}
+
+#[test]
+fn long_names_cost_a_warning_neither_its_consequence_nor_the_other_object() {
+    let name = "prometheus-kube-prometheus-stack-kube-state-metrics";
+    let named = |mut budget: Value, suffix: &str| {
+        budget["metadata"]["name"] = format!("{name}{suffix}").into();
+        budget
+    };
+    let (workload, first) =
+        (deployment(name, 2, "a", json!([])), named(budget("a", 0.into()), "-1"));
+    let cache = cluster(&format!("{workload}{first}"));
+    let body = review(&named(budget("a", 2.into()), "-2"), None);
+    let warnings = validated(&body, "", Knowledge::Current(&cache)).1["warnings"].take();
+    for (line, other) in
+        warnings.as_array().unwrap().iter().zip(["Deployment", "PodDisruptionBudget"])
+    {
+        let line = line.as_str().unwrap();
+        assert!(line.contains(&format!("be evicted ({other} {name}")), "{line}");
+    }
+}
+
+#[test]
+fn the_ignore_annotation_silences_a_denial_that_became_a_warning() {
+    let cache = cluster(&deployment("a", 2, "a", json!([])).to_string());
+    let mut tight = budget("a", 2.into());
+    tight["metadata"]["annotations"] = json!({"drainable.io/ignore": "pdb-too-tight"});
+    assert_eq!(
+        validated(&review(&tight, None), "extends: strict", Knowledge::Current(&cache)).0,
+        "allowed"
+    );
 }
 
 #[test]
@@ -202,7 +263,7 @@ fn leaving_a_budget_can_complete_a_problem() {
     ] {
         let body = review(&object, Some(&canary));
         assert_eq!(validated(&body, "extends: strict", Knowledge::Current(&cache)).0, expected);
-        assert_eq!(validated(&body, "extends: strict", Knowledge::Unavailable).0, "allowed");
+        assert_eq!(validated(&body, "extends: strict", Knowledge::Outdated(&cache)).0, "allowed");
     }
 }
 

@@ -100,7 +100,7 @@ impl<'a> Write<'a> {
                 verdict.exempted.push(finding.rule);
                 finding.level = Level::Warn;
             }
-            verdict.findings.push(finding);
+            verdict.findings.extend(Some(finding).filter(|own| !own.is_silenced()));
         }
         verdict
     }
@@ -200,7 +200,9 @@ impl<'a> Write<'a> {
             return false;
         }
         // The cache is unavailable or behind, or the controller is of a kind that it does not hold.
-        let cannot_say = meta.creator().is_none_or(|id| self.stored.workload(&id).is_none());
+        let creator = meta.creator().and_then(|id| self.stored.workload(&id));
+        // Nor does it hold the old template, from which a repaired StatefulSet may still make pods.
+        let cannot_say = creator.is_none_or(|creator| creator.made_from_old_template(meta));
         cannot_say
             || (self.stored.ancestors(meta))
                 .any(|owner| self.engine.fires(self.stored, &Object::Workload(owner.clone()), rule))

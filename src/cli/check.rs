@@ -163,10 +163,9 @@ fn judge_over(engine: Engine, mut cluster: Cluster, manifests: &Manifests) -> Ve
     manifests.objects.iter().for_each(|object| cluster.apply(object.clone()));
     let mut findings = engine.judge_set(&cluster);
     findings.retain(|finding| {
-        let mut objects = std::iter::once(&finding.object).chain(&finding.problem.related);
         // Running pods still have the old template, which a repair is about to replace.
         let is_new = !standing.contains(&key(finding)) && finding.object.meta().creator().is_none();
-        is_new || objects.any(|object| manifests.defines(object.id()))
+        is_new || finding.objects().any(|object| manifests.defines(object.id()))
     });
     findings
 }

@@ -16,10 +16,11 @@ use crate::report;
 
 const SNAPSHOT_HELP: &str = "To make a snapshot:
 
-  kubectl get nodes,ns,pods,pdb,deploy,rs,sts,rc,ds,jobs,pvc,pv -A -o json > snapshot.json";
+  kubectl get nodes,ns,pods,pdb,deploy,rs,sts,rc,ds,jobs,pvc,pv -A --show-managed-fields -o json > snapshot.json";
 
 #[derive(clap::Args)]
-#[command(after_help = SNAPSHOT_HELP)]
+// Never wrapped, so that the command can be pasted.
+#[command(after_help = SNAPSHOT_HELP, term_width = 0)]
 pub struct Args {
     /// The nodes to drain [default: all]
     #[arg(value_name = "NODE")]

@@ -17,7 +17,7 @@ use crate::policy::Policy;
 
 /// Keeps Kubernetes clusters able to drain and upgrade.
 #[derive(Parser)]
-#[command(name = "drainable", version, max_term_width = 100)]
+#[command(name = "drainable", version, max_term_width = 120)]
 #[command(
     after_help = "Exit status: 0 nothing at or above --fail-on, 1 otherwise, 2 could not run."
 )]

@@ -62,10 +62,11 @@ impl Member<'_> {
 impl Population<'_> {
     /// Selected pods when all are ready and every workload is at its smallest, if that is known.
     pub fn pods(&self) -> Option<u64> {
-        // A CronJob's smallest is between runs, unless the budget has nothing else to block.
-        let is_cron = |member: &Member| member.workload.kind() == Kind::CronJob;
-        let only_cron = self.members.iter().filter(|own| own.needs_eviction()).all(is_cron);
-        let counted = self.members.iter().filter(|member| only_cron || !is_cron(member));
+        // Jobs and test pods end, so they count only where the budget has nothing else to block.
+        let is_transient = |member: &Member| member.workload.is_transient();
+        let only_transient =
+            self.members.iter().filter(|own| own.needs_eviction()).all(is_transient);
+        let counted = self.members.iter().filter(|member| only_transient || !is_transient(member));
         let pods = counted.map(|member| member.selected.map(u64::from)).sum();
         if self.has_strays { None } else { pods }
     }
@@ -81,9 +82,10 @@ impl Population<'_> {
         self.members.iter().any(Member::needs_eviction)
     }
 
-    /// Whether a percentage or `maxUnavailable` would count these pods properly.
+    /// Whether a percentage or `maxUnavailable` would allow evictions of these pods.
     pub fn is_scalable(&self) -> bool {
-        !self.members.iter().any(|member| member.is_unscalable() || member.is_ownerless())
+        let has_owned = self.members.iter().any(|member| !member.is_ownerless());
+        (has_owned || self.members.is_empty()) && !self.members.iter().any(Member::is_unscalable)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Cluster;
 use super::scope::Scope;
 use crate::model::{
-    Autoscaler, Budget, Coverage, Labels, Meta, Object, ObjectId, Selector, Workload,
+    Autoscaler, Budget, Coverage, Kind, Labels, Meta, Object, ObjectId, Selector, Workload,
 };
 use crate::policy::{Parent, Subject};
 
@@ -38,8 +38,17 @@ impl<'a> View<'a> {
     /// The known workloads above an object, nearest first: a Pod's ReplicaSet, then its Deployment.
     pub fn ancestors(self, meta: &Meta) -> impl Iterator<Item = &'a Arc<Workload>> + use<'a> {
         let parent = move |meta: &Meta| {
-            let creator = self.workload(&meta.creator()?);
-            creator.or_else(|| self.workload(&meta.presumed_workload()?))
+            let creator = meta.creator()?;
+            // A ReplicaSet or Job that is not known yet is named after what made it.
+            let cron_job = || {
+                let (name, minute) =
+                    creator.name.rsplit_once('-').filter(|_| creator.kind == Kind::Job)?;
+                minute.parse::<u64>().ok()?;
+                self.workload(&ObjectId::new(Kind::CronJob, &creator.namespace, name))
+            };
+            self.workload(&creator)
+                .or_else(|| self.workload(&meta.presumed_workload()?))
+                .or_else(cron_job)
         };
         std::iter::successors(parent(meta), move |workload| parent(&workload.meta))
     }
@@ -67,16 +76,26 @@ impl<'a> View<'a> {
 
     /// Budgets that may select pods of the workload, by name.
     pub fn budgets_matching(self, workload: &Workload) -> Vec<&'a Arc<Budget>> {
-        let stored =
-            self.scope.iter().flat_map(|own| own.budgets.candidates(workload.pod_labels()));
-        let mut found: Vec<_> = stored.filter(|budget| !self.is_replaced(&budget.meta)).collect();
-        if let Some(Object::Budget(incoming)) = self.incoming {
-            found.push(incoming);
-        }
-        let may_select = |selector| workload.coverage(selector) != Coverage::None;
-        found.retain(|&budget| budget.selector.as_ref().is_some_and(may_select));
+        let mut found: Vec<_> = self.each_budget_matching(workload).collect();
         found.sort_by(|a, b| a.meta.id.cmp(&b.meta.id));
         found
+    }
+
+    /// The same, found one at a time and in no useful order.
+    pub fn each_budget_matching(
+        self,
+        workload: &Workload,
+    ) -> impl Iterator<Item = &'a Arc<Budget>> {
+        let stored =
+            self.scope.into_iter().flat_map(|own| own.budgets.candidates(workload.pod_labels()));
+        let incoming = match self.incoming {
+            Some(Object::Budget(incoming)) => Some(incoming),
+            _ => None,
+        };
+        let all = stored.filter(move |budget| !self.is_replaced(&budget.meta)).chain(incoming);
+        all.filter(|budget| {
+            budget.selector.as_ref().is_some_and(|own| workload.coverage(own) != Coverage::None)
+        })
     }
 
     /// The autoscaler that sets the workload's size. KEDA's own HPA merely follows its ScaledObject.

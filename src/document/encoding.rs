@@ -10,8 +10,13 @@ pub enum EncodingError {
     Nul,
 }
 
-/// Decodes `bytes` and drops the byte order mark.
-pub fn decode_text(mut bytes: Vec<u8>) -> Result<String, EncodingError> {
+/// Decodes `bytes` and drops byte order marks, which concatenated files have on later lines too.
+pub fn decode_text(bytes: Vec<u8>) -> Result<String, EncodingError> {
+    let text = decode(bytes)?;
+    Ok(if text.contains('\u{feff}') { text.replace("\n\u{feff}", "\n") } else { text })
+}
+
+fn decode(mut bytes: Vec<u8>) -> Result<String, EncodingError> {
     match bytes.as_slice() {
         [0xff, 0xfe, rest @ ..] => return decode_utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => return decode_utf16(rest, u16::from_be_bytes),
@@ -43,7 +48,7 @@ mod tests {
     #[test]
     fn decodes_what_editors_write() {
         let cases: [(&[u8], Result<&str, EncodingError>); 6] = [
-            (b"\xef\xbb\xbfa", Ok("a")),
+            (b"\xef\xbb\xbfa\n\xef\xbb\xbfb", Ok("a\nb")),
             (b"\xff\xfea\0\xe9\0", Ok("aé")),
             (b"\xfe\xff\0a", Ok("a")),
             (b"\xff\xfea", Err(EncodingError::Utf16)),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::world::{Fate, Pod, World};
 use super::{Mode, Question};
-use crate::model::{Kind, Object, ObjectId, Workload};
+use crate::model::{Kind, ObjectId};
 use crate::scheduling::NodeId;
 use crate::text::listing;
 
@@ -29,19 +29,10 @@ pub fn list(world: &World, question: &Question, chosen: &[NodeId]) -> Vec<String
         "pods on a node that is not ready do terminate, or the drainer does not wait for them",
         unready.map(|node| node.name()).collect(),
     );
-    let is_on_chosen = |pod: &Workload| {
-        pod.spec
-            .node_name
-            .as_deref()
-            .and_then(|name| world.node_named(name))
-            .is_some_and(|node| is_chosen[node])
-    };
-    let workloads = world.cluster.objects().filter_map(Object::as_workload);
-    let terminating =
-        workloads.filter(|own| own.is_pod() && own.meta.is_terminating && is_on_chosen(own));
+    let terminating = world.terminating.iter().map(|pod| pod.workload.as_str());
     say_of(
-        "terminating pods go by themselves",
-        terminating.map(|pod| pod.meta.id.shown_name()).collect(),
+        "terminating pods go by themselves, and any replacement gets ready",
+        terminating.collect(),
     );
 
     let name = |pod: &Pod| world.groups[pod.group].name.as_str();

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
-use super::simulation::Simulation;
+use super::simulation::{Simulation, Wait};
 use super::world::Fate;
 use super::{Drainer, Move, NodeForecast, Reason, reasons};
 use crate::scheduling::{NodeId, PodId};
@@ -61,14 +61,43 @@ impl Drain<'_, '_> {
         for (pod, node) in std::mem::take(&mut self.waiting) {
             if self.simulation.may_evict(pod) {
                 self.stop(pod, node);
-                evicted.push(pod);
+                evicted.push((pod, node));
             } else {
                 self.waiting.push((pod, node));
             }
         }
-        let any_went = !evicted.is_empty();
-        self.replace(evicted);
-        any_went
+        evicted.sort_by_key(|&(pod, _)| self.queue_rank(pod));
+        self.replace_early(&evicted);
+        self.replace(evicted.iter().map(|&(pod, _)| pod).collect());
+        !evicted.is_empty()
+    }
+
+    /// The scheduler's queue hands out the highest priority first.
+    fn queue_rank(&self, pod: PodId) -> Reverse<i32> {
+        Reverse(self.simulation.world.pods[pod].object.spec.priority)
+    }
+
+    /// Most controllers replace a pod while it is still terminating, so the scheduler's first
+    /// try sees the evicted pods in their old places. A StatefulSet has to wait for the name.
+    fn replace_early(&mut self, evicted: &[(PodId, NodeId)]) {
+        let world = self.simulation.world;
+        let set_terminating = |drain: &mut Self, is_there| {
+            evicted.iter().for_each(|&(pod, node)| {
+                drain.simulation.scheduler.set_terminating(pod, node, is_there)
+            });
+        };
+        set_terminating(self, true);
+        for &(pod, origin) in evicted {
+            let is_stateful =
+                world.group_of(pod).workload.is_some_and(|own| own.stateful.is_some());
+            if world.pods[pod].fate == Fate::Replaced
+                && !is_stateful
+                && let Some(node) = self.simulation.try_to_start(pod, origin)
+            {
+                self.record_start(pod, node, origin);
+            }
+        }
+        set_terminating(self, false);
     }
 
     /// Whether any pod found a place, now that others have moved.
@@ -90,7 +119,10 @@ impl Drain<'_, '_> {
         let own = &world.pods[pod];
         if own.fate == Fate::Lost {
             self.report(blamed, reasons::lost(self.simulation, pod));
-        } else if was_ready && self.simulation.ready_in_group[own.group] == 0 {
+        } else if was_ready
+            && own.fate != Fate::Stays
+            && self.simulation.ready_in_group[own.group] == 0
+        {
             for &sibling in &world.groups[own.group].pods {
                 if let Some(&node) = self.down.get(&sibling) {
                     self.report(node, reasons::outage(self.simulation, sibling));
@@ -99,50 +131,41 @@ impl Drain<'_, '_> {
         }
     }
 
-    /// Places replacements as the scheduler's queue hands them out: highest priority first.
     fn replace(&mut self, mut pods: Vec<PodId>) {
-        let world = self.simulation.world;
-        pods.sort_by_key(|&pod| Reverse(world.pods[pod].object.spec.priority));
+        pods.sort_by_key(|&pod| self.queue_rank(pod));
         let mut queue = VecDeque::from(pods);
         while let Some(pod) = queue.pop_front() {
-            let Some(&blamed) = self.down.get(&pod) else { continue };
-            let node = match world.pods[pod].fate {
-                Fate::Lost | Fate::Stays => None,
-                Fate::ReplacedInPlace => world.pods[pod].home,
-                Fate::Replaced => self.schedule(pod, blamed, &mut queue),
-            };
-            if let Some(node) = node {
-                self.start(pod, node, blamed);
+            if let Some(&blamed) = self.down.get(&pod)
+                && !matches!(self.simulation.world.pods[pod].fate, Fate::Lost | Fate::Stays)
+                && let Some(node) = (self.simulation.try_to_start(pod, blamed))
+                    .or_else(|| self.preempt(pod, blamed, &mut queue))
+            {
+                self.record_start(pod, node, blamed);
             }
         }
     }
 
-    fn schedule(
+    /// Starts the pod in place of others, which join the queue.
+    fn preempt(
         &mut self,
         pod: PodId,
         blamed: NodeId,
         queue: &mut VecDeque<PodId>,
     ) -> Option<NodeId> {
-        let no_fit = match self.simulation.scheduler.choose(pod, blamed) {
-            Ok(node) => return Some(node),
-            Err(no_fit) => no_fit,
-        };
-        let Some((node, victims)) = self.simulation.preemption_for(pod, blamed) else {
-            self.simulation.pending.insert(pod, no_fit);
-            return None;
-        };
+        let Wait::ForRoom(_) = self.simulation.pending.get(&pod)? else { return None };
+        let (node, victims) = self.simulation.preemption_for(pod, blamed)?;
         self.waiting.retain(|(waiting, _)| !victims.contains(waiting));
         for victim in victims {
             self.report(blamed, reasons::preempted(self.simulation, victim, pod));
             self.stop(victim, blamed);
             queue.push_back(victim);
         }
+        self.simulation.start(pod, node);
         Some(node)
     }
 
-    fn start(&mut self, pod: PodId, node: NodeId, blamed: NodeId) {
+    fn record_start(&mut self, pod: PodId, node: NodeId, blamed: NodeId) {
         self.down.remove(&pod);
-        self.simulation.start(pod, node);
         self.record_move(pod, blamed, Some(node));
         if self.forecasts.contains_key(&node) {
             self.report(node, reasons::returns(self.simulation, pod));

@@ -12,6 +12,10 @@ pub struct Ledger<'a> {
     pub pods: Vec<PodId>,
     /// The summed replicas of its pods' controllers.
     pub scale: u64,
+    /// Replicas of those controllers that have no pod.
+    pub missing: u64,
+    /// How many of those are taken to be ready soon, since their pod is only just terminating.
+    pub arriving: u64,
     /// A workload with running pods and no `/scale`.
     unscalable: Option<String>,
     /// Finished pods of such workloads, and their nodes. They count until a drain deletes them.
@@ -29,7 +33,16 @@ impl<'a> Ledger<'a> {
         };
         let ruling = policy.ruling(rule, subject);
         let excuse = ruling.reason.filter(|_| ruling.level <= Level::Note);
-        Self { budget, pods: Vec::new(), scale: 0, unscalable: None, leftovers: Vec::new(), excuse }
+        Self {
+            budget,
+            pods: Vec::new(),
+            scale: 0,
+            missing: 0,
+            arriving: 0,
+            unscalable: None,
+            leftovers: Vec::new(),
+            excuse,
+        }
     }
 
     pub fn sum_scale(&mut self, pods: &[Pod], groups: &[Group]) {
@@ -49,6 +62,7 @@ impl<'a> Ledger<'a> {
                 self.unscalable = Some(name.clone());
             }
             is_guessed |= workload.is_none();
+            self.missing += groups[group].missing();
             self.scale +=
                 workload.map_or(siblings.len() as u64, |workload| workload.replicas.into());
         }

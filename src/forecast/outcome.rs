@@ -55,6 +55,7 @@ pub enum Code {
     BudgetUnscalable,
     OperatorBudget,
     Unschedulable,
+    OrderedStart,
     OwnerlessPod,
     EmptyDir,
     HotLoop,

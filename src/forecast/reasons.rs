@@ -2,7 +2,7 @@
 
 use super::Verdict::{Blocked, Disruptive};
 use super::ledger::Ledger;
-use super::simulation::Simulation;
+use super::simulation::{Simulation, Wait};
 use super::world::Fate;
 use super::{Code, Drainer, Reason, Verdict};
 use crate::model::VolumeSource;
@@ -102,13 +102,23 @@ pub fn returns(simulation: &Simulation, pod: PodId) -> Reason {
 }
 
 pub fn left_pending(simulation: &Simulation, pod: PodId) -> Reason {
-    unschedulable(simulation, pod, Disruptive, "the replacement stays Pending")
+    not_replaced(simulation, pod, Disruptive, "the replacement")
 }
 
-fn unschedulable(simulation: &Simulation, pod: PodId, verdict: Verdict, effect: &str) -> Reason {
-    let no_fit = &simulation.pending[&pod];
-    let message = format!("{effect}: {}", simulation.scheduler.describe(no_fit));
-    simulation.reason((verdict, Code::Unschedulable), pod, message, no_fit.fix())
+fn not_replaced(simulation: &Simulation, pod: PodId, verdict: Verdict, subject: &str) -> Reason {
+    let (code, effect, fix) = match &simulation.pending[&pod] {
+        Wait::ForRoom(no_fit) => (
+            Code::Unschedulable,
+            format!("fits on {}", simulation.scheduler.describe(no_fit)),
+            no_fit.fix(),
+        ),
+        Wait::ForPredecessor => (
+            Code::OrderedStart,
+            "is not created until the pods with lower ordinals are ready".to_owned(),
+            "get those pods ready first",
+        ),
+    };
+    simulation.reason((verdict, code), pod, format!("{subject} {effect}"), fix)
 }
 
 /// Why the eviction API goes on refusing the pod.
@@ -127,10 +137,14 @@ pub fn refused_eviction(simulation: &Simulation, pod: PodId) -> Reason {
     };
     let ledger = &world.ledgers[index];
     let (name, limit) = (ledger.budget.meta.id.short(), ledger.budget.limit);
-    let pods = ledger.pods.len() as u64;
+    let pods = ledger.pods.len() as u64 + ledger.missing;
     if let Some(&stuck) = ledger.pods.iter().find(|own| simulation.pending.contains_key(own)) {
-        let effect = format!("{name} waits for a replacement that fits nowhere");
-        return unschedulable(simulation, stuck, Blocked, &effect);
+        return not_replaced(
+            simulation,
+            stuck,
+            Blocked,
+            &format!("{name} waits for a replacement that"),
+        );
     }
     if let Some(excuse) = ledger.excuse {
         let message =
@@ -143,7 +157,10 @@ pub fn refused_eviction(simulation: &Simulation, pod: PodId) -> Reason {
         let culprit = culprit.unwrap_or("an ownerless pod");
         let message =
             format!("{name} has {limit}, which needs a replica count, and {culprit} has none");
-        let fix = format!("take those pods out of its selector, or set minAvailable: {}", pods - 1);
+        let fix = format!(
+            "take those pods out of its selector, or {}",
+            integer_limit(simulation, ledger)
+        );
         return blocked(Code::BudgetUnscalable, message, fix);
     }
     if limit.disruptions_allowed(pods, ledger.scale) == 0 {
@@ -171,8 +188,8 @@ fn loosening(simulation: &Simulation, ledger: &Ledger) -> String {
     let metas = ledger.pods.iter().map(|&pod| &simulation.world.pods[pod].object.meta);
     let is_scalable =
         metas.clone().all(|meta| meta.creator().is_some_and(|own| own.kind.is_scalable()));
-    if !is_scalable || ledger.scale > ledger.pods.len() as u64 {
-        return format!("set minAvailable: {} instead", ledger.pods.len() - 1);
+    if !is_scalable || ledger.scale > ledger.pods.len() as u64 + ledger.missing {
+        return integer_limit(simulation, ledger);
     }
     let growth = ledger
         .budget
@@ -180,4 +197,14 @@ fn loosening(simulation: &Simulation, ledger: &Ledger) -> String {
         .replicas_needed()
         .map(|needed| format!(", or run at least {needed} replicas"));
     format!("set maxUnavailable: 1 instead{}", growth.unwrap_or_default())
+}
+
+/// One that still allows an eviction after the Jobs under the budget have ended.
+fn integer_limit(simulation: &Simulation, ledger: &Ledger) -> String {
+    let lasting =
+        ledger.pods.iter().filter(|&&pod| !simulation.world.pods[pod].object.is_transient());
+    format!(
+        "set minAvailable: {} instead",
+        (lasting.count() as u64 + ledger.missing).saturating_sub(1)
+    )
 }

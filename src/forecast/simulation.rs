@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::Question;
-use super::world::World;
+use super::world::{Fate, World};
 use crate::model::Phase;
 use crate::scheduling::{NoFit, NodeId, PodId, Scheduler};
 
@@ -18,12 +18,20 @@ pub struct Simulation<'a> {
     pub ready_in_group: Vec<u64>,
     pub healthy: Vec<u64>,
     pub was_drained: Vec<bool>,
-    /// Replacements that fit nowhere so far.
-    pub pending: BTreeMap<PodId, NoFit>,
+    /// Replacements that could not start so far.
+    pub pending: BTreeMap<PodId, Wait>,
     /// Surge nodes, and the node that each is a copy of.
     copies: Vec<(NodeId, NodeId)>,
+    /// They get their room back when their node returns empty.
+    preempted_daemons: Vec<PodId>,
     moved: BTreeSet<PodId>,
     drained: Vec<NodeId>,
+}
+
+pub enum Wait {
+    ForRoom(NoFit),
+    /// Its StatefulSet creates it only after an earlier pod is ready.
+    ForPredecessor,
 }
 
 impl<'a> Simulation<'a> {
@@ -35,10 +43,11 @@ impl<'a> Simulation<'a> {
             scheduler: Scheduler::new(world.cluster, &objects),
             is_ready: vec![false; world.pods.len()],
             ready_in_group: vec![0; world.groups.len()],
-            healthy: vec![0; world.ledgers.len()],
+            healthy: world.ledgers.iter().map(|ledger| ledger.arriving).collect(),
             was_drained: vec![false; world.nodes.len()],
             pending: BTreeMap::new(),
             copies: Vec::new(),
+            preempted_daemons: Vec::new(),
             moved: BTreeSet::new(),
             drained: Vec::new(),
         };
@@ -50,6 +59,7 @@ impl<'a> Simulation<'a> {
     pub fn reset(&mut self) {
         std::mem::take(&mut self.moved).into_iter().for_each(|pod| self.send_home(pod));
         self.pending.clear();
+        self.preempted_daemons.clear();
         self.copies.drain(..).for_each(|(copy, _)| self.scheduler.remove_copy(copy));
         for node in std::mem::take(&mut self.drained) {
             self.was_drained[node] = false;
@@ -57,9 +67,11 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    /// Cordons the nodes, and tops the surge nodes up with copies of them.
+    /// Cordons the nodes, and adds surge nodes. Copies left over from earlier batches may be of
+    /// another pool, so they count only towards the surge that exceeds this batch.
     pub fn take_out(&mut self, batch: &[NodeId]) {
-        let missing = self.question.surge.saturating_sub(self.copies.len());
+        let surge = self.question.surge;
+        let missing = surge.saturating_sub(self.copies.len()).max(surge.min(batch.len()));
         for (index, &node) in batch.iter().cycle().take(missing).enumerate() {
             let name =
                 format!("{}-surge-{}", self.scheduler.node(node).name(), index / batch.len() + 1);
@@ -73,6 +85,13 @@ impl<'a> Simulation<'a> {
     pub fn bring_back(&mut self, batch: &[NodeId]) {
         for &node in batch {
             self.uncordon(node);
+            for daemon in self
+                .preempted_daemons
+                .extract_if(.., |&mut own| self.world.pods[own].home == Some(node))
+                .collect::<Vec<_>>()
+            {
+                self.send_home(daemon);
+            }
             // A managed pool keeps the surge node and deletes the old one. Here the surge node
             // takes over the old one's name, which comes to the same.
             let is_movable = |pod: &PodId| !self.world.pods[*pod].object.meta.belongs_to_node();
@@ -89,10 +108,23 @@ impl<'a> Simulation<'a> {
             }
         }
         for pod in self.pending.keys().copied().collect::<Vec<_>>() {
-            if let Ok(node) = self.scheduler.choose(pod, batch[0]) {
-                self.start(pod, node);
-            }
+            self.try_to_start(pod, batch[0]);
         }
+    }
+
+    /// Starts a stopped pod's replacement where it fits, or else leaves it pending.
+    pub fn try_to_start(&mut self, pod: PodId, origin: NodeId) -> Option<NodeId> {
+        let own = &self.world.pods[pod];
+        let place = match own.home {
+            _ if self.world.predecessors(pod).any(|other| !self.is_ready[other]) => {
+                Err(Wait::ForPredecessor)
+            }
+            Some(home) if own.fate == Fate::ReplacedInPlace => Ok(home),
+            _ => self.scheduler.choose(pod, origin).map_err(Wait::ForRoom),
+        };
+        let node = place.map_err(|wait| self.pending.insert(pod, wait)).ok()?;
+        self.start(pod, node);
+        Some(node)
     }
 
     fn uncordon(&mut self, node: NodeId) {
@@ -107,6 +139,7 @@ impl<'a> Simulation<'a> {
 
     pub fn stop(&mut self, pod: PodId) {
         self.moved.insert(pod);
+        self.preempted_daemons.extend((self.world.pods[pod].fate == Fate::Stays).then_some(pod));
         self.scheduler.assign(pod, None);
         self.set_ready(pod, false);
     }

@@ -30,7 +30,7 @@ fn workload(kind: &str, name: &str, on: &[usize], cores: u32, extra: Value) -> V
             "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
         })
     });
-    let controller = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": {"replicas": on.len()}});
+    let controller = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": {"replicas": on.len(), "podManagementPolicy": "Parallel"}});
     [controller].into_iter().chain(pods).collect()
 }
 
@@ -159,7 +159,15 @@ fn a_finished_jobs_pod_fails_a_budget_until_its_own_node_is_drained() {
 fn a_job_without_retries_loses_its_pod() {
     let mut job = workload("Job", "once", &[0], 0, json!({"restartPolicy": "Never"}));
     job[0]["spec"]["backoffLimit"] = 0.into();
-    assert_eq!(codes(&ask(&[nodes(2), job], &first_node())), [Code::PodLost]);
+    let on_eviction = |action| json!({"rules": [{"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]}]});
+    for (policy, code) in [
+        (Value::Null, Code::PodLost),
+        (on_eviction("FailJob"), Code::PodLost),
+        (on_eviction("Ignore"), Code::Outage),
+    ] {
+        job[0]["spec"]["podFailurePolicy"] = policy;
+        assert_eq!(codes(&ask(&[nodes(2), job.clone()], &first_node())), [code]);
+    }
 }
 
 #[test]
@@ -200,4 +208,62 @@ fn what_is_not_modelled_is_said_only_where_it_applies() {
     ] {
         assert!(assumptions(0).contains(topic) && !assumptions(1).contains(topic), "{topic}");
     }
+}
+
+#[test]
+fn every_batch_of_a_roll_gets_surge_nodes_like_its_own() {
+    let mut pools = nodes(2);
+    pools[0]["spec"] = json!({"unschedulable": true});
+    pools[1]["metadata"]["labels"]["pool"] = "b".into();
+    let pods = workload("StatefulSet", "web", &[1, 1], 1, json!({"nodeSelector": {"pool": "b"}}));
+    assert_eq!(codes(&ask(&[pools, pods, budget("web", 1)], &roll(1, 1))), []);
+}
+
+#[test]
+fn a_surge_node_has_no_label_that_names_its_original() {
+    let mut named = nodes(1);
+    named[0]["metadata"]["labels"]["storage.example.com/node"] = "n0".into();
+    let pods = workload(
+        "StatefulSet",
+        "db",
+        &[0],
+        1,
+        json!({"nodeSelector": {"storage.example.com/node": "n0"}}),
+    );
+    assert!(
+        codes(&ask(&[named, pods], &Question { surge: 1, ..first_node() }))
+            .contains(&Code::Unschedulable)
+    );
+}
+
+#[test]
+fn a_terminating_pod_is_replaced_and_a_missing_one_is_no_fault_of_the_budget() {
+    let mut pods = web(&[0, 1, 1], 1);
+    pods[3]["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+    assert_eq!(codes(&ask(&[nodes(2), pods.clone(), budget("web", 1)], &first_node())), []);
+    pods.pop();
+    assert_eq!(
+        codes(&ask(&[nodes(2), pods, budget("web", 1)], &first_node())),
+        [Code::BudgetNotMet]
+    );
+}
+
+#[test]
+fn a_fix_does_not_count_on_a_jobs_pod() {
+    let job = workload("Job", "once", &[1], 0, json!({"restartPolicy": "Never"}));
+    let forecast = ask(&[nodes(2), web(&[0, 1], 1), job, budget("web", 1)], &first_node());
+    assert!(forecast.nodes[0].reasons[0].fix.ends_with("set minAvailable: 1 instead"));
+}
+
+#[test]
+fn a_preempted_daemon_is_no_outage_and_returns_with_its_node() {
+    let urgent = workload("StatefulSet", "web", &[0], 3, json!({"priority": 9}));
+    let objects = [nodes(2), urgent, workload("DaemonSet", "agent", &[1], 2, json!({}))];
+    let forecast = ask(&objects, &roll(1, 0));
+    let of_daemon = forecast
+        .nodes
+        .iter()
+        .flat_map(|node| &node.reasons)
+        .filter(|own| own.workload.contains("agent"));
+    assert!(of_daemon.map(|reason| reason.code).eq([Code::Preempted]));
 }

@@ -18,6 +18,12 @@ pub struct World<'a> {
     pub pods: Vec<Pod<'a>>,
     pub groups: Vec<Group<'a>>,
     pub ledgers: Vec<Ledger<'a>>,
+    pub terminating: Vec<Terminating>,
+}
+
+pub struct Terminating {
+    pub workload: String,
+    ledgers: Vec<usize>,
 }
 
 pub struct Pod<'a> {
@@ -48,11 +54,26 @@ pub struct Group<'a> {
     pub pods: Vec<PodId>,
 }
 
+impl Group<'_> {
+    /// How many of its replicas have no pod.
+    pub fn missing(&self) -> u64 {
+        let wanted =
+            self.workload.filter(|own| own.kind().is_scalable()).map_or(0, |own| own.replicas);
+        u64::from(wanted).saturating_sub(self.pods.len() as u64)
+    }
+}
+
 impl<'a> World<'a> {
     pub fn new(cluster: &'a Cluster, policy: &'a Policy) -> Self {
         let nodes = cluster.nodes().collect();
-        let mut world =
-            Self { cluster, nodes, pods: Vec::new(), groups: Vec::new(), ledgers: Vec::new() };
+        let mut world = Self {
+            cluster,
+            nodes,
+            pods: Vec::new(),
+            groups: Vec::new(),
+            ledgers: Vec::new(),
+            terminating: Vec::new(),
+        };
         let mut ledgers: HashMap<&ObjectId, usize> = HashMap::default();
         for object in cluster.objects() {
             if let Object::Budget(budget) = object {
@@ -67,6 +88,16 @@ impl<'a> World<'a> {
             let budgets = view.budgets_matching(pod).into_iter();
             let ledgers = budgets.map(|budget| ledgers[&budget.meta.id]).collect();
             world.add_pod(pod, view, ledgers, &mut groups);
+        }
+        // A controller that is short of a terminating pod is about to replace it.
+        let mut replaced = vec![0; world.groups.len()];
+        for Terminating { workload, ledgers } in &world.terminating {
+            if let Some(&group) = groups.get(workload)
+                && replaced[group] < world.groups[group].missing()
+            {
+                replaced[group] += 1;
+                ledgers.iter().for_each(|&ledger| world.ledgers[ledger].arriving += 1);
+            }
         }
         for ledger in &mut world.ledgers {
             ledger.sum_scale(&world.pods, &world.groups);
@@ -85,6 +116,7 @@ impl<'a> World<'a> {
         let workload = view.ancestors(&object.meta).last().map(Arc::as_ref);
         let name = workload_name(object, workload);
         if object.meta.is_terminating {
+            self.terminating.push(Terminating { workload: name, ledgers });
             return;
         }
         if object.phase == Phase::Finished {
@@ -111,6 +143,16 @@ impl<'a> World<'a> {
 
     pub fn group_of(&self, pod: PodId) -> &Group<'a> {
         &self.groups[self.pods[pod].group]
+    }
+
+    /// The pods that have to be ready before its StatefulSet recreates this one.
+    pub fn predecessors(&self, pod: PodId) -> impl Iterator<Item = PodId> {
+        let ordinal =
+            |pod: PodId| self.pods[pod].object.meta.id.name.rsplit('-').next()?.parse::<u32>().ok();
+        let group = self.group_of(pod);
+        let stateful = group.workload.and_then(|workload| workload.stateful.as_ref());
+        let siblings = stateful.filter(|own| own.starts_in_order).map(|_| &group.pods);
+        siblings.into_iter().flatten().copied().filter(move |&other| ordinal(other) < ordinal(pod))
     }
 
     /// A pod that is unready on a healthy node is taken to be so wherever it runs.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 use strum::{EnumIter, IntoStaticStr};
 
@@ -56,9 +57,12 @@ struct Contents {
 }
 
 impl Cache {
-    /// None unless every kind is current: one missing autoscaler is enough for a wrong verdict.
-    pub fn current(&self) -> Option<MappedRwLockReadGuard<'_, Cluster>> {
-        RwLockReadGuard::try_map(self.0.read(), |own| own.is_current.then_some(&own.cluster)).ok()
+    /// The objects, and whether every kind is current: one missing autoscaler is enough for a
+    /// wrong verdict.
+    pub fn read(&self) -> (MappedRwLockReadGuard<'_, Cluster>, bool) {
+        let contents = self.0.read();
+        let is_current = contents.is_current;
+        (RwLockReadGuard::map(contents, |own| &own.cluster), is_current)
     }
 
     pub fn progress(&self, kind: Kind) -> Progress {
@@ -88,10 +92,10 @@ impl Cache {
     }
 
     pub(super) fn apply(&self, object: Object) {
-        // Old revisions and a CronJob's runs pile up, and no admission rule reads them.
-        let is_history = object.as_workload().is_some_and(|workload| {
-            workload.meta.creator().is_some() && (workload.replicas == 0 || workload.is_batch())
-        });
+        // Old revisions and a CronJob's finished runs pile up, and no admission rule reads them.
+        let is_history = object
+            .as_workload()
+            .is_some_and(|workload| workload.meta.creator().is_some() && workload.replicas == 0);
         if is_history {
             self.remove(object.id());
         } else {
@@ -103,11 +107,11 @@ impl Cache {
         self.0.write().cluster.remove(id);
     }
 
-    /// Nothing reads a kind while it is relisted, so the old objects can go before the new come.
-    pub(super) fn forget(&self, kind: Kind) {
-        let of_kind = |object: &&Object| object.id().kind == kind;
-        let objects: Vec<Object> =
-            self.0.read().cluster.objects().filter(of_kind).cloned().collect();
-        objects.into_iter().for_each(|object| self.remove(object.id()));
+    /// Drops the objects of a kind that a fresh list did not have.
+    pub(super) fn keep_only(&self, kind: Kind, listed: &HashSet<ObjectId>) {
+        let is_gone = |id: &&ObjectId| id.kind == kind && !listed.contains(*id);
+        let gone: Vec<_> =
+            self.0.read().cluster.objects().map(Object::id).filter(is_gone).cloned().collect();
+        gone.iter().for_each(|id| self.remove(id));
     }
 }

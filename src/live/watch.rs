@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use foldhash::HashSet;
 use futures_util::{AsyncBufReadExt, StreamExt};
 use kube::Client;
 use kube::api::WatchParams;
@@ -85,10 +86,7 @@ impl Watch {
     /// Lists, then watches until something fails.
     async fn follow(&self) -> Result<Infallible, ApiError> {
         let mut version = loop {
-            self.cache.forget(self.kind);
-            if let Some(version) =
-                list(&self.client, self.kind, None, |own| self.store(own)).await?
-            {
+            if let Some(version) = self.relist().await? {
                 break version;
             }
             self.cache.set_state(self.kind, State::Absent);
@@ -103,6 +101,18 @@ impl Watch {
                 return Err(self.failed("the watch ended at once"));
             }
         }
+    }
+
+    /// Replaces objects one by one, so that the cache is never in memory twice.
+    async fn relist(&self) -> Result<Option<String>, ApiError> {
+        let mut listed = HashSet::default();
+        let store = |decoded: Result<Object, Unreadable>| {
+            listed.extend(decoded.iter().map(|object| object.id().clone()));
+            self.store(decoded);
+        };
+        let version = list(&self.client, self.kind, None, store).await?;
+        self.cache.keep_only(self.kind, &listed);
+        Ok(version)
     }
 
     async fn watch_from(&self, version: &mut String) -> Result<(), ApiError> {

@@ -78,6 +78,10 @@ pub fn for_each(text: &str, strictness: Strictness, visit: Visit) {
     }
     match serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<_>, _>>() {
         Ok(documents) => documents.into_iter().for_each(|raw| walk.json(raw)),
+        // A tool's settings, with comments.
+        Err(_)
+            if strictness == Strictness::AnyYaml
+                && !["kind", "apiVersion", "{{"].iter().any(|own| text.contains(own)) => {}
         // YAML's flow style starts with a brace too.
         Err(as_json) => match walk.yaml() {
             Ok(()) => {}

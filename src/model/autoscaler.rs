@@ -55,12 +55,14 @@ impl Autoscaler {
         self.meta.id.kind == Kind::ScaledObject
     }
 
-    /// The names of its minimum and maximum fields.
-    pub fn field_names(&self) -> (&'static str, &'static str) {
-        if self.is_keda() {
-            ("minReplicaCount", "maxReplicaCount")
-        } else {
-            ("minReplicas", "maxReplicas")
+    /// The change that makes its minimum `replicas`, in words.
+    pub fn raising_to(&self, replicas: u64) -> String {
+        let suffix = if self.is_keda() { "ReplicaCount" } else { "Replicas" };
+        match self.maximum() {
+            Some(most) if u64::from(most) < replicas => {
+                format!("raise min{suffix} and max{suffix} to {replicas}")
+            }
+            _ => format!("raise min{suffix} to {replicas}"),
         }
     }
 }

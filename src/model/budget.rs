@@ -17,6 +17,7 @@ pub struct Budget {
     pub always_allows_unready: bool,
     /// What the disruption controller last counted, if it could.
     pub observed_expected_pods: Option<u64>,
+    pub observed_healthy_pods: u64,
     /// Whether the disruption controller last failed to find its pods' scale.
     pub sync_failed: bool,
 }
@@ -173,6 +174,7 @@ struct WireSpec {
 #[serde(default, rename_all = "camelCase")]
 struct WireStatus {
     expected_pods: u64,
+    current_healthy: u64,
     conditions: Vec<WireCondition>,
 }
 
@@ -207,6 +209,7 @@ impl From<WireBudget> for Budget {
             always_allows_unready: spec.always_allows_unready,
             observed_expected_pods: Some(status.expected_pods.min(u32::MAX.into()))
                 .filter(|&pods| pods > 0),
+            observed_healthy_pods: status.current_healthy,
             sync_failed: status.conditions.iter().any(|condition| condition.reason == "SyncFailed"),
         }
     }

@@ -50,7 +50,7 @@ struct WireStatus {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Condition {
-    r#type: String,
+    pub r#type: String,
     status: String,
 }
 

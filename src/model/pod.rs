@@ -40,7 +40,9 @@ pub struct PodSpec {
 
 #[derive(Debug, Clone)]
 pub struct PreStopSleep {
-    pub container: usize,
+    /// `containers` or `initContainers`.
+    pub list: &'static str,
+    pub index: usize,
     pub seconds: i64,
 }
 
@@ -188,8 +190,10 @@ impl From<WireSpec> for PodSpec {
         let host_ports = ports.filter(|port| port.port > 0).cloned().collect();
         let delays_readiness = !wire.readiness_gates.is_empty()
             || wire.running_containers().any(Container::delays_readiness);
-        let sleeps = wire.containers.iter().enumerate().filter_map(|(container, own)| {
-            own.pre_stop_sleep().map(|seconds| PreStopSleep { container, seconds })
+        let main = wire.containers.iter().enumerate().map(|own| ("containers", own));
+        let sidecars = wire.init_containers.iter().enumerate().map(|own| ("initContainers", own));
+        let sleeps = main.chain(sidecars).filter_map(|(list, (index, container))| {
+            container.pre_stop_sleep().map(|seconds| PreStopSleep { list, index, seconds })
         });
         let longest_pre_stop_sleep = sleeps.max_by_key(|sleep| sleep.seconds);
         let volumes = wire.node_volumes();

@@ -1,6 +1,5 @@
 //! Every kind that is or makes pods, in one shape.
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use super::node::Condition;
@@ -16,12 +15,23 @@ pub struct Workload {
     pub replicas: u32,
     /// Whether `replicas` is only the default, so that applying it keeps a live workload's size.
     pub omits_replicas: bool,
-    /// The names of a StatefulSet's `volumeClaimTemplates`.
-    pub claim_templates: Vec<String>,
+    pub stateful: Option<Box<Stateful>>,
     /// Whether it is a Job that fails when one of its pods is evicted.
     pub fails_on_eviction: bool,
     pub phase: Phase,
     pub is_ready: bool,
+}
+
+/// What only a StatefulSet has.
+#[derive(Debug, Clone)]
+pub struct Stateful {
+    /// The names of its `volumeClaimTemplates`.
+    pub claim_templates: Vec<String>,
+    /// Whether a pod is created only once all with lower ordinals are ready.
+    pub starts_in_order: bool,
+    first_ordinal: u32,
+    /// During an update, the old revision, from which it still recreates some pods.
+    outgoing_revision: Option<String>,
 }
 
 /// Of a Pod; a Job can be `Finished` too.
@@ -44,6 +54,7 @@ pub enum Coverage {
     DependsOnPod,
 }
 
+const REVISION_LABEL: &str = "controller-revision-hash";
 const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 const POD_INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
 const JOB_NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
@@ -84,12 +95,23 @@ impl Workload {
         self.spec.restarts_always && !self.is_batch() && !self.meta.belongs_to_node()
     }
 
+    /// Whether its pods end by themselves.
+    pub fn is_transient(&self) -> bool {
+        self.is_batch() || !self.spec.restarts_always
+    }
+
+    /// Whether it made `pod` from an earlier template than the one that it has now.
+    pub fn made_from_old_template(&self, pod: &Meta) -> bool {
+        let outgoing = self.stateful.as_ref().and_then(|own| own.outgoing_revision.as_deref());
+        outgoing.is_some() && outgoing == pod.labels.value(REVISION_LABEL)
+    }
+
     /// The labels that controllers add to its pods, beyond those of the template.
     pub fn generated_labels(&self) -> &'static [&'static str] {
         match self.kind() {
             Kind::Deployment => &["pod-template-hash"],
-            Kind::StatefulSet => &["controller-revision-hash", POD_NAME_LABEL, POD_INDEX_LABEL],
-            Kind::DaemonSet => &["controller-revision-hash", "pod-template-generation"],
+            Kind::StatefulSet => &[REVISION_LABEL, POD_NAME_LABEL, POD_INDEX_LABEL],
+            Kind::DaemonSet => &[REVISION_LABEL, "pod-template-generation"],
             Kind::DeploymentConfig => &["deployment", "deploymentconfig"],
             Kind::Job | Kind::CronJob => &[
                 JOB_NAME_LABELS[0],
@@ -125,16 +147,19 @@ impl Workload {
     /// How many of `replicas` pods the selector selects, where that can be known.
     pub fn selected_pods(&self, selector: &Selector, replicas: u32) -> Option<u32> {
         const MOST_ORDINALS: u32 = 10_000;
+        let first = self.stateful.as_ref().map_or(0, |own| own.first_ordinal);
         match self.coverage(selector) {
             Coverage::None => Some(0),
             Coverage::All => Some(replicas),
             Coverage::DependsOnPod if replicas > MOST_ORDINALS => None,
-            Coverage::DependsOnPod => (0..replicas).try_fold(0, |selected, ordinal| {
-                let mut verdicts = selector.requirements().iter();
-                let meets_all = verdicts
-                    .try_fold(true, |all, own| Some(self.meets(own, Some(ordinal))? && all))?;
-                Some(selected + u32::from(meets_all))
-            }),
+            Coverage::DependsOnPod => {
+                (first..first.saturating_add(replicas)).try_fold(0, |selected, ordinal| {
+                    let mut verdicts = selector.requirements().iter();
+                    let meets_all = verdicts
+                        .try_fold(true, |all, own| Some(self.meets(own, Some(ordinal))? && all))?;
+                    Some(selected + u32::from(meets_all))
+                })
+            }
         }
     }
 
@@ -178,15 +203,29 @@ impl Workload {
             }
             _ => spec.replicas.unwrap_or(1),
         };
-        let claims = spec.volume_claim_templates.into_iter();
+        let stateful = (kind == Kind::StatefulSet).then(|| Stateful {
+            claim_templates: spec
+                .volume_claim_templates
+                .into_iter()
+                .map(|own| own.metadata.id.name)
+                .collect(),
+            starts_in_order: spec.pod_management_policy != "Parallel",
+            first_ordinal: spec.ordinals.start,
+            outgoing_revision: Some(status.current_revision)
+                .filter(|own| *own != status.update_revision),
+        });
+        let ignores_eviction = spec.pod_failure_policy.rules.iter().any(|rule| {
+            rule.action == "Ignore"
+                && rule.on_pod_conditions.iter().any(|own| own.r#type == "DisruptionTarget")
+        });
         Ok(Self {
             meta,
             spec: spec.template.spec,
             template: Some(spec.template.metadata),
             replicas,
             omits_replicas: kind.is_scalable() && spec.replicas.is_none(),
-            claim_templates: claims.map(|claim| claim.metadata.id.name).collect(),
-            fails_on_eviction: spec.backoff_limit == Some(0) && spec.pod_failure_policy.is_none(),
+            stateful: stateful.map(Box::new),
+            fails_on_eviction: spec.backoff_limit == Some(0) && !ignores_eviction,
             phase: if is_finished { Phase::Finished } else { Phase::Running },
             is_ready: false,
         })
@@ -207,6 +246,8 @@ struct WireStatus {
     phase: Phase,
     conditions: Vec<Condition>,
     desired_number_scheduled: u32,
+    current_revision: String,
+    update_revision: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -220,7 +261,28 @@ struct ControllerSpec {
     completions: Option<u32>,
     suspend: bool,
     backoff_limit: Option<i32>,
-    pod_failure_policy: Option<IgnoredAny>,
+    pod_failure_policy: FailurePolicy,
+    pod_management_policy: String,
+    ordinals: Ordinals,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Ordinals {
+    start: u32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct FailurePolicy {
+    rules: Vec<FailureRule>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct FailureRule {
+    action: String,
+    on_pod_conditions: Vec<Condition>,
 }
 
 #[derive(Default, Deserialize)]

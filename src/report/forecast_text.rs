@@ -42,7 +42,7 @@ pub fn write(out: &mut dyn Write, forecast: &Forecast) -> io::Result<()> {
     match forecast.roll.as_ref().map(|roll| roll.largest_batch) {
         Some(0) => writeln!(
             out,
-            "No batch size works: even one node at a time blocks or runs out of room."
+            "No batch size works: even one at a time, a drain hangs or leaves a pod without a node."
         ),
         Some(size) => {
             writeln!(out, "Largest batch found to work: {} at a time.", count(size, "node"))

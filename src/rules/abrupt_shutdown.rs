@@ -53,12 +53,14 @@ fn check(case: &WorkloadCase) -> Vec<Problem> {
             ("spec.terminationGracePeriodSeconds".to_owned(), "the grace period is 0".to_owned())
         }
         Some(sleep) if sleep.seconds >= grace => (
-            format!("spec.containers[{}].lifecycle.preStop", sleep.container),
-            format!("a {} s sleep uses up the grace period of {grace} s", sleep.seconds),
+            format!("spec.{}[{}].lifecycle.preStop", sleep.list, sleep.index),
+            format!("the sleep uses up the grace period of {grace} s"),
         ),
         _ => return vec![],
     };
-    let enough = sleep.map_or(0, |sleep| sleep.seconds).saturating_add(30);
-    let message = format!("{cause}, so an eviction leaves no time to shut down");
-    vec![case.problem(&field, message, format!("set terminationGracePeriodSeconds: {enough}"))]
+    let fix = match sleep.map_or(0, |sleep| sleep.seconds) {
+        seconds @ ..3600 => format!("set terminationGracePeriodSeconds: {}", seconds.max(0) + 30),
+        _ => "sleep for 10 s, with terminationGracePeriodSeconds: 40".to_owned(),
+    };
+    vec![case.problem(&field, format!("{cause}, so an eviction leaves no time to shut down"), fix)]
 }

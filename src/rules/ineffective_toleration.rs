@@ -77,7 +77,10 @@ fn retired_key(entry: &Toleration) -> Option<(String, String)> {
     };
     let fix = match successor {
         Some(key @ (NOT_READY | UNREACHABLE)) if entry.seconds.is_none() => {
-            format!("use {key} with effect: NoExecute and tolerationSeconds: {DEFAULT_SECONDS}")
+            format!("remove it: the API server then adds {key} for {DEFAULT_SECONDS} s")
+        }
+        Some(key) if !entry.value.is_empty() => {
+            format!("use {key} with operator: Exists and no value")
         }
         Some(key) => format!("use the key {key}"),
         None => "remove this toleration".to_owned(),

@@ -77,11 +77,17 @@ fn check(case: &WorkloadCase) -> Vec<Problem> {
             VolumeSource::EmptyDir => None,
         }
     });
-    let templates = workload.claim_templates.iter().enumerate().filter_map(|(index, template)| {
-        let prefix = format!("{template}-{}-", id.name);
-        let is_ordinal = |claim: &&Object| claim.id().name[prefix.len()..].parse::<u32>().is_ok();
-        let mut claims = cluster.with_prefix(claim_id(&prefix)).filter(is_ordinal);
-        claims.find_map(|own| local_claim(format!("spec.volumeClaimTemplates[{index}]"), own.id()))
-    });
+    let templates =
+        workload.stateful.iter().flat_map(|own| &own.claim_templates).enumerate().filter_map(
+            |(index, template)| {
+                let prefix = format!("{template}-{}-", id.name);
+                let is_ordinal =
+                    |claim: &&Object| claim.id().name[prefix.len()..].parse::<u32>().is_ok();
+                let mut claims = cluster.with_prefix(claim_id(&prefix)).filter(is_ordinal);
+                claims.find_map(|own| {
+                    local_claim(format!("spec.volumeClaimTemplates[{index}]"), own.id())
+                })
+            },
+        );
     volumes.chain(templates).collect()
 }

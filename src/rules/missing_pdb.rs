@@ -45,7 +45,7 @@ fn check(case: &WorkloadCase) -> Vec<Problem> {
     let replicas = case.size.replicas;
     if !case.is_replicated()
         || replicas < 2
-        || !case.view.budgets_matching(case.workload).is_empty()
+        || case.view.each_budget_matching(case.workload).next().is_some()
     {
         return vec![];
     }

@@ -37,6 +37,6 @@ fn check(case: &BudgetCase) -> Vec<Problem> {
         Limit::Neither => (format!("a budget with {limit}"), ""),
         _ => (limit.to_string(), " instead"),
     };
-    let message = format!("{cause} lets no pod be evicted, so drains wait for ever");
+    let message = format!("{cause} lets no pod be evicted, so a drain that meets one hangs");
     vec![Problem::new(limit.path(), message, format!("set {}{instead}", case.working_limit()))]
 }

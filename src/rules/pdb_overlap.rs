@@ -1,8 +1,9 @@
+use std::collections::BTreeMap;
+
 use super::{BudgetCase, Check, Needs, Problem, Rule};
 use crate::cluster::Member;
-use crate::model::{Budget, Object, Selector};
+use crate::model::{Budget, Coverage, Object, Selector};
 use crate::policy::RuleId;
-use crate::text::listing;
 
 pub static RULE: Rule = Rule {
     id: RuleId::PdbOverlap,
@@ -58,32 +59,38 @@ spec:
     check: Check::Budget(check),
 };
 
+/// Past this many, further budgets are not named: N budgets on N workloads would take cubic time.
+const ENOUGH_OTHERS: usize = 100;
+
 fn check(case: &BudgetCase) -> Vec<Problem> {
     let mut shared = Vec::new();
-    let mut others = Vec::new();
+    let mut others = BTreeMap::new();
     for member in case.population.members.iter().filter(|member| member.needs_eviction()) {
-        let mut budgets = case.view.budgets_matching(member.workload);
-        budgets.retain(|other| {
-            other.meta.id != case.budget.meta.id && share_pods(case.budget, other, member)
-        });
-        shared.extend((!budgets.is_empty()).then(|| member.object()));
-        others.extend(budgets);
+        let budgets = case.view.each_budget_matching(member.workload);
+        let mut budgets = budgets
+            .filter(|other| {
+                other.meta.id != case.budget.meta.id && share_pods(case.budget, other, member)
+            })
+            .peekable();
+        shared.extend(budgets.peek().map(|_| member.object()));
+        if others.len() < ENOUGH_OTHERS {
+            others.extend(budgets.map(|other| (&other.meta.id, other)));
+        }
     }
     if others.is_empty() {
         return vec![];
     }
-    others.sort_by(|a, b| a.meta.id.cmp(&b.meta.id));
-    others.dedup_by(|a, b| a.meta.id == b.meta.id);
-    let names = listing(others.iter().map(|other| other.meta.id.shown_name()));
-    let message =
-        format!("shares pods with {names}, and a pod under two budgets cannot be evicted");
-    let fix = "delete one of the budgets, or narrow their selectors so that each pod has one";
-    let others = others.into_iter().cloned().map(Object::Budget);
+    let message = "a pod under two budgets cannot be evicted".to_owned();
+    let fix = "delete one, or narrow the selectors";
+    let others = others.into_values().cloned().map(Object::Budget);
     vec![Problem::new("spec.selector", message, fix).related_to(others).related_to(shared)]
 }
 
 fn share_pods(one: &Budget, other: &Budget, member: &Member) -> bool {
     let selectors = one.selector.iter().chain(&other.selector);
+    if selectors.clone().all(|own| member.workload.coverage(own) == Coverage::All) {
+        return true;
+    }
     let both: Selector = selectors.flat_map(|selector| selector.requirements()).cloned().collect();
     member.workload.selected_pods(&both, member.size.replicas).is_some_and(|pods| pods > 0)
 }

@@ -104,11 +104,5 @@ fn growth(members: &[&Member], needed: u64) -> Option<String> {
         let is_scalable = only.workload.kind().is_scalable();
         return is_scalable.then(|| format!(", or run at least {needed} replicas"));
     };
-    let (minimum, maximum) = autoscaler.field_names();
-    Some(match autoscaler.maximum() {
-        Some(most) if u64::from(most) < needed => {
-            format!(", or raise {minimum} and {maximum} to {needed}")
-        }
-        _ => format!(", or raise {minimum} to {needed}"),
-    })
+    Some(format!(", or {}", autoscaler.raising_to(needed)))
 }

@@ -67,7 +67,7 @@ impl BudgetCase<'_> {
         if population.is_scalable() && population.pods().is_none_or(|n| n >= population.scale()) {
             return "maxUnavailable: 1".to_owned();
         }
-        let lasting = population.members.iter().filter(|member| !member.workload.is_batch());
+        let lasting = population.members.iter().filter(|member| !member.workload.is_transient());
         let pods: u64 = lasting.filter_map(|member| member.selected.map(u64::from)).sum();
         format!("minAvailable: {}", pods.saturating_sub(1))
     }

@@ -41,7 +41,7 @@ fn check(case: &WorkloadCase) -> Vec<Problem> {
     }
     let fix = match case.size.autoscaler {
         Some(autoscaler) => {
-            format!("raise {} of {} to 2", autoscaler.field_names().0, autoscaler.meta.id.short())
+            format!("in {}, {}", autoscaler.meta.id.short(), autoscaler.raising_to(2))
         }
         None => "run at least 2 replicas".to_owned(),
     };

@@ -221,7 +221,21 @@ fn budgets_are_judged_at_the_summed_lowest_size() {
             ("KEDA beats its HPA", false, vec![two(), web(1), hpa(""), keda("minReplicaCount: 3")]),
             ("a dump counts once", true, vec![two(), web(2), replica_set, running]),
             ("CronJob between runs", true, vec![two(), web(2), cron_job()]),
-            ("running Job", false, vec![two(), web(2), job()]),
+            ("a Job ends", true, vec![two(), web(2), job()]),
+            (
+                "a test pod ends",
+                true,
+                vec![two(), web(2), pod("name: test", "restartPolicy: Never")],
+            ),
+            ("only a Job", true, vec![two(), job()]),
+            (
+                "ordinals from 5",
+                false,
+                vec![
+                    budget_for("a", "minAvailable: 1", first_pod),
+                    set().replace("replicas:", "ordinals: {start: 5}, replicas:"),
+                ],
+            ),
             ("uncounted DaemonSet", false, vec![two(), web(2), workload("DaemonSet", "a", 0, "")]),
             ("ownerless pod", true, vec![budget("minAvailable: 1"), pod("name: a", "")]),
             (
@@ -318,6 +332,11 @@ fn fixes_never_advise_max_unavailable_for_pods_without_a_scale() {
         ("maxUnavailable: 0", vec![web(3), cron_job()], "minAvailable: 2"),
         ("minAvailable: 3", vec![web(3), cron_job()], "minAvailable: 2"),
         ("minAvailable: 50%", vec![web(3), job()], "minAvailable: 2"),
+        (
+            "maxUnavailable: 0",
+            vec![web(3), pod("name: test", "restartPolicy: Never")],
+            "maxUnavailable: 1",
+        ),
         ("minAvailable: 2", vec![pod("name: a", ""), pod("name: b", "")], "minAvailable: 1"),
     ] {
         let warnings = |limit| -> Vec<Finding> {
@@ -398,6 +417,13 @@ fn shutdown_and_advice() {
             ("no grace", true, with_pods("terminationGracePeriodSeconds: 0")),
             ("sleep", true, hook("/bin/sleep, '30'")),
             ("shell sleep", true, hook("sh, -c, sleep 1m")),
+            (
+                "sidecar",
+                true,
+                with_pods(
+                    "initContainers: [{restartPolicy: Always, lifecycle: {preStop: {sleep: {seconds: 30}}}}]",
+                ),
+            ),
             ("time to spare", false, hook("sleep, '29'")),
             ("the hook shuts down", false, hook("sh, -c, nginx -s quit; sleep 30")),
         ],
@@ -462,4 +488,23 @@ fn a_pod_is_reported_only_for_a_denial_that_its_workload_lacks() {
     };
     assert_eq!(reported(cordon), ["StatefulSet db"]);
     assert_eq!(reported(""), ["Pod db-0"]);
+}
+
+#[test]
+fn fixes_are_valid_changes() {
+    let valued =
+        "tolerations: [{key: node.alpha.kubernetes.io/notReady, value: x, tolerationSeconds: 1}]";
+    let endless = "containers: [{lifecycle: {preStop: {exec: {command: [sleep, infinity]}}}}]";
+    for (rule, documents, fix) in [
+        (
+            SingleReplica,
+            vec![web(1), hpa("maxReplicas: 1")],
+            "raise minReplicas and maxReplicas to 2",
+        ),
+        (IneffectiveToleration, with_pods(valued), "with operator: Exists and no value"),
+        (AbruptShutdown, with_pods(endless), "terminationGracePeriodSeconds: 40"),
+    ] {
+        let found = judge(&documents).into_iter().find(|finding| finding.rule == rule).unwrap();
+        assert!(found.problem.fix.ends_with(fix), "{}", found.problem.fix);
+    }
 }

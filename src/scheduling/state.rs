@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::plan::{CPU, MEMORY, Plan, Planner};
 use super::spread::Eligibility;
-use super::tally::{Counts, Domain, Tally, TallyId, Topology};
+use super::tally::{BY_NODE, Counts, Domain, Tally, TallyId, Topology};
 use super::{NodeId, NodeRules, PodId};
 use crate::cluster::Cluster;
 use crate::model::{HOSTNAME_LABEL, Node, Workload};
@@ -131,8 +131,14 @@ impl<'a> Scheduler<'a> {
     /// Adds a node like `original`, with the same DaemonSet pods taking up room.
     pub fn add_copy(&mut self, original: NodeId, name: &str) -> NodeId {
         let mut node = Node::clone(self.node(original));
-        node.meta.id.name = name.to_owned();
-        node.meta.labels.set(HOSTNAME_LABEL, name.to_owned());
+        // Storage drivers name the node in labels of their own.
+        let old_name = std::mem::replace(&mut node.meta.id.name, name.to_owned());
+        let hostname = node.meta.labels.get(HOSTNAME_LABEL).cloned();
+        let rename = |(key, value): (String, String)| {
+            let is_own = value == old_name || Some(&value) == hostname.as_ref();
+            (key, if is_own { name.to_owned() } else { value })
+        };
+        node.meta.labels = node.meta.labels.into_iter().map(rename).collect();
         node.is_cordoned = false;
         // A new node does not share the old one's troubles.
         node.taints.retain(|taint| !taint.key.starts_with("node.kubernetes.io/"));
@@ -182,17 +188,25 @@ impl<'a> Scheduler<'a> {
         for (node, sign) in [(left, -1), (node, 1)] {
             if let Some(node) = node {
                 self.occupy(pod, node, sign);
-                self.count(pod, node, sign);
+                self.count(pod, node, sign, true);
             }
         }
+    }
+
+    /// Adds or removes the trace of a pod that is terminating on `node`. It holds its room and
+    /// counts for affinity, but not for spread.
+    pub fn set_terminating(&mut self, pod: PodId, node: NodeId, is_there: bool) {
+        let sign = if is_there { 1 } else { -1 };
+        self.occupy(pod, node, sign);
+        self.count(pod, node, sign, false);
     }
 
     fn occupy(&mut self, pod: PodId, node: NodeId, sign: i64) {
         let (plan, state) = (&self.plans[pod], &mut self.nodes[node]);
         if sign > 0 {
             state.pods.push(pod);
-        } else {
-            state.pods.retain(|&own| own != pod);
+        } else if let Some(index) = state.pods.iter().position(|&own| own == pod) {
+            state.pods.swap_remove(index);
         }
         for &(resource, amount) in &plan.requests {
             let used = &mut state.room[resource].used;
@@ -203,12 +217,13 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    fn count(&mut self, pod: PodId, node: NodeId, sign: i64) {
+    fn count(&mut self, pod: PodId, node: NodeId, sign: i64, for_spread: bool) {
         let plan = &self.plans[pod];
         let mut add = |tally: TallyId, counts: fn(&mut Tally) -> &mut Counts, amount| {
             let tally = &mut self.tallies[tally];
             let domain = self.topologies[tally.topology].domain(node);
-            counts(tally).add(domain, amount);
+            let tally_is_for_affinity = tally.topology != BY_NODE;
+            counts(tally).add(domain.filter(|_| for_spread || tally_is_for_affinity), amount);
         };
         plan.member_of.iter().for_each(|&tally| add(tally, |own| &mut own.members, sign));
         plan.anti_affinity.iter().for_each(|&tally| add(tally, |own| &mut own.repellers, sign));

@@ -35,6 +35,7 @@ struct StandingLabels {
 /// What can be reloaded.
 pub const POLICY: &str = "policy";
 pub const CERTIFICATE: &str = "certificate";
+pub const CLIENT_CA: &str = "client_ca";
 
 pub struct Metrics {
     /// Locked while a gauge is rebuilt, so that no scrape sees it half done.
@@ -94,7 +95,7 @@ impl Metrics {
             registry: Mutex::new(registry),
         };
         // `increase` misses the first failure of a series that does not start at 0.
-        for source in [POLICY, CERTIFICATE] {
+        for source in [POLICY, CERTIFICATE, CLIENT_CA] {
             metrics.reload_failures.get_or_create(&[("source", source)]).inc_by(0);
             metrics.set_failing(source, false);
         }

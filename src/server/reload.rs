@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 
 use super::App;
-use super::metrics::{CERTIFICATE, POLICY};
+use super::metrics::{CERTIFICATE, CLIENT_CA, POLICY};
 use super::tls::Identity;
 use crate::policy::Policy;
 use crate::text::plain;
@@ -37,7 +37,11 @@ impl Files {
     }
 
     fn follow(&self, app: &App, mut loaded: Contents) {
-        let source = if matches!(self, Self::Policy(_)) { POLICY } else { CERTIFICATE };
+        let source = match self {
+            Self::Policy(_) => POLICY,
+            Self::KeyPair { .. } => CERTIFICATE,
+            Self::ClientCa(_) => CLIENT_CA,
+        };
         let mut previous = loaded.clone();
         loop {
             std::thread::sleep(POLL_INTERVAL);

@@ -51,10 +51,10 @@ async fn review<T: Payload>(
     let mut request = Request::parse(&body.bytes)?;
 
     let policy = app.policy();
-    let verdict = match app.cache.as_ref().map(|cache| cache.current()) {
+    let verdict = match app.cache.as_ref().map(|cache| cache.read()) {
         None => decide(&mut request, &policy, Knowledge::NotWatching),
-        Some(None) => decide(&mut request, &policy, Knowledge::Unavailable),
-        Some(Some(cluster)) => decide(&mut request, &policy, Knowledge::Current(&cluster)),
+        Some((cluster, false)) => decide(&mut request, &policy, Knowledge::Outdated(&cluster)),
+        Some((cluster, true)) => decide(&mut request, &policy, Knowledge::Current(&cluster)),
     };
     let json = verdict.to_json(&request)?;
 

@@ -73,7 +73,7 @@ namespaceSelector:
 {{- define "drainable.objectRules" -}}
 - apiGroups: [""]
   apiVersions: [v1]
-  resources: [pods, replicationcontrollers, services]
+  resources: [pods, replicationcontrollers]
   operations: [CREATE, UPDATE]
   scope: Namespaced
 - apiGroups: [apps]
@@ -98,8 +98,13 @@ namespaceSelector:
   scope: Namespaced
 {{- end }}
 
-{{/* Writes that only ever get warnings. */}}
-{{- define "drainable.scalingRules" -}}
+{{/* Writes that must never wait for the webhook to be up. */}}
+{{- define "drainable.advisoryRules" -}}
+- apiGroups: [""]
+  apiVersions: [v1]
+  resources: [services]
+  operations: [CREATE, UPDATE]
+  scope: Namespaced
 - apiGroups: [""]
   apiVersions: [v1]
   resources: [replicationcontrollers/scale]

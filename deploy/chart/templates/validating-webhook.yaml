@@ -1,6 +1,6 @@
 {{- $objects := include "drainable.objectRules" . }}
-{{- $scaling := include "drainable.scalingRules" . }}
-{{- $entries := list (dict "name" "validate" "failurePolicy" "Ignore" "rules" (printf "%s\n%s" $objects $scaling)) }}
+{{- $advisory := include "drainable.advisoryRules" . }}
+{{- $entries := list (dict "name" "validate" "failurePolicy" "Ignore" "rules" (printf "%s\n%s" $objects $advisory)) }}
 {{- with .Values.webhooks }}
 {{- if .failClosed }}
 {{- $named := dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" .bootstrapNamespaces }}
@@ -15,7 +15,7 @@
 {{- if .bootstrapRunLevels }}
 {{- $entries = append $entries (dict "name" "run-level.validate" "failurePolicy" "Ignore" "rules" $objects "namespaces" (list $notNamed $early)) }}
 {{- end }}
-{{- $entries = append $entries (dict "name" "scaling.validate" "failurePolicy" "Ignore" "rules" $scaling) }}
+{{- $entries = append $entries (dict "name" "advisory.validate" "failurePolicy" "Ignore" "rules" $advisory) }}
 {{- end }}
 {{- end -}}
 apiVersion: admissionregistration.k8s.io/v1

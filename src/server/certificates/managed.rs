@@ -163,7 +163,7 @@ impl Keeper {
             let serving = &material.serving;
             let identity =
                 Identity::from_pem(serving.certificate.as_bytes(), serving.key.as_bytes())?;
-            tracing::info!(expires = %identity.expires, "serving a new certificate");
+            tracing::info!(expires = %humantime::format_rfc3339_seconds(identity.expires.into()), "serving a new certificate");
             self.app.serve_identity(identity)?;
             self.app.metrics.count_reload(CERTIFICATE, true);
         }

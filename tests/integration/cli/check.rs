@@ -82,6 +82,7 @@ fn a_directory_is_one_set_and_a_broken_file_hides_nothing() {
         ("values.yaml", "kind: Deployment\nreplicas: 3"),
         ("Chart.yaml", "apiVersion: v2\nname: shop"),
         ("package.json", "[1]"),
+        ("tsconfig.json", "{ // strict\n\"a\": 1 }"),
         ("notes.txt", "a: ["),
         ("sub/.git/x.yaml", "a: ["),
     ] {

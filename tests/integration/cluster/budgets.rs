@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::support::api::name;
+use crate::support::api::{is_ready, name, pod_path};
 use crate::support::control_plane::ControlPlane;
 use crate::support::objects::{merged, object, workload};
 use crate::support::{in_parallel, wait_until};
@@ -98,17 +98,22 @@ fn compare(plane: &ControlPlane, seed: u64) -> Vec<String> {
             percent_encoding::utf8_percent_encode(query, percent_encoding::NON_ALPHANUMERIC);
         api.list(&format!("/api/v1/namespaces/{namespace}/pods?labelSelector={query}"))
     };
-    for (budget, query) in &mix.budgets {
-        api.create(&namespace, budget);
-        let path =
-            format!("/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets/{}", name(budget));
-        let count = selected(query).len();
-        wait_until("the budget's status", || {
-            let status = &api.get(&path)["status"];
-            (status["observedGeneration"] == 1 && status["currentHealthy"] == count)
-                || status["conditions"][0]["reason"] == "SyncFailed"
-        });
-    }
+    let wait_for_budgets = || {
+        for (budget, query) in &mix.budgets {
+            let path = format!(
+                "/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets/{}",
+                name(budget)
+            );
+            let ready = selected(query).iter().filter(|pod| is_ready(pod)).count();
+            wait_until("the budget's status", || {
+                let status = &api.get(&path)["status"];
+                (status["observedGeneration"] == 1 && status["currentHealthy"] == ready)
+                    || status["conditions"][0]["reason"] == "SyncFailed"
+            });
+        }
+    };
+    mix.budgets.iter().for_each(|(budget, _)| drop(api.create(&namespace, budget)));
+    wait_for_budgets();
 
     // A DaemonSet's manifest does not tell its size; the stored object does.
     let manifest = |own: &Value| {
@@ -129,20 +134,40 @@ fn compare(plane: &ControlPlane, seed: u64) -> Vec<String> {
     };
     let under: Vec<_> = mix.budgets.iter().map(|(_, query)| names(&selected(query))).collect();
 
+    // The rules speak of any time: while the Jobs run, and after they have ended.
+    let refused_now = || {
+        let is_refused =
+            |pod: &&Value| matches!(api.evict(pod, "?dryRun=All"), Err((429 | 500, _)));
+        names(&pods.iter().filter(is_refused).cloned().collect::<Vec<_>>())
+    };
+    let mut refused = refused_now();
+    let of_jobs: Vec<Value> = pods
+        .iter()
+        .filter(|pod| pod["metadata"]["ownerReferences"][0]["kind"] == "Job")
+        .cloned()
+        .collect();
+    for pod in &of_jobs {
+        let ended = json!({"status": {"phase": "Succeeded", "conditions": [{"type": "Ready", "status": "False"}]}});
+        api.call("PATCH", &format!("{}/status", pod_path(pod)), &ended).unwrap();
+    }
+    wait_for_budgets();
+    refused.extend(refused_now());
+
     let mut predicted = BTreeSet::new();
     for finding in &findings {
         let own = &under[usize::from(finding["object"]["name"] == "b1")];
         let held =
             if finding["rule"] == "pdb-overlap" { &under[0] & &under[1] } else { own.clone() };
+        let is_idle = held.is_empty() && finding["rule"] == "pdb-allows-no-disruption";
         assert!(
-            !held.is_empty() || finding["rule"] == "pdb-allows-no-disruption",
-            "seed {seed}: false alarm {finding}"
+            is_idle || !held.is_disjoint(&refused),
+            "seed {seed}: false alarm {finding} on {manifests}"
         );
         predicted.extend(held);
     }
-    let is_refused = |pod: &&Value| matches!(api.evict(pod, "?dryRun=All"), Err((429 | 500, _)));
-    let refused: Vec<Value> = pods.iter().filter(is_refused).cloned().collect();
-    assert_eq!(predicted, names(&refused), "seed {seed}: {manifests}\n{findings:#?}");
+    // A budget that shuts only when a Job has ended never holds that Job's own pods.
+    let expected = &predicted - &(&names(&of_jobs) - &refused);
+    assert_eq!(expected, refused, "seed {seed}: {manifests}\n{findings:#?}");
     findings.iter().map(|finding| finding["rule"].as_str().unwrap().to_owned()).collect()
 }
 

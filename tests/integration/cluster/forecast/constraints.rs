@@ -36,6 +36,11 @@ fn evictions() -> Vec<Case> {
             .budget("filler", keep(1))
     };
     let returning = Scenario::of(2).deployment("web", &[0], merged(cpu(1), tolerating_cordon()));
+    let in_order = |cores: &str| {
+        let set = Scenario::of(2).workload("StatefulSet", "db", "db", &[0, 0], cpu(2));
+        set.patched(json!({"spec": {"podManagementPolicy": "OrderedReady"}}))
+            .room(1, json!({"cpu": cores}))
+    };
     vec![
         case("refills", web(&[0, 0]).budget("web", one()), "finishes"),
         case("too-tight", web(&[0, 1]).budget("web", json!({"minAvailable": "51%"})), "hangs"),
@@ -58,6 +63,8 @@ fn evictions() -> Vec<Case> {
         case("scratch-careful", careful(Scenario::of(2).deployment("web", &[0], scratch)), "hangs"),
         case("returns", returning.clone().deployment("filler", &[1], cpu(3)), "finishes returned"),
         case("node-name", Scenario::of(2).deployment("web", &[0], json!({"nodeName": "@-0"})), "finishes returned"),
+        case("in-order", in_order("4"), "finishes"),
+        case("in-order-stuck", in_order("1"), "finishes pending"),
         case("together", together(Scenario::of(3).deployment("web", &[0, 1], cpu(2)).budget("web", one())), "finishes"),
         case("together-no-room", together(Scenario::of(3).deployment("web", &[0, 1], cpu(3))), "finishes pending"),
         case("preempts", preempting("PreemptLowerPriority", "low"), "finishes pending preempted"),

@@ -145,15 +145,18 @@ impl Stage<'_> {
     }
 
     fn bind(&self, workload: &str, on: &[usize]) {
-        let pods = wait_for("a workload's pods", || {
-            let own = self
-                .pods()
-                .into_iter()
-                .filter(|pod| pod["metadata"]["labels"]["workload"] == workload);
-            Some(own.collect::<Vec<_>>()).filter(|pods| pods.len() == on.len())
-        });
-        for (pod, &node) in pods.iter().zip(on).filter(|(pod, _)| pod["spec"]["nodeName"].is_null())
-        {
+        // One at a time, since a StatefulSet may create the next only when this one is ready.
+        for (bound, &node) in on.iter().enumerate() {
+            let pod = &wait_for("a workload's next pod", || {
+                let own = self
+                    .pods()
+                    .into_iter()
+                    .filter(|pod| pod["metadata"]["labels"]["workload"] == workload);
+                let (waiting, placed): (Vec<_>, Vec<_>) =
+                    own.partition(|pod| pod["spec"]["nodeName"].is_null());
+                if placed.len() > bound { Some(None) } else { waiting.into_iter().next().map(Some) }
+            });
+            let Some(pod) = pod else { continue };
             let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name(pod)}, "target": {"name": node_name(node)}});
             self.plane
                 .api
@@ -207,10 +210,18 @@ impl Stage<'_> {
         };
         let is_drained =
             |pod: &Value| self.drained.iter().any(|node| pod["spec"]["nodeName"] == **node);
-        let is_pending = |pod: &Value| has_condition(pod, "PodScheduled", "False");
-        let owned = |pods: &[Value]| {
-            pods.iter().filter(|pod| pod["metadata"]["ownerReferences"].is_array()).count()
+        let is_pending = |pod: &Value| {
+            pod["spec"]["nodeName"].is_null() && has_condition(pod, "PodScheduled", "False")
         };
+        let owned_by = |kinds: &[&str], pods: &[Value]| {
+            pods.iter()
+                .filter(|pod| {
+                    kinds.iter().any(|&kind| pod["metadata"]["ownerReferences"][0]["kind"] == kind)
+                })
+                .count()
+        };
+        let is_short =
+            |kinds: &[&str], pods: &[Value]| owned_by(kinds, pods) != owned_by(kinds, before);
         let (mut last, mut changed) = (Value::Null, Instant::now());
         wait_for("the drain to come to rest", || {
             let statuses: Vec<_> = drains.iter_mut().map(Daemon::status).collect();
@@ -223,7 +234,7 @@ impl Stage<'_> {
                 pod["metadata"]["deletionTimestamp"].is_null()
                     && (pod["status"]["phase"] == "Running" || is_pending(pod))
             };
-            if owned(&pods) != owned(before) || !pods.iter().all(is_at_rest) {
+            if is_short(&["ReplicaSet", "Job"], &pods) || !pods.iter().all(is_at_rest) {
                 return None;
             }
             let has_stayed = |old: &Value| {
@@ -231,7 +242,8 @@ impl Stage<'_> {
             };
             let ending = Ending {
                 finishes: statuses.iter().all(|status| *status == Some(0)),
-                leaves_pending: pods.iter().any(is_pending),
+                // A StatefulSet may hold a replacement back altogether.
+                leaves_pending: pods.iter().any(is_pending) || is_short(&["StatefulSet"], &pods),
                 returns_pod: pods.iter().filter(is_new).any(is_drained),
                 preempts: before.iter().any(|old| !is_drained(old) && !has_stayed(old)),
                 destinations: self
