@@ -13,6 +13,10 @@ mod support;
 
 use anyhow::{Result, ensure};
 
+// The product's, so that the floor has it too.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 type Part = (&'static str, fn() -> Result<()>);
 
 const PARTS: [Part; 6] = [

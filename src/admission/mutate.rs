@@ -57,7 +57,7 @@ impl Payload for Mutable {
             }
             _ => return IgnoredAny::deserialize(from).map(|_| None),
         };
-        object.meta.id.kind = known.kind;
+        object.meta.set_kind(known.kind);
         Ok(Some(object))
     }
 }

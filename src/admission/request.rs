@@ -3,6 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use compact_str::CompactString;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Visitor};
 use serde_json::error::Category;
@@ -106,24 +107,24 @@ impl<T: Payload> Request<T> {
 #[serde(rename_all = "camelCase", bound = "T: Payload")]
 struct Review<T> {
     #[serde(default)]
-    api_version: String,
+    api_version: CompactString,
     #[serde(default)]
-    kind: String,
+    kind: CompactString,
     request: Request<T>,
 }
 
 #[derive(Deserialize)]
 struct GroupVersionKind {
     #[serde(default)]
-    group: String,
+    group: CompactString,
     #[serde(default)]
-    version: String,
-    kind: String,
+    version: CompactString,
+    kind: CompactString,
 }
 
 impl From<GroupVersionKind> for Type {
     fn from(GroupVersionKind { group, version, kind }: GroupVersionKind) -> Self {
-        match ObjectType::identify(&format!("{group}/{version}"), &kind) {
+        match ObjectType::in_group(&group, &version, &kind) {
             Some(known) => Self::Known(known),
             // OpenShift still serves a DeploymentConfig's Scale from `extensions`.
             None if kind == "Scale" && matches!(&*group, "autoscaling" | "extensions") => {
@@ -137,8 +138,8 @@ impl From<GroupVersionKind> for Type {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct GroupResource {
-    group: String,
-    resource: String,
+    group: CompactString,
+    resource: CompactString,
 }
 
 #[derive(Default, Deserialize)]

@@ -47,7 +47,7 @@ pub fn validate(request: &mut Request<Reviewed>, policy: &Policy, knowledge: Kno
         return Verdict::default();
     };
     // Its own controller was judged. Pods are the exception: they are what runs.
-    if object.meta().creator().is_some() && object.id().kind != Kind::Pod {
+    if object.meta().creator_kind().is_some() && object.id().kind != Kind::Pod {
         return Verdict::default();
     }
     let old = old.and_then(|old| as_object(old, request, knowledge));
@@ -112,7 +112,7 @@ impl<'a> Write<'a> {
     fn findings(&self) -> Vec<Finding> {
         let (engine, view) = (self.engine, self.after());
         // Warnings on a controller's pods would reach the controller, not a person.
-        if self.object.meta().creator().is_some() {
+        if self.object.meta().creator_kind().is_some() {
             return Engine { floor: Level::Deny, ..engine }.judge(view, self.object, is_one_object);
         }
         if !matches!(self.knowledge, Knowledge::Current(_)) {

@@ -164,7 +164,8 @@ fn judge_over(engine: Engine, mut cluster: Cluster, manifests: &Manifests) -> Ve
     let mut findings = engine.judge_set(&cluster);
     findings.retain(|finding| {
         // Running pods still have the old template, which a repair is about to replace.
-        let is_new = !standing.contains(&key(finding)) && finding.object.meta().creator().is_none();
+        let is_new =
+            !standing.contains(&key(finding)) && finding.object.meta().creator_kind().is_none();
         is_new || finding.objects().any(|object| manifests.defines(object.id()))
     });
     findings

@@ -38,7 +38,7 @@ impl<'a> View<'a> {
     /// The known workloads above an object, nearest first: a Pod's ReplicaSet, then its Deployment.
     pub fn ancestors(self, meta: &Meta) -> impl Iterator<Item = &'a Arc<Workload>> + use<'a> {
         let parent = move |meta: &Meta| {
-            let creator = meta.creator()?;
+            let creator = self.scope.and_then(|_| meta.creator())?;
             // A ReplicaSet or Job that is not known yet is named after what made it.
             let cron_job = || {
                 let (name, minute) =
@@ -115,7 +115,7 @@ impl<'a> View<'a> {
         let is_running_pod = workload.is_pod() && workload.meta.is_stored;
         // Where nothing tells: templates seldom name a node, and operators' own pods often do.
         let was_preset =
-            || self.was_born_on_node(workload).unwrap_or(workload.meta.creator().is_none());
+            || self.was_born_on_node(workload).unwrap_or(workload.meta.creator_kind().is_none());
         let is_preset = workload.spec.node_name.is_some() && (!is_running_pod || was_preset());
         workload.is_long_running() && !is_preset
     }

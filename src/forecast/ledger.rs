@@ -57,7 +57,7 @@ impl<'a> Ledger<'a> {
             let meta = &pods[siblings[0]].object.meta;
             // Whether a custom controller has a `/scale` shows only in the budget's status.
             if meta.has_unscalable_controller()
-                || (meta.creator().is_none() && self.budget.sync_failed)
+                || (meta.creator_kind().is_none() && self.budget.sync_failed)
             {
                 self.unscalable = Some(name.clone());
             }

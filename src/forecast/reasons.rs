@@ -5,7 +5,7 @@ use super::ledger::Ledger;
 use super::simulation::{Simulation, Wait};
 use super::world::Fate;
 use super::{Code, Drainer, Reason, Verdict};
-use crate::model::VolumeSource;
+use crate::model::{Kind, VolumeSource};
 use crate::scheduling::PodId;
 use crate::text::{count, listing};
 
@@ -186,8 +186,7 @@ pub fn refused_eviction(simulation: &Simulation, pod: PodId) -> Reason {
 
 fn loosening(simulation: &Simulation, ledger: &Ledger) -> String {
     let metas = ledger.pods.iter().map(|&pod| &simulation.world.pods[pod].object.meta);
-    let is_scalable =
-        metas.clone().all(|meta| meta.creator().is_some_and(|own| own.kind.is_scalable()));
+    let is_scalable = metas.clone().all(|meta| meta.creator_kind().is_some_and(Kind::is_scalable));
     if !is_scalable || ledger.scale > ledger.pods.len() as u64 + ledger.missing {
         return integer_limit(simulation, ledger);
     }

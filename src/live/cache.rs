@@ -93,9 +93,9 @@ impl Cache {
 
     pub(super) fn apply(&self, object: Object) {
         // Old revisions and a CronJob's finished runs pile up, and no admission rule reads them.
-        let is_history = object
-            .as_workload()
-            .is_some_and(|workload| workload.meta.creator().is_some() && workload.replicas == 0);
+        let is_history = object.as_workload().is_some_and(|workload| {
+            workload.meta.creator_kind().is_some() && workload.replicas == 0
+        });
         if is_history {
             self.remove(object.id());
         } else {

@@ -1,5 +1,6 @@
 //! Containers. They are decoded only to be summed up in a `PodSpec`.
 
+use compact_str::CompactString;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -11,7 +12,7 @@ pub(super) struct Container {
     pub resources: Requirements,
     pub ports: Vec<HostPort>,
     pub volume_mounts: Vec<Mount>,
-    restart_policy: String,
+    restart_policy: CompactString,
     readiness_probe: Option<IgnoredAny>,
     startup_probe: Option<IgnoredAny>,
     lifecycle: Lifecycle,
@@ -27,7 +28,7 @@ pub(super) struct Requirements {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Mount {
-    pub name: String,
+    pub name: CompactString,
     pub read_only: bool,
 }
 
@@ -89,6 +90,9 @@ struct Exec {
 impl Requirements {
     /// The API server defaults a missing request to the limit.
     pub fn effective_requests(self) -> Resources {
+        if self.limits.is_empty() {
+            return self.requests;
+        }
         self.limits.into_iter().chain(self.requests).collect()
     }
 }

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use compact_str::CompactString;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Pairs<V>(Vec<(String, V)>);
+pub struct Pairs<V>(Vec<(CompactString, V)>);
 
 pub type Labels = Pairs<String>;
 
@@ -17,6 +18,22 @@ impl<V> Default for Pairs<V> {
 }
 
 impl<V> Pairs<V> {
+    /// The last of equal keys wins.
+    fn sorted(mut pairs: Vec<(CompactString, V)>) -> Self {
+        // The API server writes maps in order.
+        if !pairs.is_sorted_by(|a, b| a.0 < b.0) {
+            pairs.reverse();
+            pairs.sort_by(|a, b| a.0.cmp(&b.0));
+            pairs.dedup_by(|a, b| a.0 == b.0);
+        }
+        pairs.shrink_to_fit();
+        Self(pairs)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     fn search(&self, key: &str) -> Result<usize, usize> {
         self.0.binary_search_by(|(own, _)| own.as_str().cmp(key))
     }
@@ -28,7 +45,7 @@ impl<V> Pairs<V> {
     pub fn set(&mut self, key: &str, value: V) {
         match self.search(key) {
             Ok(index) => self.0[index].1 = value,
-            Err(index) => self.0.insert(index, (key.to_owned(), value)),
+            Err(index) => self.0.insert(index, (key.into(), value)),
         }
     }
 
@@ -44,23 +61,17 @@ impl Labels {
 }
 
 impl<V> IntoIterator for Pairs<V> {
-    type Item = (String, V);
-    type IntoIter = std::vec::IntoIter<(String, V)>;
+    type Item = (CompactString, V);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
 
     fn into_iter(self) -> Self::IntoIter {
         self.0.into_iter()
     }
 }
 
-impl<V> FromIterator<(String, V)> for Pairs<V> {
-    /// The last of equal keys wins.
-    fn from_iter<I: IntoIterator<Item = (String, V)>>(pairs: I) -> Self {
-        let mut pairs: Vec<_> = pairs.into_iter().collect();
-        pairs.reverse();
-        pairs.sort_by(|a, b| a.0.cmp(&b.0));
-        pairs.dedup_by(|a, b| a.0 == b.0);
-        pairs.shrink_to_fit();
-        Self(pairs)
+impl<K: Into<CompactString>, V> FromIterator<(K, V)> for Pairs<V> {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self::sorted(pairs.into_iter().map(|(key, value)| (key.into(), value)).collect())
     }
 }
 
@@ -80,6 +91,10 @@ impl<'de, V: Deserialize<'de>> Visitor<'de> for PairsVisitor<V> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Pairs<V>, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
+        let mut pairs = Vec::with_capacity(2);
+        while let Some(pair) = map.next_entry()? {
+            pairs.push(pair);
+        }
+        Ok(Pairs::sorted(pairs))
     }
 }

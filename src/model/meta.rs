@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use compact_str::CompactString;
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
@@ -54,6 +55,7 @@ pub struct Meta {
     pub labels: Labels,
     pub annotations: Annotations,
     pub owners: Vec<Owner>,
+    creator_kind: Option<Kind>,
     pub is_terminating: bool,
     /// Whether it was read from a cluster, and not from a manifest or a CREATE.
     pub is_stored: bool,
@@ -77,9 +79,18 @@ impl Meta {
 
     /// Its controller, if that is a workload which stamps it out from a template.
     pub fn creator(&self) -> Option<ObjectId> {
-        let owner = self.controller()?;
-        let kind = owner.known_kind().filter(|kind| kind.creates(self.id.kind))?;
-        Some(ObjectId::new(kind, &self.id.namespace, &owner.name))
+        Some(ObjectId::new(self.creator_kind?, &self.id.namespace, &self.controller()?.name))
+    }
+
+    pub fn creator_kind(&self) -> Option<Kind> {
+        self.creator_kind
+    }
+
+    /// Metadata does not carry the kind, so whoever decodes the object has to tell it.
+    pub fn set_kind(&mut self, kind: Kind) {
+        self.id.kind = kind;
+        let controller = self.controller().and_then(|own| Kind::identify(own.group(), &own.kind));
+        self.creator_kind = controller.filter(|controller| controller.creates(kind));
     }
 
     /// The workload that a user wrote, as far as the names and labels of a Pod tell.
@@ -100,7 +111,7 @@ impl Meta {
 
     /// Whether it is a Pod whose controller has no `/scale`, which fails a budget that needs one.
     pub fn has_unscalable_controller(&self) -> bool {
-        self.belongs_to_node() || self.creator().is_some_and(|creator| creator.kind == Kind::Job)
+        self.belongs_to_node() || self.creator_kind == Some(Kind::Job)
     }
 
     fn is_mirror_pod(&self) -> bool {
@@ -119,8 +130,8 @@ impl Meta {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Owner {
-    pub api_version: String,
-    pub kind: String,
+    api_version: CompactString,
+    pub kind: CompactString,
     pub name: String,
     pub controller: bool,
 }
@@ -128,10 +139,6 @@ pub struct Owner {
 impl Owner {
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
-    }
-
-    pub fn known_kind(&self) -> Option<Kind> {
-        Kind::identify(self.group(), &self.kind)
     }
 }
 
@@ -175,7 +182,7 @@ impl<'de> Visitor<'de> for Annotations {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
         let mut pairs = Vec::new();
-        while let Some(key) = map.next_key::<String>()? {
+        while let Some(key) = map.next_key::<CompactString>()? {
             let value = if Self::READ.contains(&key.as_str()) {
                 map.next_value()?
             } else {
@@ -229,7 +236,6 @@ impl From<WireMeta> for Meta {
         Self {
             id: ObjectId {
                 namespace: wire.namespace,
-                // Metadata does not carry the kind: whoever decodes the object sets it.
                 kind: Kind::default(),
                 name: if unnamed { wire.generate_name } else { wire.name },
                 unnamed: unnamed.into(),
@@ -237,6 +243,7 @@ impl From<WireMeta> for Meta {
             labels: wire.labels,
             annotations: wire.annotations,
             owners: wire.owner_references,
+            creator_kind: None,
             is_terminating: wire.deletion_timestamp.is_some(),
             is_stored: wire.resource_version.is_some() || wire.uid.is_some(),
             manages_node_name: managed_specs.map(|spec| spec.node_name.is_some()).max(),

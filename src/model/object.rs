@@ -5,9 +5,7 @@ use std::sync::Arc;
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer};
 
-use super::{
-    Autoscaler, Budget, Claim, Kind, Meta, Node, ObjectId, Service, Volume, Workload, group_of,
-};
+use super::{Autoscaler, Budget, Claim, Kind, Meta, Node, ObjectId, Service, Volume, Workload};
 
 #[derive(Debug, Clone)]
 pub enum Object {
@@ -77,8 +75,12 @@ pub struct ObjectType {
 
 impl ObjectType {
     pub fn identify(api_version: &str, kind: &str) -> Option<Self> {
-        let kind = Kind::identify(group_of(api_version), kind)?;
-        Some(Self { kind, is_v1beta1: api_version.ends_with("/v1beta1") })
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        Self::in_group(group, version, kind)
+    }
+
+    pub fn in_group(group: &str, version: &str, kind: &str) -> Option<Self> {
+        Some(Self { kind: Kind::identify(group, kind)?, is_v1beta1: version == "v1beta1" })
     }
 }
 
@@ -124,7 +126,7 @@ impl<'de> DeserializeSeed<'de> for ObjectType {
             Kind::Node => Object::Node(Node::deserialize(from)?.into()),
         };
         let meta = object.meta_mut();
-        meta.id.kind = self.kind;
+        meta.set_kind(self.kind);
         if !self.kind.is_namespaced() {
             meta.id.namespace.clear();
         }

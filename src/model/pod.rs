@@ -1,5 +1,6 @@
 //! What a pod's spec says about placing and stopping it.
 
+use compact_str::CompactString;
 use foldhash::HashSet;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -93,18 +94,18 @@ struct WireSpec {
     overhead: Resources,
     volumes: Vec<WireVolume>,
     priority: i32,
-    preemption_policy: String,
-    scheduler_name: String,
+    preemption_policy: CompactString,
+    scheduler_name: CompactString,
     resource_claims: Vec<IgnoredAny>,
     readiness_gates: Vec<IgnoredAny>,
-    restart_policy: String,
+    restart_policy: CompactString,
     termination_grace_period_seconds: Option<i64>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct WireVolume {
-    name: String,
+    name: CompactString,
     empty_dir: Option<IgnoredAny>,
     host_path: Option<HostPath>,
     persistent_volume_claim: Option<ClaimSource>,
@@ -214,7 +215,8 @@ impl From<WireSpec> for PodSpec {
             priority: wire.priority,
             may_preempt: wire.preemption_policy != "Never",
             scheduler: Some(wire.scheduler_name)
-                .filter(|name| !matches!(name.as_str(), "" | "default-scheduler")),
+                .filter(|name| !matches!(name.as_str(), "" | "default-scheduler"))
+                .map(String::from),
             has_resource_claims: !wire.resource_claims.is_empty(),
             restarts_always: matches!(wire.restart_policy.as_str(), "" | "Always"),
             grace_seconds: wire.termination_grace_period_seconds.unwrap_or(30),

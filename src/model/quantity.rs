@@ -32,7 +32,10 @@ impl Quantity {
         let number_end = text.find(|c: char| !c.is_ascii_digit() && c != '.');
         let (number, suffix) = text.split_at(number_end.unwrap_or(text.len()));
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let digits: u128 = [whole, fraction].concat().parse().ok()?;
+        let mut digits = whole.chars().chain(fraction.chars()).peekable();
+        digits.peek()?;
+        let digits = digits
+            .try_fold(0u128, |sum, c| sum.checked_mul(10)?.checked_add(c.to_digit(10)?.into()))?;
         let position = |suffixes: &[&str]| suffixes.iter().position(|own| *own == suffix);
         let (binary, decimal) = if let Some(at) = position(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
             (10 * (at + 1), 0)
@@ -102,6 +105,7 @@ mod tests {
             ("8Ei", Some(1 << 58)),
             ("1e999999", Some(1 << 58)),
             ("1GB", None),
+            ("1.2.3", None),
             ("-1", None),
             ("", None),
         ] {

@@ -71,7 +71,7 @@ impl Selector {
     pub fn new(labels: Labels, expressions: Vec<Requirement>) -> Result<Self, String> {
         expressions.iter().try_for_each(Requirement::check_for_labels)?;
         let equalities = labels.into_iter().map(|(key, value)| Requirement {
-            key,
+            key: key.into(),
             operator: Operator::In,
             values: vec![value],
         });

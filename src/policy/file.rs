@@ -51,7 +51,7 @@ pub enum Profile {
     Strict,
 }
 
-#[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct TolerationSettings {
     /// How long a pod stays on a node that is not ready.

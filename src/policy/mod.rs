@@ -12,6 +12,7 @@ use file::{Override, PolicyFile, Profile, TolerationSettings};
 use matching::Match;
 pub use matching::{Answer, Parent, Subject};
 pub use rule_id::{Level, RuleId};
+use strum::IntoEnumIterator;
 
 use crate::document::{self, Cursor, decode_text};
 use crate::model::toleration::DEFAULT_SECONDS;
@@ -19,6 +20,8 @@ use crate::model::toleration::DEFAULT_SECONDS;
 #[derive(Debug, Default)]
 pub struct Policy {
     levels: BTreeMap<RuleId, Level>,
+    /// By rule: the highest level that it has for any object.
+    highest_levels: Vec<Level>,
     cluster_operators: Vec<Match>,
     pub refuse_existing_workloads: bool,
     tolerations: Tolerations,
@@ -71,7 +74,13 @@ impl Policy {
     fn overlaid(mut self, file: PolicyFile) -> Self {
         self.levels.extend(file.rules.unwrap_or_default());
         self.overrides.extend(file.overrides.unwrap_or_default());
+        let highest_level = |rule| {
+            let overridden =
+                self.overrides.iter().filter_map(|entry| entry.rules.get(&rule).copied());
+            overridden.fold(self.base_level(rule), Level::max)
+        };
         Self {
+            highest_levels: RuleId::iter().map(highest_level).collect(),
             cluster_operators: file.cluster_operators.unwrap_or(self.cluster_operators),
             refuse_existing_workloads: (file.refuse_existing_workloads)
                 .unwrap_or(self.refuse_existing_workloads),
@@ -87,8 +96,7 @@ impl Policy {
 
     /// The highest level that the rule has for any object.
     pub fn highest_level(&self, rule: RuleId) -> Level {
-        let overridden = self.overrides.iter().filter_map(|entry| entry.rules.get(&rule).copied());
-        overridden.fold(self.base_level(rule), Level::max)
+        self.highest_levels[rule as usize]
     }
 
     pub fn ruling(&self, rule: RuleId, subject: &Subject) -> Ruling<'_> {
@@ -112,7 +120,10 @@ impl Policy {
     }
 
     pub fn tolerations(&self, subject: &Subject) -> Tolerations {
-        let entries = self.overrides.iter();
+        let entries = self
+            .overrides
+            .iter()
+            .filter(|entry| entry.tolerations != TolerationSettings::default());
         entries
             .filter(|entry| entry.r#match.test(subject) == Answer::Yes)
             .fold(self.tolerations, |settings, entry| settings.overlaid(entry.tolerations))

@@ -1,5 +1,3 @@
-use strum::IntoEnumIterator;
-
 use super::*;
 use crate::cluster::Cluster;
 use crate::testing::{self, POLICY_HEADER, object};

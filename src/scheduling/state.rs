@@ -134,7 +134,7 @@ impl<'a> Scheduler<'a> {
         // Storage drivers name the node in labels of their own.
         let old_name = std::mem::replace(&mut node.meta.id.name, name.to_owned());
         let hostname = node.meta.labels.get(HOSTNAME_LABEL).cloned();
-        let rename = |(key, value): (String, String)| {
+        let rename = |(key, value): (_, String)| {
             let is_own = value == old_name || Some(&value) == hostname.as_ref();
             (key, if is_own { name.to_owned() } else { value })
         };

@@ -60,9 +60,10 @@ impl Buffered<'_> {
             self.pool.0.fetch_update(Relaxed, Relaxed, grown).map_err(|_| Refusal::Busy)?;
             self.counted += extra;
             if is_large {
-                // A block this size is mapped on its own: only the pages in use count, growing
-                // copies nothing, and freeing it gives them all back.
-                self.bytes.reserve_exact(BODY_BYTES - self.bytes.len());
+                // Only the pages in use count, and growing in steps would hold two copies.
+                self.bytes.reserve_exact(
+                    if announced >= length { announced } else { BODY_BYTES } - self.bytes.len(),
+                );
             }
         }
         self.bytes.extend_from_slice(data);

@@ -47,6 +47,9 @@ async fn review<T: Payload>(
         return Err(Refusal::ContentType);
     }
     let body = app.in_flight.read(http.into_body()).await?;
+    // Under load, this lets each stage run for all ready connections in turn: reading, judging, then
+    // writing. The code stays in the cache, and the client is woken once for many answers.
+    tokio::task::yield_now().await;
     density::check(&body.bytes)?;
     let mut request = Request::parse(&body.bytes)?;
 
@@ -66,6 +69,7 @@ async fn review<T: Payload>(
         outcome: verdict.outcome(),
     };
     app.metrics.count_review(&labels, &verdict.findings, started.elapsed());
+    tokio::task::yield_now().await;
     Ok(reply::with_type("application/json", json))
 }
 
