@@ -7,6 +7,9 @@ use crate::model::{Object, ObjectId, Phase};
 use crate::policy::{Answer, Level, Policy, RuleId, Subject};
 use crate::rules::{self, BudgetCase, Check, Problem, RULES, Rule, WorkloadCase};
 
+const FIX_INJECTION: &str =
+    "its template lacks this, so change the RuntimeClass or admission step that adds it";
+
 #[derive(Debug, Clone)]
 pub struct Finding {
     pub rule: RuleId,
@@ -92,7 +95,10 @@ impl Engine<'_> {
             let ruling = self.policy.ruling(rule, &subject);
             let level = ruling.level.min(self.ceiling(rule, &problem, &subject));
             let reason = ruling.reason.map(String::from);
-            let finding = Finding { rule, level, object: object.clone(), problem, reason };
+            let mut finding = Finding { rule, level, object: object.clone(), problem, reason };
+            if level == Level::Deny && self.was_injected(view, object, rule) {
+                finding.problem.fix = FIX_INJECTION.to_owned();
+            }
             (level >= self.floor && !finding.is_silenced()).then_some(finding)
         });
         findings.collect()
@@ -133,6 +139,16 @@ impl Engine<'_> {
         let tagged =
             |rule: &'static Rule| run(rule).into_iter().flatten().map(|own| (rule.id, own));
         rules.flat_map(tagged).collect()
+    }
+
+    /// Whether a Pod has a violation that the template it was made from does not.
+    fn was_injected(self, view: View, object: &Object, rule: RuleId) -> bool {
+        let meta = object.meta();
+        let creator = meta.creator().and_then(|id| view.workload(&id));
+        creator.is_some_and(|creator| {
+            !creator.made_from_old_template(meta)
+                && !self.fires(view, &Object::Workload(creator.clone()), rule)
+        })
     }
 
     /// The highest level that what is known can bear.

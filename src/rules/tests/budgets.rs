@@ -1,0 +1,184 @@
+use super::*;
+
+#[test]
+fn recorded_budgets_block_exactly_where_kubernetes_allowed_nothing() {
+    for line in include_str!("../../../tests/recorded/budgets.jsonl").lines() {
+        let row: serde_json::Value = serde_json::from_str(line).unwrap();
+        let replicas = row["replicas"].as_u64().unwrap() as u32;
+        let spec = row["spec"].to_string();
+        let limit = spec.trim_matches(['{', '}']);
+        let warnings = |replicas, limit: &str| -> Vec<Finding> {
+            let findings = judge(&[web(replicas), budget(limit)]).into_iter();
+            findings.filter(|finding| finding.level >= Level::Warn).collect()
+        };
+        let found = warnings(replicas, limit);
+        assert_eq!(found.len(), usize::from(row["disruptionsAllowed"] == 0), "{line}");
+
+        // Each way out that the fix offers has to work.
+        let Some(finding) = found.first() else { continue };
+        let words: Vec<&str> = finding.problem.fix.split(' ').collect();
+        assert!(warnings(replicas, &words[1..3].join(" ")).is_empty(), "{line}");
+        if let [.., "least", needed, "replicas"] = words[..] {
+            let needed: u32 = needed.parse().unwrap();
+            assert!(warnings(needed, limit).is_empty(), "{line}");
+            assert_eq!(warnings(needed - 1, limit).len(), 1, "{line}");
+        }
+    }
+}
+
+#[test]
+fn budgets_are_judged_at_the_summed_lowest_size() {
+    let two = || budget("minAvailable: 2");
+    let set = || workload("StatefulSet", "db", 3, "");
+    let first_pod = "{matchLabels: {statefulset.kubernetes.io/pod-name: db-0}}";
+    let replica_set = workload(
+        "ReplicaSet",
+        &format!("web-1, {}", owned_by("apps/v1", "Deployment", "web")),
+        2,
+        "",
+    );
+    let running = pod(&format!("name: a, {}", owned_by("apps/v1", "ReplicaSet", "web-1")), "");
+    let beta = |text: String| text.replace("policy/v1", "policy/v1beta1");
+    assert_cases(
+        PdbTooTight,
+        [
+            (
+                "stable and canary",
+                false,
+                vec![two(), web(2), workload("Deployment", "canary", 1, "")],
+            ),
+            ("scaled to 0", false, vec![two(), web(0)]),
+            ("HPA minimum above", false, vec![two(), web(1), hpa("minReplicas: 3")]),
+            ("HPA minimum defaults to 1", true, vec![two(), web(5), hpa("")]),
+            ("HPA leaves 0 alone", false, vec![two(), web(0), hpa("")]),
+            ("KEDA wakes it", true, vec![two(), web(0), keda("minReplicaCount: 0")]),
+            ("KEDA beats its HPA", false, vec![two(), web(1), hpa(""), keda("minReplicaCount: 3")]),
+            ("a dump counts once", true, vec![two(), web(2), replica_set, running]),
+            ("CronJob between runs", true, vec![two(), web(2), cron_job()]),
+            ("a Job ends", true, vec![two(), web(2), job()]),
+            (
+                "a test pod ends",
+                true,
+                vec![two(), web(2), pod("name: test", "restartPolicy: Never")],
+            ),
+            ("only a Job", true, vec![two(), job()]),
+            (
+                "ordinals from 5",
+                false,
+                vec![
+                    budget_for("a", "minAvailable: 1", first_pod),
+                    set().replace("replicas:", "ordinals: {start: 5}, replicas:"),
+                ],
+            ),
+            ("uncounted DaemonSet", false, vec![two(), web(2), workload("DaemonSet", "a", 0, "")]),
+            ("ownerless pod", true, vec![budget("minAvailable: 1"), pod("name: a", "")]),
+            (
+                "other namespace",
+                false,
+                vec![two(), workload("Deployment", "a, namespace: b", 2, "")],
+            ),
+            ("empty selector", true, vec![budget_for("a", "minAvailable: 2", "{}"), web(2)]),
+            (
+                "empty in v1beta1",
+                false,
+                vec![beta(budget_for("a", "minAvailable: 2", "{}")), web(2)],
+            ),
+            (
+                "NotIn",
+                true,
+                vec![
+                    budget_for("a", "minAvailable: 2", &expression("x", "NotIn, values: [z]")),
+                    web(2),
+                ],
+            ),
+            ("one ordinal", true, vec![budget_for("a", "minAvailable: 1", first_pod), set()]),
+            (
+                "unknown hash",
+                false,
+                vec![
+                    budget_for("a", "minAvailable: 9", "{matchLabels: {pod-template-hash: a}}"),
+                    web(2),
+                ],
+            ),
+        ],
+    );
+}
+
+#[test]
+fn a_size_set_by_an_unknown_owner_gives_a_note() {
+    let owned =
+        workload("StatefulSet", &format!("a, {}", owned_by("example.com/v1", "Db", "a")), 1, "");
+    let findings = judge(&[owned, budget("minAvailable: 1")]);
+    let finding = findings.iter().find(|finding| finding.rule == PdbTooTight).unwrap();
+    assert_eq!(finding.level, Level::Note);
+}
+
+#[test]
+fn overlap_needs_a_pod_that_a_drain_evicts() {
+    let both = |workload| {
+        vec![budget("maxUnavailable: 1"), budget_for("all", "minAvailable: 0", "{}"), workload]
+    };
+    let ordinal = |n: u32| {
+        let selector = format!("{{matchLabels: {{apps.kubernetes.io/pod-index: '{n}'}}}}");
+        budget_for(&format!("db-{n}"), "minAvailable: 0", &selector)
+    };
+    assert_cases(
+        PdbOverlap,
+        [
+            ("CronJob", true, both(cron_job())),
+            ("scaled to 0", false, both(web(0))),
+            ("DaemonSet", false, both(workload("DaemonSet", "a", 1, ""))),
+            (
+                "one for each ordinal",
+                false,
+                vec![ordinal(0), ordinal(1), workload("StatefulSet", "db", 2, "")],
+            ),
+        ],
+    );
+}
+
+#[test]
+fn unscalable_pods_fail_only_budgets_that_need_a_scale() {
+    let one = || budget("maxUnavailable: 1");
+    let daemons = || workload("DaemonSet", "a", 1, "");
+    let no_jobs = expression("batch.kubernetes.io/job-name", "DoesNotExist");
+    assert_cases(
+        PdbUnscalablePods,
+        [
+            ("CronJob", true, vec![budget("minAvailable: 50%"), web(4), cron_job()]),
+            ("integer", false, vec![budget("minAvailable: 1"), web(4), job()]),
+            ("DaemonSet beside others", true, vec![one(), web(2), daemons()]),
+            ("DaemonSet alone", false, vec![one(), daemons()]),
+            ("only ownerless", true, vec![one(), pod("name: a", "")]),
+            ("some ownerless", false, vec![one(), web(2), pod("name: a", "")]),
+            (
+                "Jobs left out",
+                false,
+                vec![budget_for("a", "maxUnavailable: 1", &no_jobs), web(2), job()],
+            ),
+        ],
+    );
+}
+
+#[test]
+fn fixes_never_advise_max_unavailable_for_pods_without_a_scale() {
+    for (limit, others, expected) in [
+        ("maxUnavailable: 0", vec![web(3), cron_job()], "minAvailable: 2"),
+        ("minAvailable: 3", vec![web(3), cron_job()], "minAvailable: 2"),
+        ("minAvailable: 50%", vec![web(3), job()], "minAvailable: 2"),
+        (
+            "maxUnavailable: 0",
+            vec![web(3), pod("name: test", "restartPolicy: Never")],
+            "maxUnavailable: 1",
+        ),
+        ("minAvailable: 2", vec![pod("name: a", ""), pod("name: b", "")], "minAvailable: 1"),
+    ] {
+        let warnings = |limit| -> Vec<Finding> {
+            let findings = judge(&[others.clone(), vec![budget(limit)]].concat()).into_iter();
+            findings.filter(|finding| finding.level >= Level::Warn).collect()
+        };
+        let fix = &warnings(limit)[0].problem.fix;
+        assert!(fix.contains(&format!("set {expected} instead")), "{limit}: {fix}");
+        assert!(warnings(expected).is_empty(), "{limit}");
+    }
+}

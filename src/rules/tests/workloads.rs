@@ -1,0 +1,114 @@
+use super::*;
+
+#[test]
+fn pins_and_local_data() {
+    let terms = |terms: &str| {
+        let required = "requiredDuringSchedulingIgnoredDuringExecution";
+        with_pods(&format!(
+            "affinity: {{nodeAffinity: {{{required}: {{nodeSelectorTerms: [{terms}]}}}}}}"
+        ))
+    };
+    let host = |names| expression("kubernetes.io/hostname", &format!("In, values: [{names}]"));
+    assert_cases(
+        PinnedToNode,
+        [
+            ("nodeName", true, with_pods("nodeName: a")),
+            ("one host", true, terms(&host("a"))),
+            (
+                "field",
+                true,
+                terms("{matchFields: [{key: metadata.name, operator: In, values: [a]}]}"),
+            ),
+            ("two hosts", false, terms(&host("a, b"))),
+            ("two terms", false, terms(&format!("{}, {}", host("a"), host("b")))),
+            ("a Pod", false, vec![pod("", "nodeName: a")]),
+        ],
+    );
+    let mounted = |source: &str, mount: &str| {
+        with_pods(&format!(
+            "containers: [{{volumeMounts: [{{name: v, {mount}}}]}}], volumes: [{{name: v, hostPath: {{{source}}}}}]"
+        ))
+    };
+    let claimed = |claim: &str, volume: &str| {
+        vec![
+            object(
+                "apps/v1",
+                "StatefulSet",
+                "name: db",
+                "volumeClaimTemplates: [{metadata: {name: data}}]",
+            ),
+            object("v1", "PersistentVolumeClaim", &format!("name: {claim}"), "volumeName: v"),
+            object("v1", "PersistentVolume", "name: v", volume),
+        ]
+    };
+    assert_cases(
+        LocalStorage,
+        [
+            ("/devices is no device", true, mounted("path: /devices", "")),
+            ("read-only", false, mounted("path: /srv", "readOnly: true")),
+            ("socket", false, mounted("path: /srv/a, type: Socket", "")),
+            ("device", false, mounted("path: /dev/fuse", "")),
+            ("local volume", true, claimed("data-db-0", "local: {path: /a}")),
+            ("network volume", false, claimed("data-db-0", "nfs: {}")),
+            ("another set's claim", false, claimed("data-db-old-0", "local: {path: /a}")),
+        ],
+    );
+}
+
+#[test]
+fn shutdown_and_advice() {
+    let hook = |command: &str| {
+        with_pods(&format!(
+            "containers: [{{lifecycle: {{preStop: {{exec: {{command: [{command}]}}}}}}}}]"
+        ))
+    };
+    assert_cases(
+        AbruptShutdown,
+        [
+            ("no grace", true, with_pods("terminationGracePeriodSeconds: 0")),
+            ("sleep", true, hook("/bin/sleep, '30'")),
+            ("shell sleep", true, hook("sh, -c, sleep 1m")),
+            (
+                "sidecar",
+                true,
+                with_pods(
+                    "initContainers: [{restartPolicy: Always, lifecycle: {preStop: {sleep: {seconds: 30}}}}]",
+                ),
+            ),
+            ("time to spare", false, hook("sleep, '29'")),
+            ("the hook shuts down", false, hook("sh, -c, nginx -s quit; sleep 30")),
+        ],
+    );
+    assert_cases(
+        SingleReplica,
+        [
+            ("autoscaled down", true, vec![web(3), hpa("")]),
+            ("autoscaled up", false, vec![web(1), hpa("minReplicas: 2")]),
+            ("Job", false, vec![job()]),
+        ],
+    );
+    let apart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
+                 [{topologyKey: zone, labelSelector: {matchLabels: {app: web}}}]}}";
+    let on_zones = |zones: &[u32]| {
+        let nodes = zones.iter().enumerate().map(|(name, zone)| {
+            object("v1", "Node", &format!("name: n{name}, labels: {{zone: z{zone}}}"), "")
+        });
+        nodes.chain(with_pods(apart)).collect()
+    };
+    assert_cases(
+        NoSpareNode,
+        [
+            ("every zone taken", true, on_zones(&[1, 2])),
+            ("a spare zone", false, on_zones(&[1, 2, 3])),
+            ("a spare node in each", false, on_zones(&[1, 1, 2, 2])),
+            ("no Nodes known", false, on_zones(&[])),
+        ],
+    );
+    assert_cases(
+        UnspreadReplicas,
+        [
+            ("apart", false, with_pods(apart)),
+            ("apart from others only", true, with_pods(&apart.replace("web", "db"))),
+        ],
+    );
+}
