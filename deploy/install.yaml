@@ -323,7 +323,7 @@ webhooks:
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
-        resources: [pods, replicationcontrollers, services]
+        resources: [pods, replicationcontrollers]
         operations: [CREATE, UPDATE]
         scope: Namespaced
       - apiGroups: [apps]
@@ -344,6 +344,11 @@ webhooks:
       - apiGroups: [apps.openshift.io]
         apiVersions: [v1]
         resources: [deploymentconfigs]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [services]
         operations: [CREATE, UPDATE]
         scope: Namespaced
       - apiGroups: [""]

@@ -106,7 +106,10 @@ fn compare(plane: &ControlPlane, seed: u64) -> Vec<String> {
             );
             let ready = selected(query).iter().filter(|pod| is_ready(pod)).count();
             wait_until("the budget's status", || {
-                let status = &api.get(&path)["status"];
+                // A pod's change wakes the controller for only one of its budgets.
+                let nudge =
+                    json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}});
+                let status = &api.call("PATCH", &path, &nudge).unwrap()["status"];
                 (status["observedGeneration"] == 1 && status["currentHealthy"] == ready)
                     || status["conditions"][0]["reason"] == "SyncFailed"
             });

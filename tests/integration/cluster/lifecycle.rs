@@ -110,7 +110,7 @@ fn install_yaml_bootstraps_one_ca_and_keeps_it() {
     let violating = pod("a", tolerating_cordon());
     plane.dry_run("openshift-a", &violating).is_rejected("operator-tolerates-cordon", &[]);
     plane
-        .kubectl("delete validatingwebhookconfiguration,mutatingwebhookconfiguration drainable")
+        .kubectl("delete validatingwebhookconfiguration,mutatingwebhookconfiguration -l app.kubernetes.io/name=drainable")
         .succeeds();
     wait_until("the emergency switch to act", || {
         plane.dry_run("openshift-a", &violating).status == 0
