@@ -46,5 +46,7 @@ pub fn serve(address: SocketAddr) -> Result<()> {
 
 async fn answer(request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
     request.into_body().collect().await?;
+    // As the product does, to batch reads and writes.
+    tokio::task::yield_now().await;
     Ok(Response::builder().header("Content-Type", "application/json").body(ANSWER.into())?)
 }

@@ -5,13 +5,17 @@ use std::time::Instant;
 use hyper::Method;
 use hyper::body::Incoming;
 use hyper::header::CONTENT_TYPE;
+use tokio::task::yield_now;
 
+use super::body::Buffered;
 use super::metrics::ReviewLabels;
 use super::reply::{self, Refusal, Response};
 use super::{App, density};
 use crate::admission::{self, Knowledge, Payload, Request, Verdict};
 use crate::policy::Policy;
 use crate::text::{clip, plain};
+
+type Decide<T> = fn(&mut Request<T>, &Policy, Knowledge) -> Verdict;
 
 pub async fn answer(app: &App, request: hyper::Request<Incoming>) -> Response {
     let result = match request.uri().path() {
@@ -35,7 +39,7 @@ async fn review<T: Payload>(
     app: &App,
     http: hyper::Request<Incoming>,
     route: &'static str,
-    decide: fn(&mut Request<T>, &Policy, Knowledge) -> Verdict,
+    decide: Decide<T>,
 ) -> Result<Response, Refusal> {
     let started = Instant::now();
     if http.method() != Method::POST {
@@ -47,9 +51,22 @@ async fn review<T: Payload>(
         return Err(Refusal::ContentType);
     }
     let body = app.in_flight.read(http.into_body()).await?;
-    // Under load, this lets each stage run for all ready connections in turn: reading, judging, then
-    // writing. The code stays in the cache, and the client is woken once for many answers.
-    tokio::task::yield_now().await;
+    // Under load, the two yields let each stage run for all ready connections in turn: reading,
+    // judging, then writing. The code stays in the cache, and a client is woken once for many answers.
+    yield_now().await;
+    let answer = judge(app, body, route, decide, started);
+    yield_now().await;
+    Ok(reply::with_type("application/json", answer?))
+}
+
+/// Not async, so that no more reviews are held in decoded form than there are workers.
+fn judge<T: Payload>(
+    app: &App,
+    body: Buffered,
+    route: &'static str,
+    decide: Decide<T>,
+    started: Instant,
+) -> Result<Vec<u8>, Refusal> {
     density::check(&body.bytes)?;
     let mut request = Request::parse(&body.bytes)?;
 
@@ -69,8 +86,7 @@ async fn review<T: Payload>(
         outcome: verdict.outcome(),
     };
     app.metrics.count_review(&labels, &verdict.findings, started.elapsed());
-    tokio::task::yield_now().await;
-    Ok(reply::with_type("application/json", json))
+    Ok(json)
 }
 
 /// Names only: objects hold secrets.
