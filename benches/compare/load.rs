@@ -12,8 +12,8 @@ use crate::median;
 use crate::support::process::run;
 use crate::support::server::Server;
 
-const ROUNDS: usize = 7;
-const SECONDS: u32 = 3;
+const ROUNDS: usize = 15;
+const SECONDS: u32 = 2;
 
 /// Posts the file named by its first argument. With a second, closes every so many requests.
 const SCRIPT: &str = r#"

@@ -86,7 +86,7 @@ pub fn soak() -> Result<()> {
             break;
         }
     }
-    table_head(&["Reviews", "Errors", "Resident after 3 s (MB)", "Halfway", "At the end"]);
+    table_head(&["Reviews", "Errors", "Resident at first (MB)", "Halfway", "At the end"]);
     let [first, middle, last] = [0, resident.len() / 2, resident.len() - 1].map(|at| resident[at]);
     println!("| {reviews} | {errors} | {first:.1} | {middle:.1} | {last:.1} |");
     Ok(())
