@@ -12,8 +12,9 @@ use crate::median;
 use crate::support::process::run;
 use crate::support::server::Server;
 
-const ROUNDS: usize = 15;
-const SECONDS: u32 = 2;
+const ROUNDS: usize = 7;
+/// wrk stalls for up to 80 ms over its own handshakes. In a shorter run that becomes the p99.
+const SECONDS: u32 = 10;
 
 /// Posts the file named by its first argument. With a second, closes every so many requests.
 const SCRIPT: &str = r#"

@@ -73,7 +73,7 @@ pub fn beside_opa() -> Result<()> {
 
 pub fn soak() -> Result<()> {
     const REVIEWS: u64 = 1_000_000;
-    const MOST_SLICES: usize = 100;
+    const MOST_SLICES: usize = 30;
     let directory = TempDir::new()?;
     let server = start_drainable(directory.path(), &[]);
     let (mut reviews, mut errors, mut resident) = (0, 0, Vec::new());
