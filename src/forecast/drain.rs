@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, VecDeque};
 use super::simulation::{Simulation, Wait};
 use super::world::Fate;
 use super::{Drainer, Move, NodeForecast, Reason, reasons};
+use crate::model::Kind;
 use crate::scheduling::{NodeId, PodId};
 
 struct Drain<'s, 'a> {
@@ -78,7 +79,8 @@ impl Drain<'_, '_> {
     }
 
     /// Most controllers replace a pod while it is still terminating, so the scheduler's first
-    /// try sees the evicted pods in their old places. A StatefulSet has to wait for the name.
+    /// try sees the evicted pods in their old places. A StatefulSet has to wait for the name, and
+    /// a Job backs off for 10 s.
     fn replace_early(&mut self, evicted: &[(PodId, NodeId)]) {
         let world = self.simulation.world;
         let set_terminating = |drain: &mut Self, is_there| {
@@ -88,10 +90,9 @@ impl Drain<'_, '_> {
         };
         set_terminating(self, true);
         for &(pod, origin) in evicted {
-            let is_stateful =
-                world.group_of(pod).workload.is_some_and(|own| own.stateful.is_some());
+            let creator = world.pods[pod].object.meta.creator_kind();
             if world.pods[pod].fate == Fate::Replaced
-                && !is_stateful
+                && !matches!(creator, Some(Kind::StatefulSet | Kind::Job))
                 && let Some(node) = self.simulation.try_to_start(pod, origin)
             {
                 self.record_start(pod, node, origin);

@@ -267,3 +267,13 @@ fn a_preempted_daemon_is_no_outage_and_returns_with_its_node() {
         .filter(|own| own.workload.contains("agent"));
     assert!(of_daemon.map(|reason| reason.code).eq([Code::Preempted]));
 }
+
+#[test]
+fn an_evicted_pod_holds_its_room_unless_its_controller_waits() {
+    for (kind, lands_on) in [("ReplicaSet", "n1"), ("StatefulSet", "n0"), ("Job", "n0")] {
+        let tolerant =
+            workload(kind, "app", &[0], 2, json!({"tolerations": [{"operator": "Exists"}]}));
+        let forecast = ask(&[nodes(2), tolerant, web(&[1], 1)], &first_node());
+        assert_eq!(forecast.nodes[0].moves[0].to.as_deref(), Some(lands_on), "{kind}");
+    }
+}

@@ -62,6 +62,7 @@ fn evictions() -> Vec<Case> {
         case("scratch", Scenario::of(2).deployment("web", &[0], scratch.clone()), "finishes"),
         case("scratch-careful", careful(Scenario::of(2).deployment("web", &[0], scratch)), "hangs"),
         case("returns", returning.clone().deployment("filler", &[1], cpu(3)), "finishes returned"),
+        case("job-returns", Scenario::of(2).workload("Job", "job", "job", &[0], merged(cpu(2), tolerating_cordon())).deployment("filler", &[1], cpu(1)), "finishes returned"),
         case("node-name", Scenario::of(2).deployment("web", &[0], json!({"nodeName": "@-0"})), "finishes returned"),
         case("in-order", in_order("4"), "finishes"),
         case("in-order-stuck", in_order("1"), "finishes pending"),
