@@ -21,6 +21,14 @@ pub fn plain(text: &str) -> String {
     out.replace("##[", "##\\[")
 }
 
+/// An error and its causes on one line. Libraries often quote a cause and also hand it on.
+pub fn with_causes(error: &anyhow::Error) -> String {
+    let causes = error.chain().skip(1).map(ToString::to_string);
+    let join =
+        |line: String, cause| if line.contains(&cause) { line } else { format!("{line}: {cause}") };
+    causes.fold(error.to_string(), join)
+}
+
 /// At most `limit` characters of `text`, with dots where it was cut.
 pub fn clip(text: &str, limit: usize) -> String {
     if text.chars().nth(limit).is_none() {

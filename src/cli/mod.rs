@@ -14,6 +14,7 @@ use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::policy::Policy;
+use crate::text::with_causes;
 
 /// Keeps Kubernetes clusters able to drain and upgrade.
 #[derive(Parser)]
@@ -67,7 +68,7 @@ pub fn run() -> ExitCode {
         }
     };
     let status = result.unwrap_or_else(|error| {
-        terminal::error(format!("{error:#}"));
+        terminal::error(with_causes(&error));
         Status::CouldNotRun
     });
     ExitCode::from(status as u8)

@@ -67,7 +67,7 @@ pub struct TolerationSettings {
 pub struct Override {
     pub r#match: Match,
     #[serde(default)]
-    #[schemars(!default)]
+    #[schemars(!default, with = "Option<BTreeMap<RuleId, Level>>")]
     pub rules: BTreeMap<RuleId, Level>,
     #[serde(default)]
     pub tolerations: TolerationSettings,
@@ -93,13 +93,37 @@ impl Profile {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
+    use crate::testing::assert_generated;
+
+    fn schema() -> schemars::Schema {
+        let settings = schemars::generate::SchemaSettings::draft07();
+        settings.into_generator().into_root_schema_for::<PolicyFile>()
+    }
+
+    fn pretty(schema: &impl serde::Serialize) -> String {
+        serde_json::to_string_pretty(schema).unwrap() + "\n"
+    }
 
     #[test]
     fn the_published_schema_is_current() {
-        let settings = schemars::generate::SchemaSettings::draft07();
-        let schema = settings.into_generator().into_root_schema_for::<PolicyFile>();
-        let text = serde_json::to_string_pretty(&schema).unwrap() + "\n";
-        crate::testing::assert_generated("policies/schema.json", &text);
+        assert_generated("policies/schema.json", &pretty(&schema()));
+    }
+
+    /// A replica with a broken policy does not start, so Helm has to refuse it first.
+    #[test]
+    fn the_charts_schema_holds_the_policys() {
+        let policy = schema().to_value();
+        let mut values: Value =
+            serde_json::from_str(include_str!("../../deploy/chart/values.schema.json")).unwrap();
+        values["properties"]["policy"] = json!({"type": "object", "additionalProperties": false, "properties": policy["properties"]});
+        values["definitions"] = policy["definitions"].clone();
+        // Helm reads a bare `off` as false.
+        let mut levels = policy["definitions"]["Level"]["enum"].as_array().unwrap().clone();
+        levels.push(false.into());
+        values["definitions"]["Level"] = json!({"enum": levels});
+        assert_generated("deploy/chart/values.schema.json", &pretty(&values));
     }
 }

@@ -12,7 +12,7 @@ use super::App;
 use super::metrics::{CERTIFICATE, CLIENT_CA, POLICY};
 use super::tls::Identity;
 use crate::policy::Policy;
-use crate::text::plain;
+use crate::text::{plain, with_causes};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -52,7 +52,7 @@ impl Files {
                 match &result {
                     Ok(()) => tracing::info!(source, "reloaded"),
                     Err(error) => {
-                        let cause = plain(&format!("{error:#}"));
+                        let cause = plain(&with_causes(&error));
                         tracing::error!(source, cause, "cannot reload; the last good one stays");
                     }
                 }

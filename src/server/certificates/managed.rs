@@ -23,7 +23,7 @@ use crate::live::ApiError;
 use crate::server::App;
 use crate::server::metrics::CERTIFICATE;
 use crate::server::tls::Identity;
-use crate::text::plain;
+use crate::text::{plain, with_causes};
 
 const FIELD_MANAGER: &str = "drainable";
 const SHORTEST_POLL: Duration = Duration::from_millis(250);
@@ -68,7 +68,7 @@ pub(in crate::server) async fn keep_valid(app: Arc<App>, settings: Settings) {
                 tokio::time::sleep(SHORTEST_POLL).await;
                 continue;
             }
-            result => result.err().map(|error| plain(&format!("{error:#}"))),
+            result => result.err().map(|error| plain(&with_causes(&error))),
         };
         if let Some(cause) = cause.as_ref().filter(|_| cause != last_cause) {
             tracing::error!(cause, "cannot maintain the certificate; the last good one stays");

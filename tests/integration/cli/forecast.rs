@@ -69,3 +69,10 @@ fn a_question_that_cannot_be_answered_is_an_error() {
     cli("forecast --snapshot -", &read("tests/recorded/drains/no-room.json")[..9000])
         .could_not_run("invalid JSON");
 }
+
+#[test]
+fn a_missing_kubeconfig_is_said_once() {
+    let outcome = cli("forecast --kubeconfig missing.yaml", "");
+    outcome.could_not_run("missing.yaml");
+    assert_eq!(outcome.stderr.matches("os error").count(), 1, "{}", outcome.stderr);
+}

@@ -88,9 +88,22 @@ fn mistaken_values_are_refused() {
     for (values, cause) in [
         ("replica=3", "replica"),
         ("policy.rules.pdb-overlap=warning", "pdb-overlap"),
+        ("policy.rules.pdb-to-tight=deny", "pdb-to-tight"),
+        ("policy.overrides[0].match.namespace=shop", "namespace"),
         ("certificates.mode=existing", "needs certificates."),
     ] {
         let outcome = template(values);
         assert!(outcome.status != 0 && outcome.stderr.contains(cause), "{outcome:?}");
     }
+}
+
+#[test]
+#[ignore = "needs helm: use tests/run"]
+fn a_policy_in_the_values_is_one_that_the_binary_loads() {
+    let values = "policy.rules.pdb-too-tight=false,policy.overrides[0].match.namespaces={shop},\
+        policy.overrides[0].tolerations.notReadySeconds=60";
+    let rendered = objects(&template(values).succeeds().stdout);
+    let policy = rendered.iter().find_map(|own| own["data"]["policy.yaml"].as_str()).unwrap();
+    let mut check = drainable(["check", "--policy=/dev/stdin"]);
+    run(check.arg(project_file("tests/fixtures/shop.yaml")), policy).succeeds();
 }

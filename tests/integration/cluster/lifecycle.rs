@@ -123,9 +123,11 @@ fn no_write_fails_across_renewal_rotation_reload_upgrade_and_shutdown() {
     let plane = ControlPlane::start(&Options::default());
     let api = &plane.api;
     let values = "--set webhooks.failClosed=true,webhooks.timeoutSeconds=20,certificates.validity=24s,certificates.caValidity=54s";
-    plane.run("helm", &format!("{HELM} {values}"), "").succeeds();
+    let notes = plane.run("helm", &format!("{HELM} {values}"), "").succeeds().stdout;
     let mut webhook = Installation::of_stored_objects(&plane);
     webhook.start_replicas(2);
+    let probe = notes.lines().find_map(|line| line.trim().strip_prefix("kubectl create ")).unwrap();
+    plane.kubectl(&format!("create {probe}")).warns("pdb-allows-no-disruption", &[]);
     // The chart never fails mutation closed. Here nothing may be hidden.
     let close_mutation = |policy: &str| {
         let patch = json!({"webhooks": [{"name": "mutate.drainable.io", "failurePolicy": policy}]});
