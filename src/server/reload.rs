@@ -52,7 +52,7 @@ impl Files {
                 match &result {
                     Ok(()) => tracing::info!(source, "reloaded"),
                     Err(error) => {
-                        let cause = plain(&with_causes(&error));
+                        let cause = plain(&with_causes(error));
                         tracing::error!(source, cause, "cannot reload; the last good one stays");
                     }
                 }
