@@ -62,14 +62,15 @@ impl Engine<'_> {
             if workload.phase == Phase::Finished || workload.meta.is_terminating {
                 continue;
             }
-            if view.is_root(workload) {
+            let Some(root) = view.ancestors(&workload.meta).last() else {
                 findings.extend(self.judge(view, object, |_| true));
-            } else if workload.is_pod() {
+                continue;
+            };
+            if workload.is_pod() {
                 // Its workload speaks for it, unless something else gave the pod a violation
                 // that the webhook would refuse.
                 let denials =
                     Self { floor: Level::Deny, ..self }.judge(view, object, is_one_object);
-                let Some(root) = view.ancestors(&workload.meta).last() else { continue };
                 let root = Object::Workload(root.clone());
                 findings.extend(denials.into_iter().filter(|finding| {
                     !self.fires(view, &root, finding.rule)
@@ -143,12 +144,8 @@ impl Engine<'_> {
 
     /// Whether a Pod has a violation that the template it was made from does not.
     fn was_injected(self, view: View, object: &Object, rule: RuleId) -> bool {
-        let meta = object.meta();
-        let creator = meta.creator().and_then(|id| view.workload(&id));
-        creator.is_some_and(|creator| {
-            !creator.made_from_old_template(meta)
-                && !self.fires(view, &Object::Workload(creator.clone()), rule)
-        })
+        view.template_holder(object.meta())
+            .is_some_and(|holder| !self.fires(view, &Object::Workload(holder.clone()), rule))
     }
 
     /// The highest level that what is known can bear.

@@ -21,6 +21,14 @@ pub fn plain(text: &str) -> String {
     out.replace("##[", "##\\[")
 }
 
+/// A `listing` in parentheses, to follow a sentence. Empty if there are no items.
+pub fn aside(items: impl IntoIterator<Item = impl Display>) -> String {
+    match listing(items) {
+        none if none.is_empty() => none,
+        names => format!(" ({names})"),
+    }
+}
+
 /// An error and its causes on one line. Libraries often quote a cause and also hand it on.
 pub fn with_causes(error: &anyhow::Error) -> String {
     let causes = error.chain().skip(1).map(ToString::to_string);

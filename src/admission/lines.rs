@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::engine::Finding;
 use crate::model::ObjectId;
-use crate::text::{clip, listing, plain};
+use crate::text::{aside, clip, plain};
 
 /// Once all webhooks' warnings pass 4,096 characters, the API server cuts each to this.
 const WARNING_CHARS: usize = 256;
@@ -58,11 +58,7 @@ fn line(finding: &Finding, written: Option<&ObjectId>, limit: usize) -> String {
         let subject = if subject.is_empty() { String::new() } else { subject.join(" ") + ": " };
         let others = problem.related.iter().map(|other| other.id());
         let others = others.filter(|id| !problem.message.contains(&id.short())).filter_map(name);
-        let others =
-            match listing(others.take(if brevity < 2 { usize::MAX } else { is_written.into() })) {
-                none if none.is_empty() => none,
-                names => format!(" ({names})"),
-            };
+        let others = aside(others.take(if brevity < 2 { usize::MAX } else { is_written.into() }));
         (
             plain(&format!("[{rule}] {subject}")),
             plain(&format!("{others}. Fix: {}{or_autoscaler}", problem.fix)),

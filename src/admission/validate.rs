@@ -200,9 +200,8 @@ impl<'a> Write<'a> {
             return false;
         }
         // The cache is unavailable or behind, or the controller is of a kind that it does not hold.
-        let creator = meta.creator().and_then(|id| self.stored.workload(&id));
         // Nor does it hold the old template, from which a repaired StatefulSet may still make pods.
-        let cannot_say = creator.is_none_or(|creator| creator.made_from_old_template(meta));
+        let cannot_say = self.stored.template_holder(meta).is_none();
         cannot_say
             || (self.stored.ancestors(meta))
                 .any(|owner| self.engine.fires(self.stored, &Object::Workload(owner.clone()), rule))

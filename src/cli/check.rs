@@ -14,7 +14,7 @@ use crate::cluster::Cluster;
 use crate::engine::{Engine, Finding};
 use crate::live::CACHED_KINDS;
 use crate::manifest::Manifests;
-use crate::model::{Kind, Object, ObjectId};
+use crate::model::{Kind, Object};
 use crate::policy::{Level, RuleId};
 use crate::report::{self, Report};
 
@@ -151,8 +151,10 @@ fn read_cluster(args: &Args, namespaces: Option<Vec<&str>>) -> anyhow::Result<Cl
 
 fn ensure_namespace_exists(live: &Cluster, name: Option<&str>) -> anyhow::Result<()> {
     let Some(name) = name else { return Ok(()) };
-    let could_list = live.with_prefix(ObjectId::new(Kind::Namespace, "", "")).next().is_some();
-    ensure!(!could_list || live.namespace_labels(name).is_some(), "there is no namespace `{name}`");
+    ensure!(
+        !live.knows_namespaces() || live.namespace_labels(name).is_some(),
+        "there is no namespace `{name}`"
+    );
     Ok(())
 }
 

@@ -129,22 +129,26 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
 }
 
 async fn settings(args: Args) -> anyhow::Result<Settings> {
-    let connect = || live::connect(args.kubeconfig.as_deref(), args.context.as_deref());
     let tls = args.tls;
+    let client = if args.cluster || tls.tls_secret.is_some() {
+        Some(live::connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?)
+    } else {
+        None
+    };
     let certificate = match (
         tls.tls_cert.zip(tls.tls_key),
-        tls.tls_secret,
+        tls.tls_secret.zip(client.clone()),
         tls.service.zip(tls.webhook_configuration),
     ) {
         (Some((certificate, key)), ..) => CertificateSource::Files { certificate, key },
-        (None, Some((namespace, secret)), Some((service, configuration))) => {
+        (None, Some(((namespace, secret), client)), Some((service, configuration))) => {
             let terms = managed::Terms {
                 names: vec![format!("{service}.{namespace}.svc")],
                 ca_validity: tls.ca_validity,
                 certificate_validity: tls.certificate_validity,
             };
             CertificateSource::Managed(managed::Settings {
-                client: connect().await?,
+                client,
                 namespace,
                 secret,
                 configuration,
@@ -154,7 +158,7 @@ async fn settings(args: Args) -> anyhow::Result<Settings> {
         _ => CertificateSource::Development,
     };
     Ok(Settings {
-        cluster: if args.cluster { Some(connect().await?) } else { None },
+        cluster: client.filter(|_| args.cluster),
         listen: args.listen,
         admin_listen: args.admin_listen,
         policy: args.policy,

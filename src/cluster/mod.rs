@@ -75,6 +75,10 @@ impl Cluster {
         })
     }
 
+    pub fn knows_namespaces(&self) -> bool {
+        self.with_prefix(ObjectId::new(Kind::Namespace, "", "")).next().is_some()
+    }
+
     pub fn namespace_labels(&self, name: &str) -> Option<&Labels> {
         self.get(&ObjectId::new(Kind::Namespace, "", name)).map(|object| &object.meta().labels)
     }
@@ -93,16 +97,10 @@ impl Cluster {
     }
 }
 
-impl Extend<Object> for Cluster {
-    fn extend<I: IntoIterator<Item = Object>>(&mut self, objects: I) {
-        objects.into_iter().for_each(|object| self.insert(object));
-    }
-}
-
 impl FromIterator<Object> for Cluster {
     fn from_iter<I: IntoIterator<Item = Object>>(objects: I) -> Self {
         let mut cluster = Self::default();
-        cluster.extend(objects);
+        objects.into_iter().for_each(|object| cluster.insert(object));
         cluster
     }
 }

@@ -53,9 +53,9 @@ impl<'a> View<'a> {
         std::iter::successors(parent(meta), move |workload| parent(&workload.meta))
     }
 
-    /// Whether no known workload stands for it.
-    pub fn is_root(self, workload: &Workload) -> bool {
-        self.ancestors(&workload.meta).next().is_none()
+    /// The workload that made an object, if it is known and still has the template that it used.
+    pub fn template_holder(self, meta: &Meta) -> Option<&'a Arc<Workload>> {
+        self.workload(&meta.creator()?).filter(|creator| !creator.made_from_old_template(meta))
     }
 
     /// Workloads of which the selector may select pods, owned ones included, by id.

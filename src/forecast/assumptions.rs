@@ -68,8 +68,7 @@ pub fn list(world: &World, question: &Question, chosen: &[NodeId]) -> Vec<String
     say_of_moving("nodes have attachment slots free for volumes", &|pod| {
         pod.object.spec.claims().next().is_some()
     });
-    let lacks_namespaces =
-        world.cluster.with_prefix(ObjectId::new(Kind::Namespace, "", "")).next().is_none();
+    let lacks_namespaces = !world.cluster.knows_namespaces();
     say_of_moving("Namespaces, which were not found, have no label but their name", &|pod| {
         let affinity = pod.object.spec.affinity();
         let mut terms = affinity.pod.required.iter().chain(&affinity.anti.required);

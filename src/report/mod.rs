@@ -13,6 +13,7 @@ use crate::engine::Finding;
 use crate::manifest::{InputError, Location, Manifests};
 use crate::model::ObjectId;
 use crate::policy::Level;
+use crate::text::{aside, count};
 
 /// How many related objects of a finding are shown with their source.
 const LOCATED_RELATED: usize = 3;
@@ -74,7 +75,6 @@ impl<'a> Report<'a> {
     }
 
     pub fn summary(&self) -> String {
-        use crate::text::count;
         let at = |level| self.entries.iter().filter(|entry| entry.finding.level == level).count();
         let counts =
             [(at(Level::Deny), "denial"), (at(Level::Warn), "warning"), (at(Level::Note), "note")];
@@ -98,10 +98,7 @@ impl Entry<'_> {
     /// The whole finding as one paragraph, for formats that have a single message.
     fn paragraph(&self) -> String {
         let Finding { object, problem, .. } = self.finding;
-        let related = match crate::text::listing(self.related.iter().map(|(id, _)| id)) {
-            none if none.is_empty() => none,
-            names => format!(" ({names})"),
-        };
+        let related = aside(self.related.iter().map(|(id, _)| id));
         format!(
             "{} {}: {}{related}. Fix: {}",
             object.id(),
