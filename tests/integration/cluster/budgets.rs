@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::support::api::{is_ready, name, pod_path};
+use crate::support::api::{is_ready, name, object_path, pod_path};
 use crate::support::control_plane::ControlPlane;
 use crate::support::objects::{merged, object, workload};
 use crate::support::{in_parallel, wait_until};
@@ -100,10 +100,7 @@ fn compare(plane: &ControlPlane, seed: u64) -> Vec<String> {
     };
     let wait_for_budgets = || {
         for (budget, query) in &mix.budgets {
-            let path = format!(
-                "/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets/{}",
-                name(budget)
-            );
+            let path = object_path(&namespace, budget);
             let ready = selected(query).iter().filter(|pod| is_ready(pod)).count();
             wait_until("the budget's status", || {
                 // A pod's change wakes the controller for only one of its budgets.

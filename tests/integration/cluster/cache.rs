@@ -5,7 +5,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::api::{collection, name};
+use crate::support::api::name;
 use crate::support::control_plane::{ControlPlane, Options};
 use crate::support::install::Installation;
 use crate::support::objects::{
@@ -353,9 +353,7 @@ fn lists_are_read_past_their_first_page() {
     let plane = ControlPlane::start(&Options::default());
     let budgets: Vec<_> =
         (0..600).map(|n| budget(&format!("b{n}"), "a", json!({"maxUnavailable": 0}))).collect();
-    crate::support::in_parallel(&budgets, 8, |own| {
-        plane.api.call("POST", &collection("default", own), own).unwrap()
-    });
+    crate::support::in_parallel(&budgets, 8, |own| plane.api.create("default", own));
     assert_eq!(
         loud_findings(&plane.run("drainable", "check --cluster -n default -o json", "")).len(),
         600

@@ -86,6 +86,10 @@ pub fn collection(namespace: &str, object: &Value) -> String {
     }
 }
 
+pub fn object_path(namespace: &str, object: &Value) -> String {
+    format!("{}/{}", collection(namespace, object), name(object))
+}
+
 pub fn name(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap()
 }

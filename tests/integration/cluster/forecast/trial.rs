@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::scenario::{Scenario, node_name};
-use crate::support::api::{collection, has_condition, name, pod_path};
+use crate::support::api::{collection, has_condition, name, object_path, pod_path};
 use crate::support::control_plane::ControlPlane;
 use crate::support::process::Daemon;
 use crate::support::{wait_for, wait_until};
@@ -89,11 +89,13 @@ impl Stage<'_> {
         serde_json::from_str(&object.to_string().replace('@', self.name)).unwrap()
     }
 
+    fn namespace_of<'o>(&'o self, object: &'o Value) -> &'o str {
+        object["metadata"]["namespace"].as_str().unwrap_or(self.name)
+    }
+
     fn create(&self, object: &Value) -> Value {
         let object = self.named(object);
-        self.plane
-            .api
-            .create(object["metadata"]["namespace"].as_str().unwrap_or(self.name), &object)
+        self.plane.api.create(self.namespace_of(&object), &object)
     }
 
     fn namespaces(&self) -> BTreeSet<String> {
@@ -114,7 +116,7 @@ impl Stage<'_> {
         let (api, scenario) = (&self.plane.api, self.scenario);
         self.namespaces().iter().for_each(|namespace| self.plane.add_namespace(namespace));
         for stored in scenario.prerequisites.iter().map(|object| self.create(object)) {
-            let path = format!("{}/{}", collection(self.name, &stored), name(&stored));
+            let path = object_path(self.name, &stored);
             wait_until("a claim to be bound", || {
                 stored["kind"] != "PersistentVolumeClaim"
                     || api.get(&path)["status"]["phase"] == "Bound"
@@ -123,8 +125,7 @@ impl Stage<'_> {
         for (workload, on) in &scenario.workloads {
             // Admission learns of a new class a moment after it is stored.
             let object = self.named(workload);
-            let path =
-                collection(object["metadata"]["namespace"].as_str().unwrap_or(self.name), &object);
+            let path = collection(self.namespace_of(&object), &object);
             wait_until("a workload to be admitted", || api.call("POST", &path, &object).is_ok());
             if workload["kind"] != "DaemonSet" {
                 self.bind(name(workload), on);
@@ -138,7 +139,7 @@ impl Stage<'_> {
             Some(self.pods()).filter(|all| all.len() == count && all.iter().all(is_running))
         });
         for stored in scenario.budgets.iter().map(|budget| self.create(budget)) {
-            let path = format!("{}/{}", collection(self.name, &stored), name(&stored));
+            let path = object_path(self.name, &stored);
             wait_until("a budget's status", || api.get(&path)["status"]["conditions"].is_array());
         }
         pods
@@ -260,13 +261,9 @@ impl Stage<'_> {
         let api = &self.plane.api;
         for (workload, _) in &self.scenario.workloads {
             let object = self.named(workload);
-            let path =
-                collection(object["metadata"]["namespace"].as_str().unwrap_or(self.name), &object);
-            let _ = api.call(
-                "DELETE",
-                &format!("{path}/{}?propagationPolicy=Background", name(&object)),
-                &Value::Null,
-            );
+            let path = object_path(self.namespace_of(&object), &object);
+            let _ =
+                api.call("DELETE", &format!("{path}?propagationPolicy=Background"), &Value::Null);
         }
         for index in 0..self.scenario.nodes.len() {
             api.call("DELETE", &format!("/api/v1/nodes/{}-{index}", self.name), &Value::Null)
