@@ -31,6 +31,8 @@ clusterOperators:
   - {namespaces: ["openshift-*"], exceptNamespaces: [openshift-operators]}
   - annotationKeys: ["include.release.openshift.io/*"]
   - selector: {matchLabels: {drainable.io/cluster-operator: "true"}}
+enforce: true
+denyAcrossObjects: false
 refuseExistingWorkloads: false
 tolerations:
   notReadySeconds: 300
@@ -48,6 +50,10 @@ overrides:
   - match: {kinds: [PodDisruptionBudget], owners: [ceph.rook.io/CephCluster]}
     rules: *blocks-on-purpose
     reason: Rook lets one failure domain drain at a time, until Ceph is healthy again.
+  # Rook gives this one no owner.
+  - match: {kinds: [PodDisruptionBudget], names: [rook-ceph-mon-pdb]}
+    rules: *blocks-on-purpose
+    reason: Rook shuts this budget while a monitor is down, to keep the quorum.
   # Longhorn gives these budgets neither an owner nor a label.
   - match: {kinds: [PodDisruptionBudget], names: ["instance-manager-*"]}
     rules: *blocks-on-purpose

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use crate::cluster::{Cluster, View};
 use crate::model::{Object, ObjectId, Phase};
 use crate::policy::{Answer, Level, Policy, RuleId, Subject};
-use crate::rules::{self, BudgetCase, Check, Problem, RULES, Rule, WorkloadCase};
+use crate::rules::{self, AtAdmission, BudgetCase, Check, Problem, RULES, Rule, WorkloadCase};
 
 const FIX_INJECTION: &str =
     "its template lacks this, so change the RuntimeClass or admission step that adds it";
@@ -18,6 +18,8 @@ pub struct Finding {
     pub problem: Problem,
     /// Why the policy gives it another level than the rule's own.
     pub reason: Option<String>,
+    /// Set on a denial that the webhook would not enforce.
+    pub unenforced: Option<AtAdmission>,
 }
 
 impl Finding {
@@ -51,10 +53,13 @@ pub struct Engine<'a> {
 impl Engine<'_> {
     /// The findings on every object of a set, by object.
     pub fn judge_set(self, cluster: &Cluster) -> Vec<Finding> {
+        cluster.namespaces().flat_map(|name| self.judge_namespace(cluster.view(name))).collect()
+    }
+
+    pub fn judge_namespace(self, view: View) -> Vec<Finding> {
         let mut findings = Vec::new();
         let mut reported = HashSet::default();
-        for object in cluster.objects() {
-            let view = cluster.view(&object.id().namespace);
+        for object in view.objects() {
             let Some(workload) = object.as_workload() else {
                 findings.extend(self.judge(view, object, |_| true));
                 continue;
@@ -94,9 +99,12 @@ impl Engine<'_> {
         let problems = self.problems(view, object, &subject, in_force);
         let findings = problems.into_iter().filter_map(|(rule, problem)| {
             let ruling = self.policy.ruling(rule, &subject);
-            let level = ruling.level.min(self.ceiling(rule, &problem, &subject));
+            let level = ruling.level.min(self.ceiling(view, rule, &problem, &subject));
             let reason = ruling.reason.map(String::from);
-            let mut finding = Finding { rule, level, object: object.clone(), problem, reason };
+            let unenforced = Some(rules::rule(rule).at_admission(level, self.policy))
+                .filter(|effect| level == Level::Deny && *effect != AtAdmission::Denies);
+            let mut finding =
+                Finding { rule, level, object: object.clone(), problem, reason, unenforced };
             if level == Level::Deny && self.was_injected(view, object, rule) {
                 finding.problem.fix = FIX_INJECTION.to_owned();
             }
@@ -148,9 +156,9 @@ impl Engine<'_> {
             .is_some_and(|holder| !self.fires(view, &Object::Workload(holder.clone()), rule))
     }
 
-    /// The highest level that what is known can bear.
-    fn ceiling(self, rule: RuleId, problem: &Problem, subject: &Subject) -> Level {
-        if problem.size_is_foreign {
+    /// Lowers the level when the finding rests on something that we could not look up.
+    fn ceiling(self, view: View, rule: RuleId, problem: &Problem, subject: &Subject) -> Level {
+        if problem.size_is_foreign || (problem.rests_on_size && !view.is_complete()) {
             return Level::Note;
         }
         // If it is an operator after all, the other cordon rule's level holds.

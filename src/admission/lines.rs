@@ -4,30 +4,48 @@ use foldhash::HashMap;
 
 use crate::engine::Finding;
 use crate::model::ObjectId;
-use crate::text::{aside, clip, plain};
+use crate::policy::{Level, RuleId};
+use crate::text::{aside, clip, count, plain};
 
 /// Once all webhooks' warnings pass 4,096 characters, the API server cuts each to this.
 const WARNING_CHARS: usize = 256;
 const MOST_WARNINGS: usize = 4096 / WARNING_CHARS;
 const DENIAL_CHARS: usize = 1024;
 const MOST_DENIALS: usize = 100;
+const NAME_CHARS: usize = 88;
 
 pub fn denial<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
-    at_most(MOST_DENIALS, findings, |finding| line(finding, None, DENIAL_CHARS)).join("\n")
+    let line = |finding| Line { finding, written: None, prefix: "" }.fit(DENIAL_CHARS);
+    at_most(MOST_DENIALS, findings, line).join("\n")
 }
 
+/// A finding at `deny` is one that a policy on trial would refuse.
 pub fn warnings<'a>(
     findings: impl Iterator<Item = &'a Finding>,
     written: Option<&ObjectId>,
+    unjudged_budgets: usize,
 ) -> Vec<String> {
-    at_most(MOST_WARNINGS, findings, |finding| line(finding, written, WARNING_CHARS))
+    let line = |finding: &'a Finding| {
+        let prefix = if finding.level == Level::Deny { "would be denied: " } else { "" };
+        Line { finding, written, prefix }.fit(WARNING_CHARS)
+    };
+    let unjudged = (unjudged_budgets > 0).then(|| {
+        format!(
+            "[{}] {} of these pods went unjudged: `drainable check --cluster` judges all",
+            RuleId::PdbOverlap,
+            count(unjudged_budgets, "further budget")
+        )
+    });
+    let mut lines = at_most(MOST_WARNINGS - usize::from(unjudged.is_some()), findings, line);
+    lines.extend(unjudged);
+    lines
 }
 
 /// One finding of each rule comes before the second of any, so that a flood hides no rule.
 fn at_most<'a>(
     most: usize,
     findings: impl Iterator<Item = &'a Finding>,
-    line: impl Fn(&Finding) -> String,
+    line: impl Fn(&'a Finding) -> String,
 ) -> Vec<String> {
     let mut seen = HashMap::default();
     let mut ranked: Vec<_> = findings
@@ -36,39 +54,84 @@ fn at_most<'a>(
     ranked.sort_by_key(|&(rank, _)| rank);
     let (shown, rest) = ranked.split_at(if ranked.len() > most { most - 1 } else { ranked.len() });
     let summary = rest.first().map(|(_, first)| {
-        format!("[{}] and {} more findings: `drainable check` shows all", first.rule, rest.len())
+        format!("[{}] and {} more findings: `drainable check` shows them", first.rule, rest.len())
     });
     shown.iter().map(|(_, finding)| line(finding)).chain(summary).collect()
 }
 
-/// To fit `limit`, it first gives up the name of the `written` object, then all related objects but
-/// one, then the path, then the end of the message.
-fn line(finding: &Finding, written: Option<&ObjectId>, limit: usize) -> String {
-    let Finding { rule, object, problem, .. } = finding;
-    let or_autoscaler = (problem.cleared_by_autoscaler)
-        .map(|minimum| format!("; an autoscaler with minimum {minimum} clears it"))
-        .unwrap_or_default();
-    let is_written = Some(object.id()) == written;
-    let frame = |brevity: u8| {
-        let name =
-            |id: &ObjectId| (brevity < 1 || Some(id) != written).then(|| clip(&id.short(), 88));
-        let path =
-            (brevity < 3 || is_written && problem.related.is_empty()).then(|| problem.path.clone());
-        let subject: Vec<String> = name(object.id()).into_iter().chain(path).collect();
-        let subject = if subject.is_empty() { String::new() } else { subject.join(" ") + ": " };
-        let others = problem.related.iter().map(|other| other.id());
-        let others = others.filter(|id| !problem.message.contains(&id.short())).filter_map(name);
-        let others = aside(others.take(if brevity < 2 { usize::MAX } else { is_written.into() }));
-        (
-            plain(&format!("[{rule}] {subject}")),
-            plain(&format!("{others}. Fix: {}{or_autoscaler}", problem.fix)),
+/// What a line leaves out in order to fit. Each step includes those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Omit {
+    Nothing,
+    WrittenObjectsName,
+    AllButOneOtherObject,
+    Path,
+}
+
+struct Line<'a> {
+    finding: &'a Finding,
+    /// The object under review, whose name its author knows.
+    written: Option<&'a ObjectId>,
+    prefix: &'static str,
+}
+
+impl Line<'_> {
+    /// If leaving things out is not enough, the end of the message goes.
+    fn fit(&self, limit: usize) -> String {
+        let message = plain(&self.finding.problem.message);
+        let room = |omit| {
+            limit.saturating_sub(self.head(omit).chars().count() + self.tail(omit).chars().count())
+        };
+        let omit = [Omit::Nothing, Omit::WrittenObjectsName, Omit::AllButOneOtherObject]
+            .into_iter()
+            .find(|&omit| room(omit) >= message.chars().count())
+            .unwrap_or(Omit::Path);
+        clip(
+            &format!("{}{}{}", self.head(omit), clip(&message, room(omit)), self.tail(omit)),
+            limit,
         )
-    };
-    let message = plain(&problem.message);
-    let room = |(head, tail): &(String, String)| {
-        limit.saturating_sub(head.chars().count() + tail.chars().count())
-    };
-    let fits = |parts: &(String, String)| room(parts) >= message.chars().count();
-    let parts = (0..3).map(frame).find(fits).unwrap_or_else(|| frame(3));
-    clip(&format!("{}{}{}", parts.0, clip(&message, room(&parts)), parts.1), limit)
+    }
+
+    fn is_on_written_object(&self) -> bool {
+        Some(self.finding.object.id()) == self.written
+    }
+
+    fn name(&self, id: &ObjectId, omit: Omit) -> Option<String> {
+        let is_omitted = omit >= Omit::WrittenObjectsName && Some(id) == self.written;
+        (!is_omitted).then(|| clip(&id.short(), NAME_CHARS))
+    }
+
+    /// The rule, the object and the path.
+    fn head(&self, omit: Omit) -> String {
+        let Finding { rule, object, problem, .. } = self.finding;
+        let path_is_all_there_is = self.is_on_written_object() && problem.related.is_empty();
+        let path = (omit < Omit::Path || path_is_all_there_is).then(|| problem.path.clone());
+        let subject: Vec<String> = self.name(object.id(), omit).into_iter().chain(path).collect();
+        let colon = if subject.is_empty() { "" } else { ": " };
+        plain(&format!("[{rule}] {}{}{colon}", self.prefix, subject.join(" ")))
+    }
+
+    /// The other objects and the fix.
+    fn tail(&self, omit: Omit) -> String {
+        let Finding { problem, level, .. } = self.finding;
+        let others = problem.related.iter().map(|other| other.id());
+        let unmentioned = others.filter(|id| !problem.message.contains(&id.short()));
+        // A finding on a neighbour has named that one other object already.
+        let most = if omit < Omit::AllButOneOtherObject {
+            usize::MAX
+        } else {
+            self.is_on_written_object().into()
+        };
+        let others = aside(unmentioned.filter_map(|id| self.name(id, omit)).take(most));
+        let autoscaler = match (problem.cleared_by_autoscaler, level) {
+            (None, _) => String::new(),
+            (Some(minimum), Level::Deny) => {
+                format!("; or first create an autoscaler with minReplicas {minimum}")
+            }
+            (Some(minimum), _) => {
+                format!("; ignore this if an autoscaler with minReplicas {minimum} follows")
+            }
+        };
+        plain(&format!("{others}. Fix: {}{autoscaler}", problem.fix))
+    }
 }

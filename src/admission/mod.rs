@@ -1,5 +1,6 @@
 //! AdmissionReviews in, answers out. Synchronous, and never calls the API server.
 
+mod denial;
 mod lines;
 mod mutate;
 mod request;
@@ -7,11 +8,13 @@ mod response;
 #[cfg(test)]
 mod tests;
 mod validate;
+mod write;
 
-pub use mutate::mutate;
+pub use denial::may_miss_pods;
+pub use mutate::Mutable;
 pub use request::{BadRequest, Payload, Request};
 pub use response::Verdict;
-pub use validate::validate;
+pub use validate::Reviewed;
 
 use crate::cluster::{Cluster, View};
 

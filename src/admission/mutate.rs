@@ -1,11 +1,14 @@
 //! `/mutate`: which writes get the toleration patch.
 
-use serde::de::{Error, IgnoredAny};
+use std::hash::{DefaultHasher, Hasher};
+
+use serde::de::{DeserializeSeed, Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::request::{Operation, Type};
 use super::{Knowledge, Payload, Request, Verdict};
+use crate::document::wire;
 use crate::model::{Kind, Labels, Meta, Toleration};
 use crate::mutation::toleration_patch;
 use crate::policy::Policy;
@@ -20,7 +23,8 @@ pub struct Mutable {
 
 struct Template {
     labels: Labels,
-    whole: Value,
+    /// Of its text. The API server writes equal templates in the same way.
+    digest: u64,
 }
 
 #[derive(Deserialize)]
@@ -36,11 +40,14 @@ struct PodSpec {
 }
 
 #[derive(Deserialize)]
-struct ControllerSpec {
-    template: Option<Value>,
+struct ControllerSpec<'a> {
+    #[serde(borrow)]
+    template: Option<&'a RawValue>,
 }
 
 impl Payload for Mutable {
+    const ROUTE: &str = "mutate";
+
     fn decode<'de, D: Deserializer<'de>>(of: Type, from: D) -> Result<Option<Self>, D::Error> {
         let Type::Known(known) = of else { return IgnoredAny::deserialize(from).map(|_| None) };
         let mut object = match known.kind {
@@ -50,19 +57,38 @@ impl Payload for Mutable {
             }
             Kind::Deployment | Kind::StatefulSet => {
                 let Holder { metadata: meta, spec } = Holder::<ControllerSpec>::deserialize(from)?;
-                let Some(whole) = spec.and_then(|spec| spec.template) else { return Ok(None) };
+                let Some(text) = spec.and_then(|spec| spec.template) else { return Ok(None) };
                 let Holder { metadata, spec } =
-                    Holder::deserialize(&whole).map_err(Error::custom)?;
-                Self { meta, spec, template: Some(Template { labels: metadata.labels, whole }) }
+                    wire::typed().deserialize(text).map_err(Error::custom)?;
+                let mut hasher = DefaultHasher::new();
+                hasher.write(text.get().as_bytes());
+                let template = Template { labels: metadata.labels, digest: hasher.finish() };
+                Self { meta, spec, template: Some(template) }
             }
             _ => return IgnoredAny::deserialize(from).map(|_| None),
         };
         object.meta.set_kind(known.kind);
         Ok(Some(object))
     }
+
+    fn namespace(&self) -> &str {
+        &self.meta.id.namespace
+    }
+
+    fn is_quick(_: &Request<Self>, _: Knowledge) -> bool {
+        true
+    }
+
+    fn decide(request: &mut Request<Self>, policy: &Policy, knowledge: Knowledge) -> Verdict {
+        mutate(request, policy, knowledge)
+    }
 }
 
-pub fn mutate(request: &mut Request<Mutable>, policy: &Policy, knowledge: Knowledge) -> Verdict {
+pub(super) fn mutate(
+    request: &mut Request<Mutable>,
+    policy: &Policy,
+    knowledge: Knowledge,
+) -> Verdict {
     let Some(Mutable { mut meta, spec: Some(spec), template }) = request.object.take() else {
         return Verdict::default();
     };
@@ -79,7 +105,9 @@ pub fn mutate(request: &mut Request<Mutable>, policy: &Policy, knowledge: Knowle
         }
         None if request.operation == Operation::Create => &["spec"],
         // Patching a template that the write leaves as it was would start a rollout.
-        Some(new) if wanted.templates && old_template.is_none_or(|old| old.whole != new.whole) => {
+        Some(new)
+            if wanted.templates && old_template.is_none_or(|old| old.digest != new.digest) =>
+        {
             &["spec", "template", "spec"]
         }
         _ => return Verdict::default(),

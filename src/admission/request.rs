@@ -10,12 +10,25 @@ use serde_json::error::Category;
 use serde_json::value::RawValue;
 use strum::IntoStaticStr;
 
+use super::{Knowledge, Verdict};
+use crate::document::wire::{self, Wire};
 use crate::model::{Kind, ObjectType};
+use crate::policy::Policy;
 
-/// The form in which a route wants the objects under review.
-pub trait Payload: Sized {
+/// The form in which a route wants the objects under review, and what it does with them.
+pub trait Payload: Sized + 'static {
+    const ROUTE: &str;
+
     /// None for a type that the route leaves alone.
     fn decode<'de, D: Deserializer<'de>>(of: Type, from: D) -> Result<Option<Self>, D::Error>;
+
+    /// Empty if the object names none.
+    fn namespace(&self) -> &str;
+
+    /// Whether `decide` will read only a few cached objects.
+    fn is_quick(request: &Request<Self>, knowledge: Knowledge) -> bool;
+
+    fn decide(request: &mut Request<Self>, policy: &Policy, knowledge: Knowledge) -> Verdict;
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -45,6 +58,7 @@ pub struct Request<T> {
     /// For a Scale, the kind of the workload behind it.
     pub resource: Option<Kind>,
     pub subresource: String,
+    /// The object's, where the request names none.
     pub namespace: String,
     pub name: String,
     pub user: String,
@@ -61,6 +75,8 @@ pub enum BadRequest {
     Syntax(serde_json::Error),
     #[error("the body is no valid AdmissionReview: {0}")]
     Shape(serde_json::Error),
+    #[error("the object holds too many values")]
+    TooManyValues,
     #[error("expected an AdmissionReview of admission.k8s.io/v1")]
     NotAReview,
 }
@@ -71,6 +87,7 @@ impl BadRequest {
         match self {
             Self::Encoding | Self::Syntax(_) => "invalid JSON",
             Self::Shape(_) | Self::NotAReview => "invalid AdmissionReview",
+            Self::TooManyValues => "too many values",
         }
     }
 }
@@ -92,6 +109,7 @@ impl<T: Payload> Request<T> {
         let text = str::from_utf8(body).map_err(|_| BadRequest::Encoding)?;
         let review: Review<T> =
             serde_json::from_str(text).map_err(|error| match error.classify() {
+                Category::Data if wire::has_too_many_values(&error) => BadRequest::TooManyValues,
                 Category::Data => BadRequest::Shape(error),
                 _ => BadRequest::Syntax(error),
             })?;
@@ -177,7 +195,7 @@ enum Slot<'de, T> {
 impl<'de, T: Payload> Slot<'de, T> {
     fn read<A: MapAccess<'de>>(map: &mut A, of: Option<Type>) -> Result<Self, A::Error> {
         match of {
-            Some(of) => map.next_value_seed(Typed(of, PhantomData)),
+            Some(of) => map.next_value_seed(Wire(Typed(of, PhantomData))),
             None => Ok(map.next_value::<Option<&RawValue>>()?.map_or(Self::Null, Self::Waiting)),
         }
     }
@@ -186,7 +204,9 @@ impl<'de, T: Payload> Slot<'de, T> {
         match self {
             Self::Null => Ok(None),
             Self::Decoded(object) => Ok(object),
-            Self::Waiting(raw) => T::decode(of, raw).map_err(E::custom),
+            Self::Waiting(raw) => {
+                Wire(Typed(of, PhantomData)).deserialize(raw).map_err(E::custom)?.finish(of)
+            }
         }
     }
 }
@@ -236,17 +256,17 @@ impl<'de, T: Payload> Visitor<'de> for RequestVisitor<T> {
         let [mut uid, mut subresource, mut namespace, mut name] = [const { None::<String> }; 4];
         let (mut r#type, mut operation, mut dry_run) = (None, None, None);
         let (mut resource, mut user) = (None::<GroupResource>, None::<UserInfo>);
-        let (mut object, mut old_object) = (Slot::Null, Slot::Null);
+        let (mut object, mut old_object) = (Slot::<T>::Null, Slot::<T>::Null);
         while let Some(field) = map.next_key()? {
             match field {
                 Field::Uid => uid = map.next_value()?,
-                Field::Kind => r#type = map.next_value()?,
+                Field::Kind => r#type = map.next_value_seed(wire::typed())?,
                 Field::Operation => operation = map.next_value()?,
-                Field::Resource => resource = map.next_value()?,
+                Field::Resource => resource = map.next_value_seed(wire::typed())?,
                 Field::SubResource => subresource = map.next_value()?,
                 Field::Namespace => namespace = map.next_value()?,
                 Field::Name => name = map.next_value()?,
-                Field::UserInfo => user = map.next_value()?,
+                Field::UserInfo => user = map.next_value_seed(wire::typed())?,
                 Field::DryRun => dry_run = map.next_value()?,
                 Field::Object => object = Slot::read(&mut map, r#type)?,
                 Field::OldObject => old_object = Slot::read(&mut map, r#type)?,
@@ -260,6 +280,10 @@ impl<'de, T: Payload> Visitor<'de> for RequestVisitor<T> {
         if is_write && matches!(object, Slot::Null) && !matches!(r#type, Type::Unknown) {
             return Err(Error::missing_field("object"));
         }
+        let object: Option<T> = object.finish(r#type)?.filter(|_| is_write);
+        let namespace = namespace
+            .filter(|name| !name.is_empty())
+            .or_else(|| Some(object.as_ref()?.namespace().to_owned()));
         Ok(Request {
             api_version: "",
             uid,
@@ -271,7 +295,7 @@ impl<'de, T: Payload> Visitor<'de> for RequestVisitor<T> {
             name: name.unwrap_or_default(),
             user: user.unwrap_or_default().username,
             is_dry_run: dry_run.unwrap_or_default(),
-            object: object.finish(r#type)?.filter(|_| is_write),
+            object,
             old_object: old_object.finish(r#type)?,
         })
     }

@@ -19,6 +19,10 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
     /// Rules that would have refused this Pod, had its workload not been stored already.
     pub exempted: Vec<RuleId>,
+    /// Whether the policy is only being tried, so that denials are sent as warnings.
+    pub is_trial: bool,
+    /// How many of the write's budgets were too many to judge.
+    pub unjudged_budgets: usize,
     pub patch: Patch,
 }
 
@@ -59,14 +63,28 @@ impl Verdict {
         self.findings.iter().filter(move |finding| finding.level == level)
     }
 
-    pub fn is_denial(&self) -> bool {
+    pub fn has_denials(&self) -> bool {
         self.at(Level::Deny).next().is_some()
+    }
+
+    fn is_denial(&self) -> bool {
+        self.has_denials() && !self.is_trial
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let tried = self.at(Level::Deny).filter(|_| self.is_trial);
+        lines::warnings(
+            tried.chain(self.at(Level::Warn)),
+            self.object.as_ref(),
+            self.unjudged_budgets,
+        )
     }
 
     /// From a fixed set, so that it can label a metric.
     pub fn outcome(&self) -> &'static str {
         match self {
             _ if self.is_denial() => "denied",
+            _ if self.has_denials() => "would_deny",
             Self { exempted, .. } if !exempted.is_empty() => "exempted",
             Self { findings, .. } if !findings.is_empty() => "warned",
             Self { patch, .. } if !patch.is_empty() => "patched",
@@ -86,7 +104,7 @@ impl Verdict {
         let patch =
             (!self.patch.is_empty()).then(|| serde_json::to_vec(&self.patch)).transpose()?;
         let annotations = [
-            ("denied-rules", self.denied_rules()),
+            (if self.is_trial { "would-deny-rules" } else { "denied-rules" }, self.denied_rules()),
             ("warned-rules", rule_list(self.at(Level::Warn).map(|finding| finding.rule))),
             ("exempted-rules", self.exempted_rules()),
         ];
@@ -100,7 +118,7 @@ impl Verdict {
             }),
             patch_type: patch.as_ref().map(|_| "JSONPatch"),
             patch: patch.map(|json| BASE64_STANDARD.encode(json)),
-            warnings: lines::warnings(self.at(Level::Warn), self.object.as_ref()),
+            warnings: self.warnings(),
             audit_annotations: annotations.into_iter().filter(|(_, ids)| !ids.is_empty()).collect(),
         };
         let api_version = request.api_version;

@@ -4,6 +4,8 @@ use proptest::sample::select;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::mutate::mutate;
+use super::validate::validate;
 use super::*;
 use crate::document::yaml;
 use crate::model::toleration::{CORDON, NOT_READY, UNREACHABLE};
@@ -231,9 +233,9 @@ fn long_names_cost_a_warning_neither_its_consequence_nor_the_other_object() {
     let cache = cluster(&format!("{workload}{first}"));
     let body = review(&named(budget("a", 2.into()), "-2"), None);
     let warnings = validated(&body, "", Knowledge::Current(&cache)).1["warnings"].take();
-    for (line, other) in
-        warnings.as_array().unwrap().iter().zip(["Deployment", "PodDisruptionBudget"])
-    {
+    let warnings = warnings.as_array().unwrap();
+    assert_eq!(warnings.len(), 2, "{warnings:?}");
+    for (line, other) in warnings.iter().zip(["Deployment", "PodDisruptionBudget"]) {
         let line = line.as_str().unwrap();
         assert!(line.contains(&format!("be evicted ({other} {name}")), "{line}");
     }
@@ -283,9 +285,8 @@ fn each_rules_example_warns_in_one_whole_line() {
 
 #[test]
 fn a_flood_of_findings_fits_the_warning_budget_and_hides_no_rule() {
-    let mut tolerations = vec![json!({"key": CORDON}); 500];
-    tolerations
-        .push(json!({"key": format!("node.alpha.kubernetes.io/\u{1b}\n{}", "é".repeat(999))}));
+    let retired = json!({"key": format!("node.alpha.kubernetes.io/\u{1b}\n{}", "é".repeat(999))});
+    let tolerations = [vec![json!({"key": CORDON}); 500], vec![retired; 500]].concat();
     let body = review(&pod(json!({"name": "n".repeat(253)}), tolerations.into()), None);
     let (_, response) = validated(&body, "", Knowledge::NotWatching);
     let warnings = Vec::<String>::deserialize(&response["warnings"]).unwrap();
@@ -294,7 +295,119 @@ fn a_flood_of_findings_fits_the_warning_budget_and_hides_no_rule() {
     assert!(!warnings.concat().contains(char::is_control));
     assert!(warnings[1].starts_with("[ineffective-toleration]"), "{}", warnings[1]);
     assert!(warnings[1].ends_with("Fix: remove this toleration"), "{}", warnings[1]);
-    assert!(warnings[15].contains("486 more"), "{}", warnings[15]);
+    assert!(warnings[15].contains("and 5 more"), "{}", warnings[15]);
+}
+
+#[test]
+fn findings_are_capped_for_each_rule_and_the_last_says_so() {
+    let violating = deployment("a", 2, "a", vec![json!({"key": CORDON}); 4000].into());
+    let (_, response) =
+        validated(&review(&violating, None), "extends: strict", Knowledge::NotWatching);
+    let lines: Vec<&str> = response["status"]["message"].as_str().unwrap().lines().collect();
+    assert_eq!(lines.len(), 10);
+    assert!(lines[9].contains("more like this are not listed") && !lines[8].contains("more like"));
+}
+
+#[test]
+fn budgets_past_the_cap_are_said_to_be_unjudged() {
+    let named = |index| {
+        let mut budget = budget("a", 0.into());
+        budget["metadata"]["name"] = format!("b{index}").into();
+        budget.to_string()
+    };
+    let cache = cluster(&(0..100).map(named).collect::<String>());
+    let body = review(&deployment("a", 2, "a", json!([])), None);
+    let request = Request::<Reviewed>::parse(&body).unwrap();
+    assert!(!Reviewed::is_quick(&request, Knowledge::Current(&cache)));
+    assert!(Reviewed::is_quick(&request, Knowledge::Current(&cluster(&named(0)))));
+    let warnings = validated(&body, "", Knowledge::Current(&cache)).1["warnings"].to_string();
+    assert!(warnings.contains("[pdb-overlap] 84 further budgets"), "{warnings}");
+}
+
+#[test]
+fn a_policy_on_trial_warns_of_what_it_would_refuse() {
+    let mut violating = deployment("a", 2, "a", json!([{"key": CORDON}]));
+    violating["metadata"]["annotations"] = json!({"drainable.io/ignore": "tolerates-cordon"});
+    let trial = |old| {
+        validated(
+            &review(&violating, old),
+            "extends: strict\nenforce: false",
+            Knowledge::NotWatching,
+        )
+    };
+    let (outcome, response) = trial(None);
+    assert_eq!(
+        (outcome, &response["allowed"], &response["status"]),
+        ("would_deny", &json!(true), &Value::Null)
+    );
+    let warning = response["warnings"][0].as_str().unwrap();
+    assert!(warning.starts_with("[tolerates-cordon] would be denied: Deployment a"), "{warning}");
+    assert_eq!(response["auditAnnotations"], json!({"would-deny-rules": "tolerates-cordon"}));
+    // Enforcement would admit this one, so the trial must not say otherwise.
+    assert_eq!(trial(Some(&violating)).0, "allowed");
+}
+
+#[test]
+fn across_objects_only_the_write_that_causes_a_problem_is_refused() {
+    let web = |replicas| deployment("web", replicas, "a", json!([]));
+    let canary = |replicas| deployment("canary", replicas, "a", json!([]));
+    let keep = |pods: u32| budget("a", pods.into());
+    let changed = |mut object: Value, change: Value| {
+        json_patch::merge(&mut object, &change);
+        object
+    };
+    let with_other_pods = || changed(keep(2), json!({"status": {"currentHealthy": 5}}));
+    let second = || changed(keep(0), json!({"metadata": {"name": "second"}}));
+    let custom_pod = changed(
+        pod(controlled_by("example.com/v1", "Db", "a"), json!([])),
+        json!({"metadata": {"labels": {"app": "a"}}}),
+    );
+    let autoscaler = json!({
+        "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"},
+        "spec": {"scaleTargetRef": {"kind": "Deployment", "name": "web"}},
+    });
+    for (case, stored, written, expected) in [
+        ("the budget comes last", vec![web(1)], keep(1), "denied"),
+        ("the workload comes last", vec![keep(1)], web(1), "denied"),
+        ("the budget is tightened", vec![web(2), keep(1)], keep(2), "denied"),
+        ("the manifest shrinks", vec![web(2), keep(1)], web(1), "denied"),
+        ("a second budget", vec![web(2), keep(1)], second(), "denied"),
+        ("it stood before", vec![web(1), keep(1)], web(1), "warned"),
+        ("half a repair", vec![web(1), keep(3)], keep(2), "warned"),
+        ("from one block to another", vec![web(1), budget("a", "100%".into())], keep(1), "warned"),
+        ("waking from 0", vec![web(0), keep(1)], web(1), "warned"),
+        ("going to 0", vec![web(2), canary(1), keep(2)], canary(0), "warned"),
+        ("an autoscaler", vec![web(3), keep(1)], autoscaler, "warned"),
+        ("pods that the cache lacks", vec![web(3), with_other_pods()], web(2), "warned"),
+        ("a controller's pod", vec![keep(0), second()], custom_pod, "warned"),
+    ] {
+        let cache = cluster(&stored.iter().map(Value::to_string).collect::<String>());
+        let is_same = |object: &&Value| {
+            object["kind"] == written["kind"]
+                && object["metadata"]["name"] == written["metadata"]["name"]
+        };
+        let body = review(&written, stored.iter().find(is_same));
+        let strict = "extends: strict\nrules: {single-replica: off}\nrefuseExistingWorkloads: true";
+        let across = format!("{strict}\ndenyAcrossObjects: true");
+        let (outcome, response) = validated(&body, &across, Knowledge::Current(&cache));
+        assert_eq!(outcome, expected, "{case}");
+        let rule = if written["spec"]["minAvailable"] == 0 || written["kind"] == "Pod" {
+            "pdb-overlap"
+        } else {
+            "pdb-too-tight"
+        };
+        assert_eq!(response["auditAnnotations"][format!("{outcome}-rules")], rule, "{case}");
+        assert_eq!(validated(&body, strict, Knowledge::Current(&cache)).0, "warned", "{case}");
+        assert_eq!(validated(&body, &across, Knowledge::Outdated(&cache)).0, "allowed", "{case}");
+    }
+}
+
+#[test]
+fn a_job_from_kubernetes_1_30_is_read() {
+    let rules =
+        json!([{"action": "FailJob", "onExitCodes": {"values": [1]}, "onPodConditions": null}]);
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "spec": {"podFailurePolicy": {"rules": rules}}});
+    assert_eq!(validated(&review(&job, None), "", Knowledge::NotWatching).0, "allowed");
 }
 
 #[test]

@@ -29,7 +29,7 @@ pub struct Args {
     /// The namespace of objects that name none; with --cluster alone, the one to audit
     #[arg(short, long, value_parser = namespace_name)]
     namespace: Option<String>,
-    /// A policy file [default: the built-in policy]
+    /// A policy file, or default, audit or strict [default: default]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// Show notes too

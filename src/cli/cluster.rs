@@ -7,7 +7,7 @@ use anyhow::bail;
 use super::terminal;
 use crate::cluster::Cluster;
 use crate::live::{self, ApiError};
-use crate::model::Kind;
+use crate::model::{Kind, Object};
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -46,12 +46,15 @@ impl Connection {
                 _ => vec![None],
             };
             for namespace in scopes {
-                let listed = live::list(&client, kind, namespace, |object| match object {
-                    Ok(object) => {
-                        bar.inc(1);
-                        cluster.insert(object);
+                let listed = live::list(&client, kind, namespace, |object| {
+                    if let Object::Unreadable(meta) = &object {
+                        let cause = "a field has a value that is not valid";
+                        bar.suspend(|| {
+                            terminal::warning(format!("cannot read {}: {cause}", meta.id))
+                        });
                     }
-                    Err(unreadable) => bar.suspend(|| terminal::warning(unreadable)),
+                    bar.inc(1);
+                    cluster.insert(object);
                 });
                 match listed.await {
                     Err(error @ ApiError::Forbidden { .. }) if listing.useful.contains(&kind) => {

@@ -31,7 +31,7 @@ pub struct Args {
     /// Read a JSON or YAML dump, or - for standard input, and not the live cluster
     #[arg(long, value_name = "FILE", conflicts_with_all = ["kubeconfig", "context"])]
     snapshot: Option<PathBuf>,
-    /// A policy file, which says whose budgets block on purpose [default: the built-in policy]
+    /// A policy file, or default, audit or strict. It says whose budgets block on purpose [default: default]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// Take the nodes out at once, and not each alone

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::policy::Policy;
+use crate::policy::{Policy, PolicySource, Profile};
 use crate::text::with_causes;
 
 /// Keeps Kubernetes clusters able to drain and upgrade.
@@ -35,7 +35,7 @@ enum Command {
     Check(check::Args),
     /// Simulate a drain: which nodes would hang, why, and what would go down
     Forecast(forecast::Args),
-    /// List the rules, or explain one
+    /// List the rules and their levels, or explain one
     Explain(explain::Args),
     /// Print a shell completion script
     Completions { shell: clap_complete::Shell },
@@ -74,9 +74,24 @@ pub fn run() -> ExitCode {
     ExitCode::from(status as u8)
 }
 
-fn load_policy(path: Option<&Path>) -> anyhow::Result<Policy> {
-    let Some(path) = path else { return Ok(Policy::built_in()?) };
+/// A file beats the profile of the same name. A directory does not: `default` is a common one.
+fn policy_source(argument: Option<&Path>) -> PolicySource {
+    let Some(path) = argument else { return PolicySource::Profile(Profile::Default) };
+    let is_file = path.symlink_metadata().is_ok() && !path.is_dir();
+    match path.to_str().and_then(|name| name.parse().ok()) {
+        Some(profile) if !is_file => PolicySource::Profile(profile),
+        _ => PolicySource::File(path.to_owned()),
+    }
+}
+
+fn load_policy(argument: Option<&Path>) -> anyhow::Result<Policy> {
+    let path = match policy_source(argument) {
+        PolicySource::Profile(profile) => return Ok(Policy::profile(profile)?),
+        PolicySource::File(path) => path,
+    };
     let name = path.display().to_string();
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
-    Ok(Policy::parse(&name, bytes)?)
+    let policy = Policy::parse(&name, bytes)?;
+    policy.warnings.iter().for_each(terminal::warning);
+    Ok(policy)
 }

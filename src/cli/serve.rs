@@ -1,24 +1,20 @@
 //! `drainable serve`.
 
-use std::io::IsTerminal;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::ValueEnum;
 use clap::builder::BoolishValueParser;
 use tokio::runtime::Builder;
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
-use super::{Status, terminal};
+use super::{Status, policy_source, terminal};
 use crate::live;
 use crate::server::certificates::{development, managed};
-use crate::server::{CertificateSource, Exit, Server, Settings};
+use crate::server::{CertificateSource, Exit, LogFormat, Logging, Server, Settings};
 
-/// Each worker can hold one decoded review, and one core answers more than an API server asks.
+/// One core answers more than an API server asks.
 const MOST_WORKERS: usize = 2;
 
 #[derive(clap::Args)]
@@ -39,7 +35,7 @@ pub struct Args {
         default_value = "127.0.0.1:8080"
     )]
     admin_listen: SocketAddr,
-    /// A policy file, reloaded when it changes [default: the built-in policy]
+    /// A policy file, reloaded when it changes, or default, audit or strict [default: default]
     #[arg(long, env = "DRAINABLE_POLICY", value_name = "FILE")]
     policy: Option<PathBuf>,
     /// Watch the cluster, for the rules that need a second object
@@ -101,14 +97,8 @@ struct TlsArgs {
     ca_validity: Duration,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    start_logging(&args);
+    let logging = Logging::start(args.log_level, args.log_format);
     let workers =
         std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_WORKERS));
     let mut builder =
@@ -118,13 +108,14 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         let settings = settings(args).await?;
         let can_try = matches!(settings.certificate, CertificateSource::Development)
             && settings.client_ca.is_none();
-        let server = Server::bind(settings).await?;
+        let server = Server::bind(settings, &logging).await?;
         if can_try {
             print_example(server.address())?;
         }
         anyhow::Ok(server.serve().await)
     });
     runtime.shutdown_background();
+    logging.flush();
     Ok(Status::failed_if(matches!(exit?, Exit::Forced)))
 }
 
@@ -161,25 +152,11 @@ async fn settings(args: Args) -> anyhow::Result<Settings> {
         cluster: client.filter(|_| args.cluster),
         listen: args.listen,
         admin_listen: args.admin_listen,
-        policy: args.policy,
+        policy: policy_source(args.policy.as_deref()),
         certificate,
         client_ca: tls.client_ca,
         shutdown_delay: args.shutdown_delay,
     })
-}
-
-fn start_logging(args: &Args) {
-    let stderr = std::io::stderr();
-    // Libraries stay silent at every level: kube logs the bodies that it cannot decode.
-    let registry = tracing_subscriber::registry()
-        .with(Targets::new().with_target("drainable", args.log_level));
-    let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    if args.log_format.map_or(stderr.is_terminal(), |format| format == LogFormat::Text) {
-        let has_color = anstream::AutoStream::choice(&stderr) != anstream::ColorChoice::Never;
-        registry.with(layer.with_ansi(has_color)).init();
-    } else {
-        registry.with(layer.json().flatten_event(true)).init();
-    }
 }
 
 fn print_example(mut address: SocketAddr) -> anyhow::Result<()> {

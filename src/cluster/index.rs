@@ -36,8 +36,11 @@ impl<T> Buckets<T> {
 
     /// The hashes of the selector's `In` requirement that has the fewest items filed under them.
     fn narrowest(&self, selector: &Selector) -> Option<Vec<u64>> {
-        let filed = |hashes: &Vec<u64>| hashes.iter().map(|&at| self.get(at).len()).sum::<usize>();
-        alternatives(selector).min_by_key(filed)
+        alternatives(selector).min_by_key(|hashes| self.count(hashes))
+    }
+
+    fn count(&self, hashes: &[u64]) -> usize {
+        hashes.iter().map(|&hash| self.get(hash).len()).sum()
     }
 }
 
@@ -46,7 +49,7 @@ fn alternatives(selector: &Selector) -> impl Iterator<Item = Vec<u64>> {
     (selector.requirements().iter())
         // A template lacks the labels that its controller adds.
         .filter(|own| own.operator == Operator::In && !Workload::is_generated_label(&own.key))
-        .map(|own| own.values.iter().map(|value| label_hash(&own.key, value)).collect())
+        .map(|own| own.values().iter().map(|value| label_hash(&own.key, value)).collect())
 }
 
 /// Things that have labels, found by selector.
@@ -66,6 +69,11 @@ impl<T: Clone> LabelIndex<T> {
 
     pub fn remove(&mut self, labels: &Labels, is_target: impl Fn(&T) -> bool) {
         labels.iter().for_each(|(key, value)| self.0.remove(label_hash(key, value), &is_target));
+    }
+
+    /// How many `candidates` there are.
+    pub fn count_candidates(&self, selector: &Selector) -> Option<usize> {
+        alternatives(selector).map(|hashes| self.0.count(&hashes)).min()
     }
 
     /// None where the selector names no value, so that everything is a candidate.

@@ -54,6 +54,21 @@ impl Cluster {
         self.scopes.get(&id.namespace)?.get(id)
     }
 
+    /// One namespace and the cluster-scoped objects, shared with `self`.
+    pub fn narrowed_to(&self, namespace: &str) -> Self {
+        let scopes = ["", namespace].into_iter().filter_map(|name| self.scopes.get_key_value(name));
+        Self { scopes: scopes.map(|(name, scope)| (name.clone(), scope.clone())).collect() }
+    }
+
+    /// Those that hold an object. Cluster-scoped objects are under the empty name.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.scopes.keys().map(String::as_str)
+    }
+
+    pub fn count_unreadable(&self) -> usize {
+        self.scopes.values().map(|scope| scope.unreadable_objects).sum()
+    }
+
     /// By namespace, kind and name.
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
         self.scopes.values().flat_map(|scope| scope.objects())
@@ -65,6 +80,12 @@ impl Cluster {
         from_prefix.into_iter().flatten().take_while(move |object| {
             object.id().kind == prefix.kind && object.id().name.starts_with(&prefix.name)
         })
+    }
+
+    /// By namespace and name.
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        self.namespaces()
+            .flat_map(move |namespace| self.with_prefix(ObjectId::new(kind, namespace, "")))
     }
 
     /// By name.

@@ -16,6 +16,7 @@ pub(super) struct Scope {
     pub budgets: SelectorIndex<Arc<Budget>>,
     /// By target.
     pub autoscalers: HashMap<ObjectId, Vec<Arc<Autoscaler>>>,
+    pub unreadable_objects: usize,
 }
 
 impl Scope {
@@ -30,6 +31,10 @@ impl Scope {
 
     pub fn objects_from<'a>(&'a self, id: &ObjectId) -> impl Iterator<Item = &'a Object> + use<'a> {
         self.objects.range::<ObjectId, _>(id..).map(|entry| &entry.0)
+    }
+
+    pub fn len(&self) -> usize {
+        self.objects.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -50,6 +55,7 @@ impl Scope {
                     self.autoscalers.entry(target).or_default().push(autoscaler.clone());
                 }
             }
+            Object::Unreadable(_) => self.unreadable_objects += 1,
             _ => {}
         }
         self.objects.insert(ById(object));
@@ -73,6 +79,7 @@ impl Scope {
                     self.autoscalers.extend((!rest.is_empty()).then_some((target, rest)));
                 }
             }
+            Some(Object::Unreadable(_)) => self.unreadable_objects -= 1,
             _ => {}
         }
     }

@@ -30,6 +30,39 @@ impl<'a> View<'a> {
         self.incoming.is_some_and(|incoming| *incoming.id() == stored.id)
     }
 
+    /// The stored ones, by kind and name.
+    pub fn objects(self) -> impl Iterator<Item = &'a Object> {
+        self.scope.into_iter().flat_map(Scope::objects)
+    }
+
+    /// Whether every stored object could be read. One that could not may set a workload's size.
+    pub fn is_complete(self) -> bool {
+        self.scope.is_none_or(|scope| scope.unreadable_objects == 0)
+    }
+
+    /// Whether the workload has so few budgets, and they so few workloads, that judging them all
+    /// takes no noticeable time.
+    pub fn has_few_neighbours(self, workload: &Workload) -> bool {
+        const MOST_COMPARISONS: usize = 256;
+        let Some(scope) = self.scope else { return true };
+        let selectors =
+            scope.budgets.candidates(workload.pod_labels()).flat_map(|budget| &budget.selector);
+        let mut comparisons = 0;
+        for selector in selectors {
+            let terms: usize =
+                selector.requirements().iter().map(|term| 1 + term.values().len()).sum();
+            let workloads = || scope.workloads.count_candidates(selector).unwrap_or(scope.len());
+            comparisons += terms;
+            if comparisons <= MOST_COMPARISONS {
+                comparisons += (1 + terms) * (1 + workloads());
+            }
+            if comparisons > MOST_COMPARISONS {
+                return false;
+            }
+        }
+        true
+    }
+
     pub fn workload(self, id: &ObjectId) -> Option<&'a Arc<Workload>> {
         let incoming = self.incoming.filter(|incoming| incoming.id() == id);
         incoming.or_else(|| self.scope?.get(id))?.as_workload()
@@ -81,7 +114,7 @@ impl<'a> View<'a> {
         found
     }
 
-    /// The same, found one at a time and in no useful order.
+    /// The same, found one at a time. Only an incoming budget has a fixed place, which is first.
     pub fn each_budget_matching(
         self,
         workload: &Workload,
@@ -92,7 +125,9 @@ impl<'a> View<'a> {
             Some(Object::Budget(incoming)) => Some(incoming),
             _ => None,
         };
-        let all = stored.filter(move |budget| !self.is_replaced(&budget.meta)).chain(incoming);
+        let all = incoming
+            .into_iter()
+            .chain(stored.filter(move |budget| !self.is_replaced(&budget.meta)));
         all.filter(|budget| {
             budget.selector.as_ref().is_some_and(|own| workload.coverage(own) != Coverage::None)
         })

@@ -6,12 +6,13 @@ pub mod json;
 mod node;
 mod position;
 mod scalar;
+pub mod wire;
 pub mod yaml;
 
 use std::ops::Range;
 
 pub use encoding::decode_text;
-pub use node::{Node, Value};
+pub use node::{Entry, Node, Value};
 pub use position::{Cursor, Position};
 
 /// How deep collections may nest. Custom resource definitions, the deepest in use, reach about 40.

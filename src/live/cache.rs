@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
-use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
+use parking_lot::RwLock;
 use strum::{EnumIter, IntoStaticStr};
 
 use crate::cluster::Cluster;
 use crate::model::{Kind, Object, ObjectId};
+use crate::text::plain;
 
 /// What the admission rules need. Pods are too many, and their workloads speak for them.
 pub const CACHED_KINDS: [Kind; 12] = [
@@ -39,9 +40,11 @@ pub enum State {
     Forbidden,
 }
 
+/// How far one kind is in step with the cluster.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Progress {
+pub struct KindSync {
     pub state: State,
+    pub has_been_listed: bool,
     /// The last one seen, if it is a number.
     pub resource_version: i64,
 }
@@ -52,29 +55,61 @@ pub struct Cache(RwLock<Contents>);
 #[derive(Default)]
 struct Contents {
     cluster: Cluster,
-    progress: BTreeMap<Kind, Progress>,
+    kinds: BTreeMap<Kind, KindSync>,
     is_current: bool,
+    changed_namespaces: HashSet<String>,
+}
+
+/// One namespace at one moment. It holds no lock, so a slow reader delays nobody.
+pub struct Snapshot {
+    pub cluster: Cluster,
+    /// Whether every kind is current: one missing autoscaler is enough for a wrong verdict.
+    pub is_current: bool,
+}
+
+impl Contents {
+    fn mark_changed(&mut self, id: &ObjectId) {
+        let namespace = if id.kind == Kind::Namespace { &id.name } else { &id.namespace };
+        self.changed_namespaces.insert(namespace.clone());
+    }
 }
 
 impl Cache {
-    /// The objects, and whether every kind is current: one missing autoscaler is enough for a
-    /// wrong verdict.
-    pub fn read(&self) -> (MappedRwLockReadGuard<'_, Cluster>, bool) {
+    pub fn snapshot(&self, namespace: &str) -> Snapshot {
         let contents = self.0.read();
-        let is_current = contents.is_current;
-        (RwLockReadGuard::map(contents, |own| &own.cluster), is_current)
+        Snapshot {
+            cluster: contents.cluster.narrowed_to(namespace),
+            is_current: contents.is_current,
+        }
     }
 
-    pub fn progress(&self, kind: Kind) -> Progress {
-        self.0.read().progress.get(&kind).copied().unwrap_or_default()
+    pub fn is_current(&self) -> bool {
+        self.0.read().is_current
+    }
+
+    pub fn sync(&self, kind: Kind) -> KindSync {
+        self.0.read().kinds.get(&kind).copied().unwrap_or_default()
+    }
+
+    pub fn count_unreadable(&self) -> usize {
+        self.0.read().cluster.count_unreadable()
+    }
+
+    pub fn namespaces(&self) -> Vec<String> {
+        self.0.read().cluster.namespaces().map(String::from).collect()
+    }
+
+    /// Those in which something has changed since the last call.
+    pub fn take_changed_namespaces(&self) -> HashSet<String> {
+        std::mem::take(&mut self.0.write().changed_namespaces)
     }
 
     pub(super) fn set_state(&self, kind: Kind, state: State) {
         let mut contents = self.0.write();
-        contents.progress.entry(kind).or_default().state = state;
-        let is_usable = |own: &Progress| matches!(own.state, State::Current | State::Absent);
+        contents.kinds.entry(kind).or_default().state = state;
+        let is_usable = |sync: &KindSync| matches!(sync.state, State::Current | State::Absent);
         let is_current =
-            CACHED_KINDS.iter().all(|kind| contents.progress.get(kind).is_some_and(is_usable));
+            CACHED_KINDS.iter().all(|kind| contents.kinds.get(kind).is_some_and(is_usable));
         let changed = std::mem::replace(&mut contents.is_current, is_current) != is_current;
         drop(contents);
         match (changed, is_current) {
@@ -88,7 +123,7 @@ impl Cache {
 
     pub(super) fn set_version(&self, kind: Kind, version: &str) {
         let version = version.parse().unwrap_or_default();
-        self.0.write().progress.entry(kind).or_default().resource_version = version;
+        self.0.write().kinds.entry(kind).or_default().resource_version = version;
     }
 
     pub(super) fn apply(&self, object: Object) {
@@ -97,21 +132,35 @@ impl Cache {
             workload.meta.creator_kind().is_some() && workload.replicas == 0
         });
         if is_history {
-            self.remove(object.id());
-        } else {
-            self.0.write().cluster.insert(object);
+            return self.remove(object.id());
         }
+        if let Object::Unreadable(meta) = &object {
+            tracing::warn!(
+                object = plain(&meta.id.to_string()),
+                "cannot read an object; rules that count replicas are silent in its namespace"
+            );
+        }
+        let mut contents = self.0.write();
+        contents.mark_changed(object.id());
+        contents.cluster.insert(object);
     }
 
     pub(super) fn remove(&self, id: &ObjectId) {
-        self.0.write().cluster.remove(id);
+        let mut contents = self.0.write();
+        if contents.cluster.get(id).is_some() {
+            contents.mark_changed(id);
+            contents.cluster.remove(id);
+        }
     }
 
     /// Drops the objects of a kind that a fresh list did not have.
-    pub(super) fn keep_only(&self, kind: Kind, listed: &HashSet<ObjectId>) {
-        let is_gone = |id: &&ObjectId| id.kind == kind && !listed.contains(*id);
-        let gone: Vec<_> =
-            self.0.read().cluster.objects().map(Object::id).filter(is_gone).cloned().collect();
+    pub(super) fn finish_list(&self, kind: Kind, listed: &HashSet<ObjectId>) {
+        let gone: Vec<ObjectId> = {
+            let contents = self.0.read();
+            let ids = contents.cluster.of_kind(kind).map(Object::id);
+            ids.filter(|id| !listed.contains(*id)).cloned().collect()
+        };
         gone.iter().for_each(|id| self.remove(id));
+        self.0.write().kinds.entry(kind).or_default().has_been_listed = true;
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::Status;
 use kube::{Client, Config};
 
 /// The API server itself gives up on a request after 60 s.
@@ -38,6 +39,8 @@ pub enum ApiError {
     NotFound { verb: &'static str, resource: String },
     #[error("cannot {verb} {resource}: it changed meanwhile")]
     Conflict { verb: &'static str, resource: String },
+    #[error("cannot {verb} {resource}: the API server no longer has that version")]
+    Expired { verb: &'static str, resource: String },
     #[error("cannot {verb} {resource}: {cause}")]
     Failed { verb: &'static str, resource: String, cause: String },
 }
@@ -55,20 +58,24 @@ impl ApiError {
     ) -> Result<T, Self> {
         let answer = tokio::time::timeout(CALL_TIMEOUT, call).await;
         let answer = answer.map_err(|_| Self::failed(verb, resource, "no answer in time"))?;
-        answer.map_err(|error| {
-            let resource = resource.to_owned();
-            match error {
-                kube::Error::Api(status) => match status.code {
-                    403 => Self::Forbidden { verb, resource },
-                    404 => Self::NotFound { verb, resource },
-                    409 => Self::Conflict { verb, resource },
-                    _ => Self::Failed { verb, resource, cause: status.message },
-                },
-                other => {
-                    let cause = anyhow::Error::new(other).root_cause().to_string();
-                    Self::Failed { verb, resource, cause }
-                }
-            }
+        answer.map_err(|error| match error {
+            kube::Error::Api(status) => Self::from_status(verb, resource, &status),
+            other => Self::failed(verb, resource, anyhow::Error::new(other).root_cause()),
         })
+    }
+
+    pub(super) fn from_status(verb: &'static str, resource: &str, status: &Status) -> Self {
+        let resource = resource.to_owned();
+        match status.code {
+            403 => Self::Forbidden { verb, resource },
+            404 => Self::NotFound { verb, resource },
+            409 => Self::Conflict { verb, resource },
+            410 => Self::Expired { verb, resource },
+            // etcd was restored from a backup.
+            504 if status.message.contains("Too large resource version") => {
+                Self::Expired { verb, resource }
+            }
+            _ => Self::Failed { verb, resource, cause: status.message.clone() },
+        }
     }
 }

@@ -11,17 +11,21 @@ use foldhash::HashSet;
 use futures_util::{AsyncBufReadExt, StreamExt};
 use kube::Client;
 use kube::api::WatchParams;
+use kube::core::Status;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::list::{PageMeta, Unreadable, collection, decode, list, resource_name};
+use super::list::{ListMeta, collection, decode, list, resource_name};
 use super::{ApiError, Cache, State};
 use crate::model::{Kind, Object};
 
 /// A connection that dies silently is noticed when its watch fails to end on time.
 const WATCH_SECONDS: u32 = 60;
 const WATCH_DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
+/// A resumed watch starts with the events that were missed, or with a 410, and does not say when
+/// it has caught up.
+const CATCH_UP_TIME: Duration = Duration::from_secs(1);
 /// How often to look for an optional API that may be installed later.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(15);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -37,17 +41,11 @@ struct Event<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct EventHeader {
-    metadata: PageMeta,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ErrorStatus {
-    message: String,
+    metadata: ListMeta,
 }
 
 pub async fn keep_current(client: Client, cache: Arc<Cache>, kind: Kind) {
-    let watch = Watch { client, cache, kind, resource: resource_name(kind) };
+    let mut watch = Watch { client, cache, kind, resource: resource_name(kind), version: None };
     let backoff = (ExponentialBuilder::new().with_jitter().without_max_times())
         .with_min_delay(FIRST_RETRY)
         .with_max_delay(LONGEST_RETRY);
@@ -56,7 +54,10 @@ pub async fn keep_current(client: Client, cache: Arc<Cache>, kind: Kind) {
     loop {
         let started = Instant::now();
         let Err(error) = watch.follow().await;
-        let before = watch.cache.progress(kind).state;
+        if matches!(error, ApiError::Expired { .. } | ApiError::NotFound { .. }) {
+            watch.version = None;
+        }
+        let before = watch.cache.sync(kind).state;
         let state = match error {
             ApiError::Forbidden { .. } => State::Forbidden,
             _ if before == State::Cold => State::Cold,
@@ -80,22 +81,32 @@ struct Watch {
     cache: Arc<Cache>,
     kind: Kind,
     resource: String,
+    /// Where the next watch starts. None calls for a list.
+    version: Option<String>,
+}
+
+/// After a panic nothing updates the cache until the task has been started again.
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.cache.set_state(self.kind, State::Stale);
+        }
+    }
 }
 
 impl Watch {
-    /// Lists, then watches until something fails.
-    async fn follow(&self) -> Result<Infallible, ApiError> {
-        let mut version = loop {
-            if let Some(version) = self.relist().await? {
-                break version;
-            }
-            self.cache.set_state(self.kind, State::Absent);
-            sleep(DISCOVERY_INTERVAL).await;
-        };
-        self.cache.set_version(self.kind, &version);
+    /// Watches until something fails.
+    async fn follow(&mut self) -> Result<Infallible, ApiError> {
+        let mut catch_up_time = CATCH_UP_TIME;
         loop {
+            let Some(version) = self.version.clone() else {
+                self.relist().await?;
+                catch_up_time = Duration::ZERO;
+                continue;
+            };
             let started = Instant::now();
-            let watch = timeout_at(started + WATCH_DEADLINE, self.watch_from(&mut version));
+            let watch =
+                timeout_at(started + WATCH_DEADLINE, self.watch_from(&version, catch_up_time));
             watch.await.map_err(|_| self.failed("the connection went silent"))??;
             if started.elapsed() < Duration::from_secs(1) {
                 return Err(self.failed("the watch ended at once"));
@@ -104,58 +115,75 @@ impl Watch {
     }
 
     /// Replaces objects one by one, so that the cache is never in memory twice.
-    async fn relist(&self) -> Result<Option<String>, ApiError> {
+    async fn relist(&mut self) -> Result<(), ApiError> {
         let mut listed = HashSet::default();
-        let store = |decoded: Result<Object, Unreadable>| {
-            listed.extend(decoded.iter().map(|object| object.id().clone()));
-            self.store(decoded);
+        let store = |object: Object| {
+            // The API has been installed since the last look, and its objects are not all here yet.
+            if listed.is_empty() && self.cache.sync(self.kind).state == State::Absent {
+                self.cache.set_state(self.kind, State::Cold);
+            }
+            listed.insert(object.id().clone());
+            self.cache.apply(object);
         };
         let version = list(&self.client, self.kind, None, store).await?;
-        self.cache.keep_only(self.kind, &listed);
-        Ok(version)
-    }
-
-    async fn watch_from(&self, version: &mut String) -> Result<(), ApiError> {
-        let params = WatchParams::default().timeout(WATCH_SECONDS);
-        let request = collection(self.kind, None).watch(&params, version);
-        let stream = self.client.request_stream(request.map_err(|error| self.failed(error))?);
-        let mut lines =
-            std::pin::pin!(ApiError::call("watch", &self.resource, stream).await?.lines());
-        self.cache.set_state(self.kind, State::Current);
-        while let Some(line) = lines.next().await {
-            let line = line.map_err(|error| self.failed(error))?;
-            let Event { r#type, object } =
-                serde_json::from_str(&line).map_err(|_| self.failed("an event is malformed"))?;
-            match r#type {
-                "ADDED" | "MODIFIED" => self.store(decode(self.kind, object)),
-                "DELETED" => {
-                    if let Ok(deleted) = decode(self.kind, object) {
-                        self.cache.remove(deleted.id());
-                    }
-                }
-                "BOOKMARK" => {}
-                _ => {
-                    return Err(
-                        self.failed(ErrorStatus::deserialize(object).unwrap_or_default().message)
-                    );
-                }
+        self.cache.finish_list(self.kind, &listed);
+        match version {
+            Some(version) => self.advance_to(version),
+            None => {
+                self.cache.set_state(self.kind, State::Absent);
+                sleep(DISCOVERY_INTERVAL).await;
             }
-            let header = EventHeader::deserialize(object)
-                .map_err(|_| self.failed("an event is malformed"))?;
-            *version = header.metadata.resource_version;
-            self.cache.set_version(self.kind, version);
         }
         Ok(())
     }
 
-    fn store(&self, decoded: Result<Object, Unreadable>) {
-        match decoded {
-            Ok(object) => self.cache.apply(object),
-            Err(error) => {
-                tracing::warn!(cause = error.to_string(), "an object is left out of the cache");
-                self.cache.remove(&error.id);
+    async fn watch_from(&mut self, version: &str, catch_up_time: Duration) -> Result<(), ApiError> {
+        let params = WatchParams::default().timeout(WATCH_SECONDS);
+        let request = collection(self.kind, None).watch(&params, version);
+        let stream = self.client.request_stream(request.map_err(|error| self.failed(error))?);
+        let stream = ApiError::call("watch", &self.resource, stream).await?;
+        let mut lines = std::pin::pin!(stream.lines());
+        let caught_up_at = Instant::now() + catch_up_time;
+        let mut has_caught_up = false;
+        loop {
+            tokio::select! {
+                line = lines.next() => {
+                    let Some(line) = line else { return Ok(()) };
+                    self.handle(&line.map_err(|error| self.failed(error))?)?;
+                }
+                () = sleep_until(caught_up_at), if !has_caught_up => {
+                    has_caught_up = true;
+                    self.cache.set_state(self.kind, State::Current);
+                }
             }
         }
+    }
+
+    fn handle(&mut self, line: &str) -> Result<(), ApiError> {
+        let event = serde_json::from_str(line).and_then(|event: Event| {
+            Ok((EventHeader::deserialize(event.object)?.metadata.resource_version, event))
+        });
+        let Ok((version, Event { r#type, object })) = event else {
+            // Resuming could bring the same event again.
+            self.version = None;
+            return Err(self.failed("an event is malformed"));
+        };
+        match r#type {
+            "ADDED" | "MODIFIED" => self.cache.apply(decode(self.kind, object)),
+            "DELETED" => self.cache.remove(decode(self.kind, object).id()),
+            "BOOKMARK" => {}
+            _ => {
+                let status = Status::deserialize(object).unwrap_or_default();
+                return Err(ApiError::from_status("watch", &self.resource, &status));
+            }
+        }
+        self.advance_to(version);
+        Ok(())
+    }
+
+    fn advance_to(&mut self, version: String) {
+        self.cache.set_version(self.kind, &version);
+        self.version = Some(version);
     }
 
     fn failed(&self, cause: impl ToString) -> ApiError {

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde::de::DeserializeSeed;
 use serde_json::value::RawValue;
 
+use crate::document::wire::Wire;
 use crate::document::{Error, Node, Span, Value, json, yaml};
 use crate::model::{Object, ObjectType};
 
@@ -38,9 +39,9 @@ impl Item<'_> {
 
     pub fn decode(&self) -> Result<Option<Object>, Error> {
         let Some(object_type) = self.object_type else { return Ok(None) };
-        // A tree costs more than decoding. It is needed only for nulls, repeated keys and errors.
+        // A tree costs more than decoding. It is needed only for repeated keys and errors.
         if let Body::Json { raw, .. } = self.body
-            && let Ok(object) = object_type.deserialize(raw)
+            && let Ok(object) = Wire(object_type).deserialize(raw)
         {
             return Ok(Some(object));
         }

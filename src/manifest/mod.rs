@@ -161,7 +161,7 @@ impl Manifests {
         self.objects_read += 1;
         let Some(mut object) = decoded else { return Ok(()) };
         object.default_namespace(&self.default_namespace);
-        if object.id().unnamed > 0 || object.id().name.is_empty() {
+        if object.id().unnamed > 0 {
             object.meta_mut().id.unnamed = self.objects_read.try_into().unwrap_or(u32::MAX);
         }
         let (source, offset) = (self.sources.len() - 1, item.offset());

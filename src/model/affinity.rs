@@ -70,7 +70,7 @@ impl NodeTerm {
 
     fn only_node(&self) -> Option<&str> {
         let hostnames = self.match_expressions.iter().filter(|label| label.key == HOSTNAME_LABEL);
-        hostnames.chain(&self.match_fields).find_map(|naming| match naming.values.as_slice() {
+        hostnames.chain(&self.match_fields).find_map(|naming| match naming.values() {
             [name] if naming.operator == Operator::In => Some(name.as_str()),
             _ => None,
         })

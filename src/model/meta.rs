@@ -68,6 +68,10 @@ impl Meta {
     /// The label that the API server puts on every Namespace.
     pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
+    pub fn with_id(id: ObjectId) -> Self {
+        Self { id, ..Self::default() }
+    }
+
     /// What is known of a Namespace's labels without the object.
     pub fn implied_namespace_labels(name: &str) -> Labels {
         [(Self::NAMESPACE_NAME_LABEL.to_owned(), name.to_owned())].into_iter().collect()

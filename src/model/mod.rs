@@ -14,6 +14,8 @@ mod quantity;
 mod selector;
 mod service;
 mod storage;
+#[cfg(test)]
+mod tests;
 pub mod toleration;
 mod workload;
 

@@ -17,6 +17,8 @@ pub enum Object {
     Volume(Arc<Volume>),
     Namespace(Arc<Meta>),
     Node(Arc<Node>),
+    /// One that the API server holds and the model cannot read. Only its id is known.
+    Unreadable(Arc<Meta>),
 }
 
 impl Object {
@@ -28,7 +30,7 @@ impl Object {
             Self::Service(object) => &object.meta,
             Self::Claim(object) => &object.meta,
             Self::Volume(object) => &object.meta,
-            Self::Namespace(meta) => meta,
+            Self::Namespace(meta) | Self::Unreadable(meta) => meta,
             Self::Node(object) => &object.meta,
         }
     }
@@ -41,7 +43,7 @@ impl Object {
             Self::Service(object) => &mut Arc::make_mut(object).meta,
             Self::Claim(object) => &mut Arc::make_mut(object).meta,
             Self::Volume(object) => &mut Arc::make_mut(object).meta,
-            Self::Namespace(meta) => Arc::make_mut(meta),
+            Self::Namespace(meta) | Self::Unreadable(meta) => Arc::make_mut(meta),
             Self::Node(object) => &mut Arc::make_mut(object).meta,
         }
     }
@@ -127,6 +129,7 @@ impl<'de> DeserializeSeed<'de> for ObjectType {
         };
         let meta = object.meta_mut();
         meta.set_kind(self.kind);
+        meta.id.unnamed |= u32::from(meta.id.name.is_empty());
         if !self.kind.is_namespaced() {
             meta.id.namespace.clear();
         }

@@ -1,5 +1,7 @@
 //! What a pod's spec says about placing and stopping it.
 
+use std::collections::BTreeMap;
+
 use compact_str::CompactString;
 use foldhash::HashSet;
 use serde::Deserialize;
@@ -7,6 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::affinity::{Affinity, NodeAffinity, PodAffinity};
 use super::container::{Container, Requirements};
+use super::quantity::Quantity;
 use super::{HostPort, Labels, Resources, SpreadConstraint, Toleration};
 
 static NO_AFFINITY: Affinity = Affinity {
@@ -166,23 +169,25 @@ impl WireSpec {
 /// The larger of the running containers' sum and the start-up peak, where each init container
 /// runs beside the sidecars before it.
 fn container_requests(containers: Vec<Container>, init_containers: Vec<Container>) -> Resources {
-    let mut running = Resources::default();
-    let mut peak = Resources::default();
-    for init in init_containers {
-        let is_sidecar = init.is_sidecar();
-        let mut requests = init.resources.effective_requests();
-        requests.combine(&running, i64::saturating_add);
-        if is_sidecar {
-            running = requests;
-        } else {
-            peak.combine(&requests, i64::max);
+    #[derive(Default)]
+    struct Need {
+        running: i64,
+        peak: i64,
+    }
+    let init = init_containers.into_iter().map(|container| (container.is_sidecar(), container));
+    let main = containers.into_iter().map(|container| (true, container));
+    let mut needs: BTreeMap<CompactString, Need> = BTreeMap::new();
+    for (keeps_running, container) in init.chain(main) {
+        for (resource, Quantity(amount)) in container.resources.effective_requests() {
+            let need = needs.entry(resource).or_default();
+            let total = need.running.saturating_add(amount);
+            need.peak = need.peak.max(total);
+            if keeps_running {
+                need.running = total;
+            }
         }
     }
-    for container in containers {
-        running.combine(&container.resources.effective_requests(), i64::saturating_add);
-    }
-    running.combine(&peak, i64::max);
-    running
+    needs.into_iter().map(|(resource, need)| (resource, Quantity(need.peak))).collect()
 }
 
 impl From<WireSpec> for PodSpec {

@@ -18,9 +18,13 @@ impl Resources {
 
     /// Folds `other` in, resource by resource.
     pub fn combine(&mut self, other: &Self, fold: fn(i64, i64) -> i64) {
-        for (name, quantity) in other.iter() {
-            self.set(name, Quantity(fold(self.thousandths(name), quantity.0)));
+        if other.is_empty() {
+            return;
         }
+        let folded = other
+            .iter()
+            .map(|(name, amount)| (name, Quantity(fold(self.thousandths(name), amount.0))));
+        *self = self.iter().map(|(name, &amount)| (name, amount)).chain(folded).collect();
     }
 }
 

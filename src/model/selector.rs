@@ -21,21 +21,53 @@ pub enum Operator {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(try_from = "WireRequirement")]
 pub struct Requirement {
     pub key: String,
     pub operator: Operator,
+    /// Sorted, so that a long list can be searched.
+    values: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct WireRequirement {
+    key: Option<String>,
+    operator: Operator,
     #[serde(default)]
-    pub values: Vec<String>,
+    values: Vec<String>,
+}
+
+impl TryFrom<WireRequirement> for Requirement {
+    type Error = &'static str;
+
+    fn try_from(wire: WireRequirement) -> Result<Self, Self::Error> {
+        Ok(Self::new(wire.key.ok_or("missing field `key`")?, wire.operator, wire.values))
+    }
 }
 
 impl Requirement {
+    pub fn new(key: String, operator: Operator, mut values: Vec<String>) -> Self {
+        values.sort_unstable();
+        values.dedup();
+        values.shrink_to_fit();
+        Self { key, operator, values }
+    }
+
     pub fn one(key: &str, operator: Operator, value: &str) -> Self {
-        Self { key: key.to_owned(), operator, values: vec![value.to_owned()] }
+        Self::new(key.to_owned(), operator, vec![value.to_owned()])
+    }
+
+    pub fn values(&self) -> &[String] {
+        &self.values
     }
 
     /// Whether a label with this value, or none, meets the requirement.
     pub fn allows(&self, value: Option<&str>) -> bool {
-        let is_listed = || value.is_some_and(|value| self.values.iter().any(|own| own == value));
+        let is_listed = || {
+            value.is_some_and(|value| {
+                self.values.binary_search_by(|listed| listed.as_str().cmp(value)).is_ok()
+            })
+        };
         let numbers = || match self.values.as_slice() {
             [bound] => Some((value?.parse::<i64>().ok()?, bound.parse::<i64>().ok()?)),
             _ => None,
@@ -94,10 +126,6 @@ impl Selector {
 impl FromIterator<Requirement> for Selector {
     fn from_iter<I: IntoIterator<Item = Requirement>>(requirements: I) -> Self {
         let mut requirements: Vec<_> = requirements.into_iter().collect();
-        for requirement in &mut requirements {
-            requirement.values.sort();
-            requirement.values.dedup();
-        }
         requirements.sort();
         requirements.dedup();
         requirements.shrink_to_fit();
@@ -174,7 +202,7 @@ fn parse_requirement(text: &str) -> Option<Requirement> {
     let values: Vec<String> =
         values.iter().flat_map(|list| list.split(',')).map(|value| value.trim().into()).collect();
     let is_valid = !key.is_empty() && values.iter().all(|value| value.chars().all(is_word));
-    is_valid.then(|| Requirement { key: key.to_owned(), operator, values })
+    is_valid.then(|| Requirement::new(key.to_owned(), operator, values))
 }
 
 impl fmt::Display for Selector {

@@ -1,5 +1,6 @@
 //! Every kind that is or makes pods, in one shape.
 
+use foldhash::HashSet;
 use serde::{Deserialize, Deserializer};
 
 use super::node::Condition;
@@ -135,7 +136,7 @@ impl Workload {
     pub fn coverage(&self, selector: &Selector) -> Coverage {
         let mut coverage = Coverage::All;
         for requirement in selector.requirements() {
-            match self.meets(requirement, None) {
+            match self.meets(requirement) {
                 Some(true) => {}
                 Some(false) => return Coverage::None,
                 None => coverage = Coverage::DependsOnPod,
@@ -146,39 +147,62 @@ impl Workload {
 
     /// How many of `replicas` pods the selector selects, where that can be known.
     pub fn selected_pods(&self, selector: &Selector, replicas: u32) -> Option<u32> {
-        const MOST_ORDINALS: u32 = 10_000;
-        let first = self.stateful.as_ref().map_or(0, |own| own.first_ordinal);
         match self.coverage(selector) {
             Coverage::None => Some(0),
             Coverage::All => Some(replicas),
-            Coverage::DependsOnPod if replicas > MOST_ORDINALS => None,
-            Coverage::DependsOnPod => {
-                (first..first.saturating_add(replicas)).try_fold(0, |selected, ordinal| {
-                    let mut verdicts = selector.requirements().iter();
-                    let meets_all = verdicts
-                        .try_fold(true, |all, own| Some(self.meets(own, Some(ordinal))? && all))?;
-                    Some(selected + u32::from(meets_all))
-                })
-            }
+            Coverage::DependsOnPod if replicas == 0 => Some(0),
+            Coverage::DependsOnPod => self.selected_ordinals(selector, replicas),
         }
     }
 
-    fn meets(&self, requirement: &Requirement, ordinal: Option<u32>) -> Option<bool> {
+    /// Looks only at the ordinals that the selector names, so that the size costs no time.
+    fn selected_ordinals(&self, selector: &Selector, replicas: u32) -> Option<u32> {
+        let first = self.stateful.as_ref()?.first_ordinal;
+        let ordinals = first..first.saturating_add(replicas);
+        let mut included: Option<HashSet<u32>> = None;
+        let mut excluded = HashSet::default();
+        for requirement in
+            selector.requirements().iter().filter(|&requirement| self.meets(requirement).is_none())
+        {
+            let prefix = match requirement.key.as_str() {
+                POD_NAME_LABEL => format!("{}-", self.meta.id.name),
+                POD_INDEX_LABEL => String::new(),
+                _ => return None,
+            };
+            let ordinal = |value: &String| {
+                let digits = value.strip_prefix(&prefix)?;
+                digits
+                    .parse()
+                    .ok()
+                    .filter(|n: &u32| ordinals.contains(n) && n.to_string() == digits)
+            };
+            let named = requirement.values().iter().filter_map(ordinal);
+            if requirement.operator == Operator::In {
+                let is_included = |n: &u32| included.as_ref().is_none_or(|all| all.contains(n));
+                included = Some(named.filter(is_included).collect());
+            } else {
+                excluded.extend(named);
+            }
+        }
+        let selected = match included {
+            Some(included) => included.difference(&excluded).count(),
+            None => ordinals.len() - excluded.len(),
+        };
+        selected.try_into().ok()
+    }
+
+    /// None where it depends on the pod.
+    fn meets(&self, requirement: &Requirement) -> Option<bool> {
         let key = requirement.key.as_str();
         let written = self.pod_labels().value(key);
         if written.is_some() || !self.generated_labels().contains(&key) {
             return Some(requirement.allows(written));
         }
-        let name = &self.meta.id.name;
-        let value = match requirement.operator {
-            Operator::Exists | Operator::DoesNotExist => String::new(),
-            _ if key == POD_NAME_LABEL => format!("{name}-{}", ordinal?),
-            _ if key == POD_INDEX_LABEL => ordinal?.to_string(),
-            _ if key == "deploymentconfig" => name.clone(),
-            _ if self.kind() == Kind::Job && JOB_NAME_LABELS.contains(&key) => name.clone(),
-            _ => return None,
-        };
-        Some(requirement.allows(Some(&value)))
+        let holds_name = key == "deploymentconfig"
+            || (self.kind() == Kind::Job && JOB_NAME_LABELS.contains(&key));
+        let ignores_value =
+            matches!(requirement.operator, Operator::Exists | Operator::DoesNotExist);
+        (holds_name || ignores_value).then(|| requirement.allows(Some(&self.meta.id.name)))
     }
 
     pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<Self, D::Error> {

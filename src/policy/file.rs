@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use strum::EnumString;
 
 use super::matching::Match;
-use super::{Level, RuleId};
+use super::{Level, RuleId, emptied};
 use crate::document::{Error, yaml};
 
 /// A drainable policy. It is laid over the profile that it extends.
@@ -26,6 +27,10 @@ pub struct PolicyFile {
     pub cluster_operators: Option<Vec<Match>>,
     /// Whether to refuse the pods of a violating workload that is already stored.
     pub refuse_existing_workloads: Option<bool>,
+    /// With false, the webhook admits what it would refuse, with a warning. `check` is not affected.
+    pub enforce: Option<bool>,
+    /// Whether a rule at `deny` that needs a second object refuses the write that causes the problem.
+    pub deny_across_objects: Option<bool>,
     /// What the mutating webhook writes. Merges with the profile's by key.
     pub tolerations: Option<TolerationSettings>,
     /// Exceptions, appended to the profile's. Later entries win, and any entry beats `rules`.
@@ -43,8 +48,9 @@ enum PolicyKind {
     Policy,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema, EnumString)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Profile {
     Default,
     Audit,
@@ -76,8 +82,11 @@ pub struct Override {
 }
 
 impl PolicyFile {
-    pub fn parse(text: &str) -> Result<Self, Error> {
-        Self::deserialize(&yaml::read_strict(text)?)
+    /// Also returns warnings.
+    pub fn parse(text: &str) -> Result<(Self, Vec<Error>), Error> {
+        let mut document = yaml::read_strict(text)?;
+        let warnings = emptied::disarm(&mut document);
+        Ok((Self::deserialize(&document)?, warnings))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Which objects a policy entry is about.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -122,6 +123,36 @@ impl Match {
     }
 }
 
+/// In the policy file's own words.
+impl fmt::Display for Match {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fn list<T>(items: Option<&Vec<T>>, show: impl Fn(&T) -> String) -> Option<String> {
+            items
+                .map(|items| format!("[{}]", items.iter().map(show).collect::<Vec<_>>().join(", ")))
+        }
+        let globs = |globs: &Option<Vec<Glob>>| list(globs.as_ref(), |glob| glob.0.to_string());
+        let selector = |selector: &Option<PolicySelector>| {
+            selector.as_ref().map(|selector| selector.0.to_string())
+        };
+        let conditions = [
+            ("namespaces", globs(&self.namespaces)),
+            ("exceptNamespaces", globs(&self.except_namespaces)),
+            ("names", globs(&self.names)),
+            ("kinds", list(self.kinds.as_ref(), ToString::to_string)),
+            ("annotationKeys", globs(&self.annotation_keys)),
+            (
+                "owners",
+                list(self.owners.as_ref(), |owner| format!("{}/{}", owner.group, owner.kind)),
+            ),
+            ("selector", selector(&self.selector)),
+            ("namespaceSelector", selector(&self.namespace_selector)),
+        ];
+        let given =
+            conditions.into_iter().filter_map(|(key, value)| Some(format!("{key}: {}", value?)));
+        write!(f, "{{{}}}", given.collect::<Vec<_>>().join(", "))
+    }
+}
+
 /// A pattern in which `*` stands for any run of characters, and `?` for one.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(from = "String")]
@@ -193,7 +224,7 @@ impl TryFrom<LabelSelector> for PolicySelector {
 
     fn try_from(wire: LabelSelector) -> Result<Self, String> {
         let expressions = (wire.match_expressions.into_iter())
-            .map(|Expression { key, operator, values }| Requirement { key, operator, values });
+            .map(|Expression { key, operator, values }| Requirement::new(key, operator, values));
         Selector::new(wire.match_labels.into_iter().collect(), expressions.collect()).map(Self)
     }
 }

@@ -1,5 +1,6 @@
 //! What level each rule has for an object, and which tolerations its pods get.
 
+mod emptied;
 mod file;
 mod matching;
 mod rule_id;
@@ -7,10 +8,11 @@ mod rule_id;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use file::{Override, PolicyFile, Profile, TolerationSettings};
-use matching::Match;
-pub use matching::{Answer, Parent, Subject};
+pub use file::Profile;
+use file::{Override, PolicyFile, TolerationSettings};
+pub use matching::{Answer, Match, Parent, Subject};
 pub use rule_id::{Level, RuleId};
 use strum::IntoEnumIterator;
 
@@ -22,10 +24,19 @@ pub struct Policy {
     levels: BTreeMap<RuleId, Level>,
     /// By rule: the highest level that it has for any object.
     highest_levels: Vec<Level>,
-    cluster_operators: Vec<Match>,
+    pub cluster_operators: Vec<Match>,
     pub refuse_existing_workloads: bool,
-    tolerations: Tolerations,
+    pub enforce: bool,
+    pub deny_across_objects: bool,
+    pub base_tolerations: Tolerations,
     overrides: Vec<Override>,
+    /// What loaded, and is probably not what its author meant.
+    pub warnings: Vec<PolicyError>,
+}
+
+pub enum PolicySource {
+    Profile(Profile),
+    File(PathBuf),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -53,21 +64,18 @@ pub struct PolicyError {
 }
 
 impl Policy {
-    pub fn built_in() -> Result<Self, PolicyError> {
-        Self::profile(Profile::Default)
-    }
-
     /// Reads a user's file, called `name` in errors, and lays it over the profile that it extends.
     pub fn parse(name: &str, bytes: Vec<u8>) -> Result<Self, PolicyError> {
         let text = decode_text(bytes).map_err(|error| {
             PolicyError::new(name, "", &document::Error::at(0, error.to_string()))
         })?;
-        let file = parse_file(name, &text)?;
-        Ok(Self::profile(file.extends.unwrap_or(Profile::Default))?.overlaid(file))
+        let (file, warnings) = parse_file(name, &text)?;
+        let profile = Self::profile(file.extends.unwrap_or(Profile::Default))?;
+        Ok(Self { warnings, ..profile.overlaid(file) })
     }
 
-    fn profile(profile: Profile) -> Result<Self, PolicyError> {
-        let file = parse_file("built-in policy", profile.text())?;
+    pub fn profile(profile: Profile) -> Result<Self, PolicyError> {
+        let (file, _) = parse_file("built-in policy", profile.text())?;
         Ok(file.extends.map(Self::profile).transpose()?.unwrap_or_default().overlaid(file))
     }
 
@@ -84,7 +92,9 @@ impl Policy {
             cluster_operators: file.cluster_operators.unwrap_or(self.cluster_operators),
             refuse_existing_workloads: (file.refuse_existing_workloads)
                 .unwrap_or(self.refuse_existing_workloads),
-            tolerations: self.tolerations.overlaid(file.tolerations.unwrap_or_default()),
+            enforce: file.enforce.unwrap_or(self.enforce),
+            deny_across_objects: file.deny_across_objects.unwrap_or(self.deny_across_objects),
+            base_tolerations: self.base_tolerations.overlaid(file.tolerations.unwrap_or_default()),
             ..self
         }
     }
@@ -92,6 +102,13 @@ impl Policy {
     /// The level outside any override.
     pub fn base_level(&self, rule: RuleId) -> Level {
         self.levels.get(&rule).copied().unwrap_or(Level::Off)
+    }
+
+    /// The overrides that set the rule's level, in order, with the level that each sets.
+    pub fn exceptions(&self, rule: RuleId) -> impl Iterator<Item = (Level, &Match)> {
+        self.overrides
+            .iter()
+            .filter_map(move |entry| Some((*entry.rules.get(&rule)?, &entry.r#match)))
     }
 
     /// The highest level that the rule has for any object.
@@ -126,7 +143,16 @@ impl Policy {
             .filter(|entry| entry.tolerations != TolerationSettings::default());
         entries
             .filter(|entry| entry.r#match.test(subject) == Answer::Yes)
-            .fold(self.tolerations, |settings, entry| settings.overlaid(entry.tolerations))
+            .fold(self.base_tolerations, |settings, entry| settings.overlaid(entry.tolerations))
+    }
+
+    /// The overrides that change tolerations, with the settings that each gives by itself.
+    pub fn toleration_exceptions(&self) -> impl Iterator<Item = (Tolerations, &Match)> {
+        let entries = self
+            .overrides
+            .iter()
+            .filter(|entry| entry.tolerations != TolerationSettings::default());
+        entries.map(|entry| (self.base_tolerations.overlaid(entry.tolerations), &entry.r#match))
     }
 
     pub fn reads_namespace_labels(&self) -> bool {
@@ -135,8 +161,10 @@ impl Policy {
     }
 }
 
-fn parse_file(name: &str, text: &str) -> Result<PolicyFile, PolicyError> {
-    PolicyFile::parse(text).map_err(|error| PolicyError::new(name, text, &error))
+fn parse_file(name: &str, text: &str) -> Result<(PolicyFile, Vec<PolicyError>), PolicyError> {
+    let place = |error: document::Error| PolicyError::new(name, text, &error);
+    let (file, warnings) = PolicyFile::parse(text).map_err(place)?;
+    Ok((file, warnings.into_iter().map(place).collect()))
 }
 
 impl PolicyError {

@@ -53,6 +53,53 @@ fn matches_decide_the_level_of_a_controllers_pod() {
 }
 
 #[test]
+fn an_emptied_match_matches_nothing_and_names_its_line() {
+    let (pod, cluster) = (object(POD), Cluster::default());
+    let subject = cluster.view("prod-eu").subject(&pod);
+    for conditions in [
+        "",
+        "{namespaces: }",
+        "{namespaces: ['prod-*'], names: }",
+        "{kinds: }",
+        "{annotationKeys: }",
+        "{owners: }",
+        "{selector: }",
+        "{selector: {matchLabels: }}",
+        "{selector: {matchLabels: {}, matchExpressions: }}",
+        "{namespaceSelector: }",
+        "{namespaceSelector: {matchLabels: }}",
+    ] {
+        let policy = testing::policy(&format!(
+            "extends: strict
+clusterOperators:
+  - {conditions}
+overrides:
+  - rules: {{tolerates-cordon: off}}
+    match: {conditions}"
+        ));
+        assert_eq!(
+            policy.ruling(RuleId::ToleratesCordon, &subject).level,
+            Level::Deny,
+            "{conditions}"
+        );
+        assert_eq!(policy.is_cluster_operator(&subject), Answer::No, "{conditions}");
+        let lines: Vec<_> = policy.warnings.iter().map(|warning| warning.line).collect();
+        assert_eq!(lines, [5, 8], "{conditions}");
+    }
+    for (conditions, warnings) in [
+        ("{selector: {}}", 0),
+        ("{selector: {matchLabels: {app: web}, matchExpressions: }}", 0),
+        ("{exceptNamespaces: }", 1),
+    ] {
+        let policy = testing::policy(&format!("clusterOperators: [{conditions}]"));
+        assert_eq!(
+            (policy.is_cluster_operator(&subject), policy.warnings.len()),
+            (Answer::Yes, warnings)
+        );
+    }
+}
+
+#[test]
 fn a_file_is_laid_over_its_profile() {
     let policy = testing::policy(
         "rules: {sticky-sessions: off}
@@ -108,8 +155,9 @@ proptest::proptest! {
     fn a_mangled_policy_loads_or_says_where_it_is_wrong(
         bytes in testing::mangled([Profile::Default.text(), Profile::Strict.text()])
     ) {
+        let lines = bytes.split(|byte| b"\r\n".contains(byte)).count();
         if let Err(error) = Policy::parse("p.yaml", bytes) {
-            proptest::prop_assert!(error.line > 0 && !error.cause.is_empty());
+            proptest::prop_assert!(error.line <= lines && !error.cause.is_empty(), "{error}");
         }
     }
 }

@@ -8,6 +8,7 @@ use super::Report;
 use crate::document::Position;
 use crate::model::{Kind, ObjectId};
 use crate::policy::{Level, RuleId};
+use crate::rules::AtAdmission;
 use crate::text::is_active;
 
 #[derive(Serialize)]
@@ -32,6 +33,8 @@ struct Finding<'a> {
     related: Vec<Object<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
+    #[serde(rename = "admissionLevel", skip_serializing_if = "Option::is_none")]
+    admission_level: Option<Level>,
 }
 
 #[derive(Serialize)]
@@ -81,6 +84,7 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
             fix: &finding.problem.fix,
             related: entry.related.iter().map(|&(id, _)| id.into()).collect(),
             reason: finding.reason.as_deref(),
+            admission_level: finding.unenforced.map(AtAdmission::level),
         }
     });
     let errors = (report.errors.iter()).map(|error| Error {

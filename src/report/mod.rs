@@ -5,6 +5,7 @@ pub mod forecast_json;
 pub mod forecast_text;
 pub mod github;
 pub mod json;
+pub mod policy_summary;
 pub mod rule_docs;
 pub mod sarif;
 pub mod text;
@@ -97,10 +98,13 @@ impl<'a> Report<'a> {
 impl Entry<'_> {
     /// The whole finding as one paragraph, for formats that have a single message.
     fn paragraph(&self) -> String {
-        let Finding { object, problem, .. } = self.finding;
+        let Finding { object, problem, unenforced, .. } = self.finding;
+        let at_admission = unenforced
+            .map(|effect| format!(". The webhook {}", effect.describe()))
+            .unwrap_or_default();
         let related = aside(self.related.iter().map(|(id, _)| id));
         format!(
-            "{} {}: {}{related}. Fix: {}",
+            "{} {}: {}{related}. Fix: {}{at_admission}",
             object.id(),
             problem.path,
             problem.message,

@@ -21,7 +21,9 @@ pub fn write_rule(out: &mut dyn Write, rule: &Rule, policy: &Policy) -> io::Resu
     let Rule { id, summary, why, bad, good, needs, .. } = rule;
     let at_admission = match needs {
         Needs::Object => "At admission it needs only the object written.",
-        Needs::Neighbours => "At admission it needs `--cluster`, and can only warn.",
+        Needs::Neighbours => {
+            "At admission it needs `--cluster`, and denies only with `denyAcrossObjects`."
+        }
         Needs::WholeSet => "It is silent at admission.",
     };
     let level = format!("Default level: `{}`. {at_admission}", policy.base_level(*id));
@@ -38,7 +40,7 @@ mod tests {
 
     #[test]
     fn the_reference_is_current() {
-        let policy = Policy::built_in().unwrap();
+        let policy = crate::testing::policy("");
         let mut page =
             format!("{INTRODUCTION}\n| Rule | Default | Fires when |\n| --- | --- | --- |\n")
                 .into_bytes();

@@ -39,9 +39,12 @@ fn render(renderer: &Renderer, Entry { finding, location, related }: &Entry) -> 
     }
     let unlocated =
         listing(related.iter().filter(|(_, location)| location.is_none()).map(|(id, _)| id));
+    let at_admission =
+        finding.unenforced.map(|effect| format!("the webhook {}", effect.describe()));
     let footers = [
         Some(("with", &unlocated)).filter(|_| !unlocated.is_empty()),
         finding.reason.as_ref().map(|reason| ("policy", reason)),
+        at_admission.as_ref().map(|effect| ("note", effect)),
         Some(("fix", &problem.fix)),
     ];
     renderer.render(&[

@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problems, Rule, WorkloadCase};
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -42,9 +42,9 @@ spec:
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     if !case.is_movable {
-        return vec![];
+        return Problems::NONE;
     }
     let grace = case.workload.spec.grace_seconds;
     let sleep = case.workload.spec.longest_pre_stop_sleep.as_ref();
@@ -56,11 +56,15 @@ fn check(case: &WorkloadCase) -> Vec<Problem> {
             format!("spec.{}[{}].lifecycle.preStop", sleep.list, sleep.index),
             format!("the sleep uses up the grace period of {grace} s"),
         ),
-        _ => return vec![],
+        _ => return Problems::NONE,
     };
     let fix = match sleep.map_or(0, |sleep| sleep.seconds) {
         seconds @ ..3600 => format!("set terminationGracePeriodSeconds: {}", seconds.max(0) + 30),
         _ => "sleep for 10 s, with terminationGracePeriodSeconds: 40".to_owned(),
     };
-    vec![case.problem(&field, format!("{cause}, so an eviction leaves no time to shut down"), fix)]
+    Problems::one(case.problem(
+        &field,
+        format!("{cause}, so an eviction leaves no time to shut down"),
+        fix,
+    ))
 }

@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problem, Problems, Rule, WorkloadCase};
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -29,14 +29,14 @@ spec:
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     let pod = case.workload;
     if !pod.is_pod() || !pod.is_long_running() || pod.meta.controller().is_some() {
-        return vec![];
+        return Problems::NONE;
     }
-    vec![Problem::new(
+    Problems::one(Problem::new(
         "metadata.ownerReferences",
         "nothing recreates this Pod after a drain evicts it".to_owned(),
         "run it from a Deployment or a StatefulSet",
-    )]
+    ))
 }

@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problems, Rule, WorkloadCase};
 use crate::model::{HOSTNAME_LABEL, ZONE_LABEL};
 use crate::policy::RuleId;
 
@@ -46,9 +46,9 @@ spec:
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     if !case.is_replicated() || !case.size.can_be_several() {
-        return vec![];
+        return Problems::NONE;
     }
     let terms = case.workload.spec.affinity().pod.required.iter().enumerate();
     let binding = terms.filter(|(_, term)| {

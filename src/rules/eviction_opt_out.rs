@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problems, Rule, WorkloadCase};
 use crate::model::Annotations;
 use crate::policy::RuleId;
 
@@ -45,9 +45,9 @@ spec:
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     if case.workload.meta.belongs_to_node() {
-        return vec![];
+        return Problems::NONE;
     }
     let value = |key| case.workload.pod_annotations().get(key).unwrap_or_default();
     let karpenter = value(Annotations::DO_NOT_DISRUPT);

@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problems, Rule, WorkloadCase};
 use crate::model::Toleration;
 use crate::model::toleration::{DEFAULT_SECONDS, NOT_READY, UNREACHABLE};
 use crate::policy::RuleId;
@@ -49,7 +49,7 @@ spec:
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     let entries = &case.workload.spec.tolerations;
     // The DaemonSet controller adds matching entries of its own.
     let is_uncovered = |key: &&str| {

@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problem, Problems, Rule, WorkloadCase};
 use crate::model::{Kind, Object, ObjectId, VolumeSource};
 use crate::policy::RuleId;
 
@@ -48,9 +48,9 @@ spec:
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     if !case.is_movable {
-        return vec![];
+        return Problems::NONE;
     }
     let (workload, cluster) = (case.workload, case.view.cluster);
     let id = &workload.meta.id;

@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problem, Problems, Rule, WorkloadCase};
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -41,15 +41,15 @@ spec:
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     let replicas = case.size.replicas;
     if !case.is_replicated()
         || replicas < 2
         || case.view.each_budget_matching(case.workload).next().is_some()
     {
-        return vec![];
+        return Problems::NONE;
     }
     let message = format!("no budget stops drains from taking all {replicas} replicas at once");
     let fix = "add a PodDisruptionBudget with maxUnavailable: 1 that selects only these pods";
-    vec![Problem::new("spec.replicas", message, fix).resting_on(&case.size)]
+    Problems::one(Problem::new("spec.replicas", message, fix).resting_on(&case.size))
 }

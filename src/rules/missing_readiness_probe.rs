@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problems, Rule, WorkloadCase};
 use crate::model::Object;
 use crate::policy::RuleId;
 
@@ -52,17 +52,18 @@ spec:
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     if !case.is_movable || case.size.replicas == 0 || case.workload.spec.delays_readiness {
-        return vec![];
+        return Problems::NONE;
     }
-    let budgets = case.view.budgets_matching(case.workload);
-    let Some(&budget) = budgets.first() else { return vec![] };
+    let Some(budget) = case.view.each_budget_matching(case.workload).next() else {
+        return Problems::NONE;
+    };
     let message = format!(
         "{} counts a new pod as healthy before it can serve, and lets the next one go",
         budget.meta.id.short()
     );
     let problem =
         case.problem("spec.containers[0].readinessProbe", message, "add a readinessProbe");
-    vec![problem.related_to([Object::Budget(budget.clone())])]
+    Problems::one(problem.related_to([Object::Budget(budget.clone())]))
 }

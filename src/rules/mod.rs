@@ -19,6 +19,7 @@ mod pdb_too_tight;
 mod pdb_traps_unready_pods;
 mod pdb_unscalable_pods;
 mod pinned_to_node;
+mod problem;
 mod rule;
 mod single_replica;
 mod slow_shutdown;
@@ -29,7 +30,8 @@ mod tolerates_cordon;
 mod unbounded_toleration;
 mod unspread_replicas;
 
-pub use rule::{BudgetCase, Check, Needs, Problem, Rule, WorkloadCase};
+pub use problem::{Problem, Problems};
+pub use rule::{AtAdmission, BudgetCase, Check, Needs, Rule, WorkloadCase};
 
 use crate::policy::RuleId;
 

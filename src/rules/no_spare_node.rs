@@ -1,6 +1,6 @@
 use foldhash::HashMap;
 
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problems, Rule, WorkloadCase};
 use crate::model::Node;
 use crate::policy::RuleId;
 use crate::scheduling::NodeRules;
@@ -58,10 +58,10 @@ metadata: {name: b, labels: {disk: ssd}}
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     let (workload, replicas) = (case.workload, case.size.replicas);
     if !case.is_replicated() || replicas == 0 || case.view.cluster.nodes().next().is_none() {
-        return vec![];
+        return Problems::NONE;
     }
     let rules = NodeRules::of(&workload.spec);
     // Cordons pass, so that maintenance in progress raises no finding.
@@ -74,20 +74,20 @@ fn check(case: &WorkloadCase) -> Vec<Problem> {
         let nodes =
             eligible().next().map_or("no node".into(), |node| format!("only {}", node.name()));
         let message = format!("{nodes} matches its selectors and taints, so its pods cannot move");
-        return vec![case.problem("spec", message, fix)];
+        return Problems::one(case.problem("spec", message, fix));
     }
     let terms = workload.spec.affinity().anti.required.iter();
     let mut keys =
         terms.filter(|term| term.selects_own_replicas(workload)).map(|own| &own.topology_key);
     let Some(key) = keys.find(|key| strands_a_replica(eligible(), key, replicas)) else {
-        return vec![];
+        return Problems::NONE;
     };
     let message = format!(
         "anti-affinity allows one pod for each {key}, and with {} none is spare",
         count(replicas, "replica")
     );
     let problem = case.problem("spec.affinity.podAntiAffinity", message, fix);
-    vec![problem.resting_on(&case.size)]
+    Problems::one(problem.resting_on(&case.size))
 }
 
 /// Whether every domain is taken, and one of them has no second node for its replica to move to.

@@ -1,5 +1,5 @@
 use super::tolerates_cordon::cordon_tolerations;
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problems, Rule, WorkloadCase};
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -42,9 +42,9 @@ spec:
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     if !case.is_cluster_operator {
-        return vec![];
+        return Problems::NONE;
     }
     cordon_tolerations(case, "a ClusterOperator's pod")
 }

@@ -1,4 +1,4 @@
-use super::{BudgetCase, Check, Needs, Problem, Rule};
+use super::{BudgetCase, Check, Needs, Problem, Problems, Rule};
 use crate::model::Limit;
 use crate::policy::RuleId;
 
@@ -27,16 +27,20 @@ spec:
     check: Check::Budget(check),
 };
 
-fn check(case: &BudgetCase) -> Vec<Problem> {
+fn check(case: &BudgetCase) -> Problems {
     let limit = case.budget.limit;
     // Without a selector it has no pod to hold.
     if !limit.allows_nothing() || case.budget.selector.is_none() {
-        return vec![];
+        return Problems::NONE;
     }
     let (cause, instead) = match limit {
         Limit::Neither => (format!("a budget with {limit}"), ""),
         _ => (limit.to_string(), " instead"),
     };
     let message = format!("{cause} lets no pod be evicted, so a drain that meets one hangs");
-    vec![Problem::new(limit.path(), message, format!("set {}{instead}", case.working_limit()))]
+    Problems::one(Problem::new(
+        limit.path(),
+        message,
+        format!("set {}{instead}", case.working_limit()),
+    ))
 }

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{BudgetCase, Check, Needs, Problem, Rule};
+use super::{BudgetCase, Check, Needs, Problem, Problems, Rule};
 use crate::cluster::Member;
 use crate::model::{Budget, Coverage, Object, Selector};
 use crate::policy::RuleId;
@@ -62,7 +62,7 @@ spec:
 /// Past this many, further budgets are not named: N budgets on N workloads would take cubic time.
 const ENOUGH_OTHERS: usize = 100;
 
-fn check(case: &BudgetCase) -> Vec<Problem> {
+fn check(case: &BudgetCase) -> Problems {
     let mut shared = Vec::new();
     let mut others = BTreeMap::new();
     for member in case.population.members.iter().filter(|member| member.needs_eviction()) {
@@ -78,12 +78,12 @@ fn check(case: &BudgetCase) -> Vec<Problem> {
         }
     }
     if others.is_empty() {
-        return vec![];
+        return Problems::NONE;
     }
     let message = "a pod under two budgets cannot be evicted".to_owned();
     let fix = "delete one, or narrow the selectors";
     let others = others.into_values().cloned().map(Object::Budget);
-    vec![Problem::new("spec.selector", message, fix).related_to(others).related_to(shared)]
+    Problems::one(Problem::new("spec.selector", message, fix).related_to(others).related_to(shared))
 }
 
 fn share_pods(one: &Budget, other: &Budget, member: &Member) -> bool {

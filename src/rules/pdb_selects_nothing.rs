@@ -1,4 +1,4 @@
-use super::{BudgetCase, Check, Needs, Problem, Rule};
+use super::{BudgetCase, Check, Needs, Problem, Problems, Rule};
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -49,12 +49,14 @@ spec:
     check: Check::Budget(check),
 };
 
-fn check(case: &BudgetCase) -> Vec<Problem> {
+fn check(case: &BudgetCase) -> Problems {
     let message = match &case.budget.selector {
-        Some(selector) if !case.view.workloads_matching(selector).is_empty() => return vec![],
+        Some(selector) if !case.view.workloads_matching(selector).is_empty() => {
+            return Problems::NONE;
+        }
         Some(selector) => format!("no known workload has pods that match {selector}"),
         None => "an absent selector, or an empty one in policy/v1beta1, selects no pod".to_owned(),
     };
     let fix = "select the labels of the workload's pod template, or delete the budget";
-    vec![Problem::new("spec.selector", format!("{message}, so nothing is protected"), fix)]
+    Problems::one(Problem::new("spec.selector", format!("{message}, so nothing is protected"), fix))
 }

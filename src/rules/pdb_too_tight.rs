@@ -1,4 +1,4 @@
-use super::{BudgetCase, Check, Needs, Problem, Rule};
+use super::{BudgetCase, Check, Needs, Problem, Problems, Rule};
 use crate::cluster::Member;
 use crate::model::{Amount, Limit};
 use crate::policy::RuleId;
@@ -53,16 +53,16 @@ spec:
     check: Check::Budget(check),
 };
 
-fn check(case: &BudgetCase) -> Vec<Problem> {
+fn check(case: &BudgetCase) -> Problems {
     let (limit, population) = (case.budget.limit, &case.population);
-    let Some(pods) = population.pods() else { return vec![] };
+    let Some(pods) = population.pods() else { return Problems::NONE };
     let scale = population.scale();
     let is_other_rules = limit.allows_nothing()
         || (limit.needs_scale()
             && (scale == 0 || population.members.iter().any(Member::is_unscalable)));
     if is_other_rules || !population.needs_eviction() || limit.disruptions_allowed(pods, scale) > 0
     {
-        return vec![];
+        return Problems::NONE;
     }
 
     let desired = limit.desired_healthy(scale);
@@ -92,7 +92,7 @@ fn check(case: &BudgetCase) -> Vec<Problem> {
     problem.cleared_by_autoscaler = needed
         .zip(unscaled)
         .map(|(needed, member)| needed.saturating_sub(pods) + u64::from(member.size.replicas));
-    vec![problem]
+    Problems::one(problem)
 }
 
 /// The other way out: more replicas.

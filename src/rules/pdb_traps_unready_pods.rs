@@ -1,4 +1,4 @@
-use super::{BudgetCase, Check, Needs, Problem, Rule};
+use super::{BudgetCase, Check, Needs, Problem, Problems, Rule};
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -27,13 +27,13 @@ spec:
     check: Check::Budget(check),
 };
 
-fn check(case: &BudgetCase) -> Vec<Problem> {
+fn check(case: &BudgetCase) -> Problems {
     if case.budget.always_allows_unready || case.budget.selector.is_none() {
-        return vec![];
+        return Problems::NONE;
     }
-    vec![Problem::new(
+    Problems::one(Problem::new(
         "spec.unhealthyPodEvictionPolicy",
         "pods that never become ready cannot be evicted, and hold their nodes".to_owned(),
         "set unhealthyPodEvictionPolicy: AlwaysAllow",
-    )]
+    ))
 }

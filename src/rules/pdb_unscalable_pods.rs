@@ -1,4 +1,4 @@
-use super::{BudgetCase, Check, Needs, Problem, Rule};
+use super::{BudgetCase, Check, Needs, Problem, Problems, Rule};
 use crate::cluster::Member;
 use crate::model::Coverage;
 use crate::policy::RuleId;
@@ -74,11 +74,11 @@ spec:
     check: Check::Budget(check),
 };
 
-fn check(case: &BudgetCase) -> Vec<Problem> {
+fn check(case: &BudgetCase) -> Problems {
     let (limit, population) = (case.budget.limit, &case.population);
-    let Some(selector) = &case.budget.selector else { return vec![] };
+    let Some(selector) = &case.budget.selector else { return Problems::NONE };
     if !limit.needs_scale() || limit.allows_nothing() || !population.needs_eviction() {
-        return vec![];
+        return Problems::NONE;
     }
     // A finished Job counts: its pods stay, and fail the budget, until it is deleted.
     let is_culprit = |member: &&Member| {
@@ -95,9 +95,9 @@ fn check(case: &BudgetCase) -> Vec<Problem> {
     } else if population.scale() == 0 && population.pods().is_some() {
         ("ownerless pods have none".to_owned(), use_integer)
     } else {
-        return vec![];
+        return Problems::NONE;
     };
     let message = format!("{limit} needs a replica count and {cause}, so no pod can be evicted");
     let related = culprits.into_iter().chain(victims).map(Member::object);
-    vec![Problem::new(limit.path(), message, fix).related_to(related)]
+    Problems::one(Problem::new(limit.path(), message, fix).related_to(related))
 }

@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problems, Rule, WorkloadCase};
 use crate::model::{HOSTNAME_LABEL, NodeSelector};
 use crate::policy::RuleId;
 
@@ -39,10 +39,10 @@ spec:
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     let spec = &case.workload.spec;
     if case.workload.is_pod() || !case.workload.is_long_running() {
-        return vec![];
+        return Problems::NONE;
     }
     let by_selector = format!("spec.nodeSelector[\"{HOSTNAME_LABEL}\"]");
     let pins = [

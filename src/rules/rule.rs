@@ -1,8 +1,9 @@
-//! What a rule is given, and what it returns.
+//! What a rule is given.
 
+use super::{Problem, Problems};
 use crate::cluster::{Population, Size, View};
-use crate::model::{Budget, Object, Service, Workload};
-use crate::policy::RuleId;
+use crate::model::{Budget, Service, Workload};
+use crate::policy::{Level, Policy, RuleId};
 
 pub struct Rule {
     pub id: RuleId,
@@ -22,16 +23,64 @@ pub struct Rule {
 pub enum Needs {
     /// The object alone, so it can deny a write.
     Object,
-    /// Other objects too. They arrive one at a time, so it can only warn.
+    /// Other objects too. They arrive one at a time, so it denies only if the policy asks for that.
     Neighbours,
     /// That some object is absent. It may be the next to arrive, so the rule stays silent.
     WholeSet,
 }
 
+/// The most that the webhook does about a finding.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AtAdmission {
+    Denies,
+    Warns,
+    WarnsInTrial,
+    WarnsAcrossObjects,
+    SilentOnAbsence,
+    Silent,
+}
+
+impl Rule {
+    pub fn at_admission(&self, level: Level, policy: &Policy) -> AtAdmission {
+        match (level, self.needs) {
+            (Level::Off | Level::Note, _) => AtAdmission::Silent,
+            (_, Needs::WholeSet) => AtAdmission::SilentOnAbsence,
+            (Level::Warn, _) => AtAdmission::Warns,
+            (Level::Deny, Needs::Neighbours) if !policy.deny_across_objects => {
+                AtAdmission::WarnsAcrossObjects
+            }
+            (Level::Deny, _) if !policy.enforce => AtAdmission::WarnsInTrial,
+            (Level::Deny, _) => AtAdmission::Denies,
+        }
+    }
+}
+
+impl AtAdmission {
+    pub fn level(self) -> Level {
+        match self {
+            Self::Denies => Level::Deny,
+            Self::Warns | Self::WarnsInTrial | Self::WarnsAcrossObjects => Level::Warn,
+            Self::SilentOnAbsence | Self::Silent => Level::Off,
+        }
+    }
+
+    /// What follows "the webhook".
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Denies => "denies",
+            Self::Warns => "warns",
+            Self::WarnsInTrial => "only warns, because the policy has enforce: false",
+            Self::WarnsAcrossObjects => "only warns, unless the policy has denyAcrossObjects: true",
+            Self::SilentOnAbsence => "is silent, because what is missing may be written next",
+            Self::Silent => "is silent",
+        }
+    }
+}
+
 pub enum Check {
-    Workload(fn(&WorkloadCase) -> Vec<Problem>),
-    Budget(fn(&BudgetCase) -> Vec<Problem>),
-    Service(fn(&Service) -> Vec<Problem>),
+    Workload(fn(&WorkloadCase) -> Problems),
+    Budget(fn(&BudgetCase) -> Problems),
+    Service(fn(&Service) -> Problems),
 }
 
 pub struct WorkloadCase<'a> {
@@ -70,47 +119,5 @@ impl BudgetCase<'_> {
         let lasting = population.members.iter().filter(|member| !member.workload.is_transient());
         let pods: u64 = lasting.filter_map(|member| member.selected.map(u64::from)).sum();
         format!("minAvailable: {}", pods.saturating_sub(1))
-    }
-}
-
-#[derive(Debug, Clone)]
-pub struct Problem {
-    /// The field to change, such as `spec.minAvailable`.
-    pub path: String,
-    /// What will happen.
-    pub message: String,
-    pub fix: String,
-    /// The other objects that take part.
-    pub related: Vec<Object>,
-    /// Whether it follows from the number of replicas.
-    pub rests_on_size: bool,
-    /// Whether an owner that is not known here sets that number.
-    pub size_is_foreign: bool,
-    /// The minimum with which an autoscaler that does not exist yet would clear it.
-    pub cleared_by_autoscaler: Option<u64>,
-}
-
-impl Problem {
-    pub fn new(path: impl Into<String>, message: String, fix: impl Into<String>) -> Self {
-        Self {
-            path: path.into(),
-            message,
-            fix: fix.into(),
-            related: Vec::new(),
-            rests_on_size: false,
-            size_is_foreign: false,
-            cleared_by_autoscaler: None,
-        }
-    }
-
-    pub fn related_to(mut self, objects: impl IntoIterator<Item = Object>) -> Self {
-        self.related.extend(objects);
-        self
-    }
-
-    pub fn resting_on(mut self, size: &Size) -> Self {
-        self.rests_on_size = true;
-        self.size_is_foreign |= size.is_foreign;
-        self.related_to(size.autoscaler_object())
     }
 }

@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problem, Problems, Rule, WorkloadCase};
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -35,9 +35,9 @@ spec:
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     if !case.is_replicated() || case.size.replicas != 1 {
-        return vec![];
+        return Problems::NONE;
     }
     let fix = match case.size.autoscaler {
         Some(autoscaler) => {
@@ -48,5 +48,5 @@ fn check(case: &WorkloadCase) -> Vec<Problem> {
     let message = "with 1 replica it is down whenever its node is drained".to_owned();
     let mut problem = Problem::new("spec.replicas", message, fix).resting_on(&case.size);
     problem.cleared_by_autoscaler = case.size.autoscaler.is_none().then_some(2);
-    vec![problem]
+    Problems::one(problem)
 }

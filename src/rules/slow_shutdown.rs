@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problems, Rule, WorkloadCase};
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -38,14 +38,14 @@ spec:
 
 const LONGEST_SECONDS: i64 = 600;
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     let grace = case.workload.spec.grace_seconds;
     if grace <= LONGEST_SECONDS || case.workload.meta.belongs_to_node() {
-        return vec![];
+        return Problems::NONE;
     }
-    vec![case.problem(
+    Problems::one(case.problem(
         "spec.terminationGracePeriodSeconds",
         format!("each pod can hold up a drain for {grace} s"),
         format!("set terminationGracePeriodSeconds: {LONGEST_SECONDS} or less"),
-    )]
+    ))
 }

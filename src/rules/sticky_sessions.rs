@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule};
+use super::{Check, Needs, Problem, Problems, Rule};
 use crate::model::Service;
 use crate::policy::RuleId;
 
@@ -29,13 +29,13 @@ spec:
     check: Check::Service(check),
 };
 
-fn check(service: &Service) -> Vec<Problem> {
+fn check(service: &Service) -> Problems {
     if !service.is_sticky() {
-        return vec![];
+        return Problems::NONE;
     }
-    vec![Problem::new(
+    Problems::one(Problem::new(
         "spec.sessionAffinity",
         "clients that are tied to a pod lose their session when it is evicted".to_owned(),
         "keep sessions outside the pod, and set sessionAffinity: None",
-    )]
+    ))
 }

@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problems, Rule, WorkloadCase};
 use crate::model::toleration::CORDON;
 use crate::policy::RuleId;
 
@@ -40,16 +40,16 @@ spec:
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     if case.is_cluster_operator {
-        return vec![];
+        return Problems::NONE;
     }
     cordon_tolerations(case, "the pod")
 }
 
-pub(super) fn cordon_tolerations(case: &WorkloadCase, pod: &str) -> Vec<Problem> {
+pub(super) fn cordon_tolerations(case: &WorkloadCase, pod: &str) -> Problems {
     if !case.is_movable {
-        return vec![];
+        return Problems::NONE;
     }
     let entries = case.workload.spec.tolerations.iter().enumerate();
     let problems = entries.filter(|(_, entry)| entry.tolerates_cordon()).map(|(index, entry)| {

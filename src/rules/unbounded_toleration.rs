@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problems, Rule, WorkloadCase};
 use crate::model::Effect;
 use crate::model::toleration::{DEFAULT_SECONDS, NOT_READY, UNREACHABLE};
 use crate::policy::RuleId;
@@ -46,9 +46,9 @@ spec:
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     if !case.is_movable {
-        return vec![];
+        return Problems::NONE;
     }
     let entries = &case.workload.spec.tolerations;
     let unbounded = |key| {

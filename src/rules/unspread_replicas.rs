@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Rule, WorkloadCase};
+use super::{Check, Needs, Problems, Rule, WorkloadCase};
 use crate::model::HOSTNAME_LABEL;
 use crate::policy::RuleId;
 
@@ -41,20 +41,22 @@ spec:
     check: Check::Workload(check),
 };
 
-fn check(case: &WorkloadCase) -> Vec<Problem> {
+fn check(case: &WorkloadCase) -> Problems {
     let (workload, replicas) = (case.workload, case.size.replicas);
     if !case.is_replicated() || replicas < 2 || !workload.spec.spread.is_empty() {
-        return vec![];
+        return Problems::NONE;
     }
     let anti = &workload.spec.affinity().anti;
     let mut terms = anti.required.iter().chain(anti.preferred.iter().map(|own| &own.term));
     if terms.any(|term| term.selects_own_replicas(workload)) {
-        return vec![];
+        return Problems::NONE;
     }
     let message = format!("nothing keeps the {replicas} replicas from sharing one node");
     let fix = format!(
         "add a topology spread constraint with maxSkew: 1, topologyKey: {HOSTNAME_LABEL} and \
          whenUnsatisfiable: ScheduleAnyway"
     );
-    vec![case.problem("spec.topologySpreadConstraints", message, fix).resting_on(&case.size)]
+    Problems::one(
+        case.problem("spec.topologySpreadConstraints", message, fix).resting_on(&case.size),
+    )
 }

@@ -1,12 +1,9 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::sync::Arc;
-
 use hyper::{Method, Request, StatusCode};
 
 use super::App;
 use super::reply::{self, Refusal, Response};
-use crate::live::{Cache, State};
 use crate::model::Kind;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -29,12 +26,13 @@ pub fn answer<B>(app: &App, request: &Request<B>) -> Response {
 /// A cache that goes stale has no say: an API server in trouble must not take every replica out of
 /// the Service.
 fn readiness(app: &App) -> Response {
-    let is_cold = |cache: &Arc<Cache>| cache.progress(Kind::Namespace).state == State::Cold;
+    let lacks_namespaces =
+        app.cache.as_ref().is_some_and(|cache| !cache.sync(Kind::Namespace).has_been_listed);
     if app.shutdown.draining.is_cancelled() {
         reply::text(StatusCode::SERVICE_UNAVAILABLE, "shutting down")
-    } else if app.tls.acceptor().is_none() {
-        reply::text(StatusCode::SERVICE_UNAVAILABLE, "waiting for a certificate")
-    } else if app.cache.as_ref().is_some_and(is_cold) && app.policy().reads_namespace_labels() {
+    } else if !app.tls.has_started_certificate() {
+        reply::text(StatusCode::SERVICE_UNAVAILABLE, "waiting for a valid certificate")
+    } else if lacks_namespaces && app.policy().reads_namespace_labels() {
         // A pod keeps for life the seconds that it is given now.
         reply::text(StatusCode::SERVICE_UNAVAILABLE, "waiting for the labels of Namespaces")
     } else {

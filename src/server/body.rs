@@ -1,79 +1,95 @@
 //! Reads a request body within the limits on size, time and memory in flight.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Body;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout_at};
 
 use super::limits::{
-    BODY_BYTES, BODY_TIME, BYTES_IN_FLIGHT, FREE_BODY_BYTES, LARGE_BODY_BYTES, RESERVED_BYTES,
+    BODY_BYTES, BODY_TIME, MEDIUM_BODY_BYTES, MEDIUM_ROOM_BYTES, SMALL_BODY_BYTES,
 };
 use super::reply::Refusal;
 
-/// Counts bytes as they arrive, so that merely announcing a large body holds nothing.
-#[derive(Default)]
-pub struct InFlight(AtomicUsize);
-
-/// A body, which counts as in flight until it is dropped.
-pub struct Buffered<'a> {
-    pub bytes: Vec<u8>,
-    counted: usize,
-    pool: &'a InFlight,
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum BodySize {
+    Small,
+    Medium,
+    Large,
 }
 
-impl InFlight {
+impl BodySize {
+    pub fn of(bytes: usize) -> Self {
+        match bytes {
+            ..=SMALL_BODY_BYTES => Self::Small,
+            _ if bytes <= MEDIUM_BODY_BYTES => Self::Medium,
+            _ => Self::Large,
+        }
+    }
+}
+
+/// The memory for bodies in flight. A body that finds none waits, and TCP holds its sender back:
+/// refusing it at once would admit the write unreviewed.
+pub struct BodyRoom {
+    medium: Arc<Semaphore>,
+    large: Arc<Semaphore>,
+}
+
+/// A body, which holds its room until it is dropped.
+pub struct Buffered {
+    pub bytes: Vec<u8>,
+    room: Option<OwnedSemaphorePermit>,
+}
+
+impl Default for BodyRoom {
+    fn default() -> Self {
+        Self {
+            medium: Arc::new(Semaphore::new(MEDIUM_ROOM_BYTES)),
+            large: Arc::new(Semaphore::new(BODY_BYTES)),
+        }
+    }
+}
+
+impl BodyRoom {
     pub async fn read(
         &self,
         mut body: impl Body<Data = Bytes> + Unpin,
-    ) -> Result<Buffered<'_>, Refusal> {
-        let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        if announced > BODY_BYTES {
+    ) -> Result<Buffered, Refusal> {
+        let announced =
+            body.size_hint().exact().map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
+        // The API server always announces the length.
+        let most = announced.unwrap_or(BODY_BYTES);
+        if most > BODY_BYTES {
             return Err(Refusal::TooLarge);
         }
-        let bytes = Vec::with_capacity(announced.min(FREE_BODY_BYTES));
-        let mut buffered = Buffered { bytes, counted: 0, pool: self };
-        let read_all = async {
-            while let Some(frame) = body.frame().await {
-                if let Some(data) = frame.map_err(|_| Refusal::Incomplete)?.data_ref() {
-                    buffered.push(data, announced)?;
-                }
+        let deadline = Instant::now() + BODY_TIME;
+        let mut buffered =
+            Buffered { bytes: Vec::with_capacity(most.min(SMALL_BODY_BYTES)), room: None };
+        while let Some(frame) =
+            timeout_at(deadline, body.frame()).await.map_err(|_| Refusal::TooSlow)?
+        {
+            let frame = frame.map_err(|_| Refusal::Incomplete)?;
+            let Some(data) = frame.data_ref() else { continue };
+            let length = buffered.bytes.len() + data.len();
+            if length > most {
+                return Err(Refusal::TooLarge);
             }
-            Ok::<_, Refusal>(())
-        };
-        tokio::time::timeout(BODY_TIME, read_all).await.map_err(|_| Refusal::TooSlow)??;
+            // Not before, so that merely announcing a large body holds nothing.
+            if length > SMALL_BODY_BYTES && buffered.room.is_none() {
+                let room = timeout_at(deadline, self.wait_for_room(most)).await;
+                buffered.room = Some(room.ok().flatten().ok_or(Refusal::Busy)?);
+                buffered.bytes.reserve_exact(most - buffered.bytes.len());
+            }
+            buffered.bytes.extend_from_slice(data);
+        }
         Ok(buffered)
     }
-}
 
-impl Buffered<'_> {
-    fn push(&mut self, data: &[u8], announced: usize) -> Result<(), Refusal> {
-        let length = self.bytes.len() + data.len();
-        if length > BODY_BYTES {
-            return Err(Refusal::TooLarge);
-        }
-        let extra = length.saturating_sub(FREE_BODY_BYTES) - self.counted;
-        if extra > 0 {
-            let is_large = length.max(announced) > LARGE_BODY_BYTES;
-            let ceiling = BYTES_IN_FLIGHT - if is_large { RESERVED_BYTES } else { 0 };
-            let grown = |total: usize| Some(total + extra).filter(|&total| total <= ceiling);
-            self.pool.0.fetch_update(Relaxed, Relaxed, grown).map_err(|_| Refusal::Busy)?;
-            self.counted += extra;
-            if is_large {
-                // Only the pages in use count, and growing in steps would hold two copies.
-                self.bytes.reserve_exact(
-                    if announced >= length { announced } else { BODY_BYTES } - self.bytes.len(),
-                );
-            }
-        }
-        self.bytes.extend_from_slice(data);
-        Ok(())
-    }
-}
-
-impl Drop for Buffered<'_> {
-    fn drop(&mut self) {
-        self.pool.0.fetch_sub(self.counted, Relaxed);
+    async fn wait_for_room(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        let room = if BodySize::of(bytes) == BodySize::Large { &self.large } else { &self.medium };
+        room.clone().acquire_many_owned(bytes.try_into().ok()?).await.ok()
     }
 }
 
@@ -92,8 +108,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_stalled_body_times_out() {
         let stalled = StreamBody::new(stream::pending::<Result<Frame<Bytes>, ()>>());
-        let started = tokio::time::Instant::now();
-        assert!(matches!(InFlight::default().read(stalled).await, Err(Refusal::TooSlow)));
+        let started = Instant::now();
+        assert!(matches!(BodyRoom::default().read(stalled).await, Err(Refusal::TooSlow)));
         assert_eq!(started.elapsed(), BODY_TIME);
     }
 
@@ -101,19 +117,22 @@ mod tests {
     async fn an_endless_body_is_cut_off() {
         let chunk = Bytes::from(vec![0; 1 << 20]);
         let chunks = stream::repeat_with(|| Ok::<_, ()>(Frame::data(chunk.clone())));
-        let pool = InFlight::default();
-        assert!(matches!(pool.read(StreamBody::new(chunks)).await, Err(Refusal::TooLarge)));
-        assert_eq!(pool.0.load(Relaxed), 0);
+        let room = BodyRoom::default();
+        assert!(matches!(room.read(StreamBody::new(chunks)).await, Err(Refusal::TooLarge)));
+        assert_eq!(room.large.available_permits(), BODY_BYTES);
     }
 
-    #[tokio::test]
-    async fn large_bodies_leave_room_for_ordinary_ones() {
-        let pool = InFlight::default();
-        let first = pool.read(body(BODY_BYTES)).await.unwrap();
-        let _second = pool.read(body(BODY_BYTES)).await.unwrap();
-        assert!(matches!(pool.read(body(2 * LARGE_BODY_BYTES)).await, Err(Refusal::Busy)));
-        assert!(pool.read(body(LARGE_BODY_BYTES)).await.is_ok());
-        drop(first);
-        assert!(pool.read(body(BODY_BYTES)).await.is_ok());
+    #[tokio::test(start_paused = true)]
+    async fn large_bodies_wait_for_each_other_and_delay_no_smaller_one() {
+        let room = BodyRoom::default();
+        let first = room.read(body(BODY_BYTES)).await.unwrap();
+        let started = Instant::now();
+        assert!(room.read(body(MEDIUM_BODY_BYTES)).await.is_ok());
+        assert!(started.elapsed().is_zero());
+        assert!(matches!(room.read(body(MEDIUM_BODY_BYTES + 1)).await, Err(Refusal::Busy)));
+        assert_eq!(started.elapsed(), BODY_TIME);
+
+        let (second, ()) = tokio::join!(room.read(body(BODY_BYTES)), async { drop(first) });
+        assert!(second.is_ok());
     }
 }

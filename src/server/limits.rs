@@ -8,15 +8,14 @@ const MIB: usize = 1024 * KIB;
 /// The API server takes 3 MiB, escaping makes it six times that, and an UPDATE has two objects.
 /// Under `failurePolicy: Ignore`, a lower limit would be a way round the webhook.
 pub const BODY_BYTES: usize = 40 * MIB;
-/// Of all bodies together, beyond the free start of each.
-pub const BYTES_IN_FLIGHT: usize = 96 * MIB;
-/// A body longer than this has to leave `RESERVED_BYTES` of those to ordinary reviews.
-pub const LARGE_BODY_BYTES: usize = MIB;
-pub const RESERVED_BYTES: usize = 16 * MIB;
-/// Most reviews fit in this, and so are never refused for want of room.
-pub const FREE_BODY_BYTES: usize = 32 * KIB;
-/// Values that a body may hold in the fields that are kept. Each costs up to 200 bytes decoded.
-pub const KEPT_VALUES: usize = 100_000;
+/// Most reviews fit in this, and so never wait for room or for a thread.
+pub const SMALL_BODY_BYTES: usize = 32 * KIB;
+/// Bodies up to this size have room and a thread of their own, so that huge ones do not delay them.
+pub const MEDIUM_BODY_BYTES: usize = 256 * KIB;
+/// For all medium bodies together. The large ones share `BODY_BYTES`.
+pub const MEDIUM_ROOM_BYTES: usize = 16 * MIB;
+/// How many namespaces can have a slow review running at once.
+pub const NAMESPACE_THREADS: usize = 4;
 pub const HEADER_BYTES: usize = 32 * KIB;
 
 pub const WEBHOOK_CONNECTIONS: usize = 512;

@@ -38,7 +38,7 @@ impl Listener {
         Ok(Self { address: socket.local_addr().with_context(failed)?, socket, role })
     }
 
-    pub async fn serve(self, app: Arc<App>) {
+    pub async fn serve(self: Arc<Self>, app: Arc<App>) {
         let (open, most) = match self.role {
             Role::Webhook => (&app.webhook_connections, limits::WEBHOOK_CONNECTIONS),
             Role::Admin => (&app.admin_connections, limits::ADMIN_CONNECTIONS),
@@ -106,7 +106,12 @@ async fn connection(app: Arc<App>, role: Role, stream: TcpStream, seat: Seat) {
     }
 }
 
-async fn http(app: &App, role: Role, mut stream: impl AsyncRead + AsyncWrite + Unpin, seat: &Seat) {
+async fn http(
+    app: &Arc<App>,
+    role: Role,
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    seat: &Seat,
+) {
     let service = service_fn(|request| async move {
         seat.touch();
         let mut response = match role {
@@ -125,6 +130,7 @@ async fn http(app: &App, role: Role, mut stream: impl AsyncRead + AsyncWrite + U
     {
         let connection = (http1::Builder::new().timer(TokioTimer::new()))
             .header_read_timeout(limits::HEADER_TIME)
+            .max_header_size(limits::HEADER_BYTES)
             .max_buf_size(limits::HEADER_BYTES)
             .serve_connection(TokioIo::new(&mut stream), service);
         let mut connection = std::pin::pin!(connection);

@@ -1,5 +1,6 @@
 //! Prometheus metrics. Every label comes from a fixed set, but the standing findings' namespace.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -10,9 +11,12 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use strum::IntoEnumIterator;
+use tracing_appender::non_blocking::ErrorCounter;
 
+use crate::admission::Verdict;
 use crate::engine::Finding;
 use crate::live::{CACHED_KINDS, Cache, State};
+use crate::policy::{Level, RuleId};
 
 /// A family with `N` labels of fixed names and values.
 type By<const N: usize, M> = Family<[(&'static str, &'static str); N], M>;
@@ -31,6 +35,8 @@ struct StandingLabels {
     level: &'static str,
     namespace: String,
 }
+
+type StandingCounts = BTreeMap<(RuleId, Level), i64>;
 
 /// What can be reloaded.
 pub const POLICY: &str = "policy";
@@ -51,7 +57,13 @@ pub struct Metrics {
     certificate_expiry: Gauge,
     cache_state: By<2, Gauge>,
     cache_version: By<1, Gauge>,
+    cache_unreadable: Gauge,
     standing: Family<StandingLabels, Gauge>,
+    /// By namespace. A scrape copies them into `standing`, if the cache is current.
+    standing_counts: Mutex<BTreeMap<String, StandingCounts>>,
+    task_restarts: By<1, Counter>,
+    dropped_log_lines: Counter,
+    log_queue_drops: ErrorCounter,
 }
 
 fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
@@ -61,7 +73,7 @@ fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
 }
 
 impl Metrics {
-    pub fn new() -> Self {
+    pub fn new(log_queue_drops: ErrorCounter) -> Self {
         let mut registry = Registry::with_prefix("drainable");
         let into = &mut registry;
         let latency: By<1, Histogram> =
@@ -92,6 +104,19 @@ impl Metrics {
                 "The last version seen of each kind",
             ),
             standing: add(into, "standing_findings", "Warnings and denials on stored objects"),
+            standing_counts: Mutex::default(),
+            cache_unreadable: add(
+                into,
+                "cache_unreadable_objects",
+                "Stored objects that cannot be read",
+            ),
+            task_restarts: add(
+                into,
+                "task_restarts",
+                "Background tasks started again after a panic",
+            ),
+            dropped_log_lines: add(into, "dropped_log_lines", "Lines that stderr had no room for"),
+            log_queue_drops,
             registry: Mutex::new(registry),
         };
         // `increase` misses the first failure of a series that does not start at 0.
@@ -102,12 +127,18 @@ impl Metrics {
         metrics
     }
 
-    pub fn count_review(&self, labels: &ReviewLabels, findings: &[Finding], took: Duration) {
+    pub fn count_review(&self, labels: &ReviewLabels, verdict: &Verdict, took: Duration) {
         self.reviews.get_or_create(labels).inc();
         self.latency.get_or_create(&[("route", labels.route)]).observe(took.as_secs_f64());
-        for Finding { rule, level, .. } in findings {
-            self.findings.get_or_create(&[("rule", rule.into()), ("level", level.into())]).inc();
+        for Finding { rule, level, .. } in &verdict.findings {
+            let level =
+                if verdict.is_trial && *level == Level::Deny { "would_deny" } else { level.into() };
+            self.findings.get_or_create(&[("rule", rule.into()), ("level", level)]).inc();
         }
+    }
+
+    pub fn task_restarts(&self, task: &'static str) -> Counter {
+        self.task_restarts.get_or_create(&[("task", task)]).clone()
     }
 
     pub fn count_refusal(&self, reason: &'static str) {
@@ -132,27 +163,49 @@ impl Metrics {
         self.certificate_expiry.set(unix_seconds);
     }
 
-    pub fn set_standing(&self, findings: &[Finding]) {
-        let _no_scrape = self.registry.lock();
+    pub fn set_standing(&self, namespace: String, findings: &[Finding]) {
+        let mut counts = StandingCounts::new();
+        for finding in findings {
+            *counts.entry((finding.rule, finding.level)).or_default() += 1;
+        }
+        let mut by_namespace = self.standing_counts.lock();
+        if counts.is_empty() {
+            by_namespace.remove(&namespace);
+        } else {
+            by_namespace.insert(namespace, counts);
+        }
+    }
+
+    fn read_cache(&self, cache: &Cache) {
+        for kind in CACHED_KINDS {
+            let (sync, kind) = (cache.sync(kind), ("kind", kind.into()));
+            self.cache_version.get_or_create(&[kind]).set(sync.resource_version);
+            for state in State::iter() {
+                let gauge = self.cache_state.get_or_create(&[kind, ("state", state.into())]);
+                gauge.set((state == sync.state).into());
+            }
+        }
+        self.cache_unreadable.set(cache.count_unreadable().try_into().unwrap_or(i64::MAX));
         self.standing.clear();
-        for Finding { rule, level, object, .. } in findings {
-            let namespace = object.id().namespace.clone();
-            let labels = StandingLabels { rule: rule.into(), level: level.into(), namespace };
-            self.standing.get_or_create(&labels).inc();
+        if !cache.is_current() {
+            return;
+        }
+        for (namespace, counts) in self.standing_counts.lock().iter() {
+            for (&(rule, level), &count) in counts {
+                let namespace = namespace.clone();
+                let labels = StandingLabels { rule: rule.into(), level: level.into(), namespace };
+                self.standing.get_or_create(&labels).set(count);
+            }
         }
     }
 
     pub fn encode(&self, cache: Option<&Cache>) -> String {
         let registry = self.registry.lock();
-        for (cache, kind) in cache.into_iter().flat_map(|own| CACHED_KINDS.map(|kind| (own, kind)))
-        {
-            let (progress, kind) = (cache.progress(kind), ("kind", kind.into()));
-            self.cache_version.get_or_create(&[kind]).set(progress.resource_version);
-            for state in State::iter() {
-                let gauge = self.cache_state.get_or_create(&[kind, ("state", state.into())]);
-                gauge.set((state == progress.state).into());
-            }
+        if let Some(cache) = cache {
+            self.read_cache(cache);
         }
+        let dropped = self.log_queue_drops.dropped_lines() as u64;
+        self.dropped_log_lines.inc_by(dropped.saturating_sub(self.dropped_log_lines.get()));
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &registry);

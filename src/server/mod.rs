@@ -4,14 +4,16 @@ mod admin;
 mod body;
 pub mod certificates;
 mod connections;
-mod density;
+mod lanes;
 mod limits;
 mod listener;
+mod logging;
 mod metrics;
 mod reload;
 mod reply;
 mod shutdown;
 mod standing;
+mod tasks;
 mod tls;
 mod webhook;
 
@@ -23,18 +25,19 @@ use std::time::Duration;
 use anyhow::Context;
 use certificates::{development, managed};
 use listener::{Listener, Role};
+pub use logging::{LogFormat, Logging};
 use parking_lot::RwLock;
 use reload::Files;
 pub use shutdown::Exit;
 use shutdown::{Shutdown, Signals};
 
 use crate::live::{self, CACHED_KINDS, Cache};
-use crate::policy::Policy;
+use crate::policy::{Policy, PolicySource, Profile};
 
 pub struct Settings {
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
-    pub policy: Option<PathBuf>,
+    pub policy: PolicySource,
     pub certificate: CertificateSource,
     pub client_ca: Option<PathBuf>,
     /// The cluster to watch.
@@ -54,7 +57,8 @@ struct App {
     cache: Option<Arc<Cache>>,
     tls: tls::Tls,
     metrics: metrics::Metrics,
-    in_flight: body::InFlight,
+    body_room: body::BodyRoom,
+    lanes: lanes::Lanes,
     webhook_connections: Arc<connections::Connections>,
     admin_connections: Arc<connections::Connections>,
     shutdown: Shutdown,
@@ -66,8 +70,10 @@ impl App {
     }
 
     fn serve_identity(&self, identity: tls::Identity) -> anyhow::Result<()> {
-        self.metrics.set_certificate_expiry(identity.expires.unix_timestamp());
-        self.tls.set_identity(identity)
+        let expires = identity.expires;
+        self.tls.set_identity(identity)?;
+        self.metrics.set_certificate_expiry(expires.unix_timestamp());
+        Ok(())
     }
 }
 
@@ -82,21 +88,28 @@ pub struct Server {
 
 impl Server {
     /// Everything that can stop start-up happens here.
-    pub async fn bind(settings: Settings) -> anyhow::Result<Self> {
+    pub async fn bind(settings: Settings, logging: &Logging) -> anyhow::Result<Self> {
         let signals = Signals::listen().context("cannot listen for signals")?;
+        let (profile, policy_file) = match &settings.policy {
+            PolicySource::Profile(profile) => (*profile, None),
+            PolicySource::File(path) => (Profile::Default, Some(Files::Policy(path.clone()))),
+        };
         let app = Arc::new(App {
-            policy: RwLock::new(Arc::new(Policy::built_in()?)),
+            policy: RwLock::new(Arc::new(Policy::profile(profile)?)),
             cache: settings.cluster.as_ref().map(|_| Arc::default()),
             tls: tls::Tls::default(),
-            metrics: metrics::Metrics::new(),
-            in_flight: body::InFlight::default(),
+            metrics: metrics::Metrics::new(logging.dropped_lines.clone()),
+            body_room: body::BodyRoom::default(),
+            lanes: lanes::Lanes::default(),
             webhook_connections: Arc::default(),
             admin_connections: Arc::default(),
             shutdown: Shutdown::default(),
         });
-        let policy = settings.policy.clone().map(Files::Policy);
         let client_ca = settings.client_ca.clone().map(Files::ClientCa);
-        policy.into_iter().chain(client_ca).try_for_each(|files| files.load_and_follow(&app))?;
+        policy_file
+            .into_iter()
+            .chain(client_ca)
+            .try_for_each(|files| files.load_and_follow(&app))?;
         if let CertificateSource::Files { certificate, key } = &settings.certificate {
             let (certificate, key) = (certificate.clone(), key.clone());
             Files::KeyPair { certificate, key }.load_and_follow(&app)?;
@@ -118,17 +131,28 @@ impl Server {
         let Self { app, webhook, admin, signals, settings } = self;
         let version = env!("CARGO_PKG_VERSION");
         tracing::info!(webhook = %webhook.address, admin = %admin.address, version, "listening");
-        tokio::spawn(webhook.serve(app.clone()));
-        tokio::spawn(admin.serve(app.clone()));
+        for listener in [webhook, admin].map(Arc::new) {
+            let shared = app.clone();
+            app.supervise("listener", move || listener.clone().serve(shared.clone()));
+        }
         if let Some((client, cache)) = settings.cluster.zip(app.cache.clone()) {
             tracing::info!("the cache is cold; cross-object rules are silent until it is current");
             for kind in CACHED_KINDS {
-                tokio::spawn(live::keep_current(client.clone(), cache.clone(), kind));
+                let (client, cache) = (client.clone(), cache.clone());
+                app.supervise("watch", move || {
+                    live::keep_current(client.clone(), cache.clone(), kind)
+                });
             }
-            tokio::spawn(standing::keep_counting(app.clone(), cache));
+            let shared = app.clone();
+            app.supervise("standing_findings", move || {
+                standing::keep_counting(shared.clone(), cache.clone())
+            });
         }
         if let CertificateSource::Managed(managed) = settings.certificate {
-            tokio::spawn(managed::keep_valid(app.clone(), managed));
+            let shared = app.clone();
+            app.supervise("certificate", move || {
+                managed::keep_valid(shared.clone(), managed.clone())
+            });
         }
         app.shutdown.on(signals, settings.shutdown_delay).await
     }

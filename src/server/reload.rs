@@ -30,36 +30,44 @@ impl Files {
     pub fn load_and_follow(self, app: &Arc<App>) -> anyhow::Result<()> {
         let contents = self.read();
         self.load(app, &contents)?;
-        let app = app.clone();
-        // A thread, because a read from a stuck volume would hold up requests.
-        std::thread::Builder::new().spawn(move || self.follow(&app, contents))?;
+        let (files, shared, mut loaded) = (Arc::new(self), app.clone(), Some(contents));
+        app.supervise("reload", move || files.clone().follow(shared.clone(), loaded.take()));
         Ok(())
     }
 
-    fn follow(&self, app: &App, mut loaded: Contents) {
-        let source = match self {
+    async fn follow(self: Arc<Self>, app: Arc<App>, mut tried: Option<Contents>) {
+        let source = match *self {
             Self::Policy(_) => POLICY,
             Self::KeyPair { .. } => CERTIFICATE,
             Self::ClientCa(_) => CLIENT_CA,
         };
-        let mut previous = loaded.clone();
+        let mut previous = None;
+        let mut is_failing = false;
         loop {
-            std::thread::sleep(POLL_INTERVAL);
-            let contents = self.read();
+            tokio::time::sleep(POLL_INTERVAL).await;
+            // On a thread, because a read from a stuck volume would hold up requests.
+            let files = self.clone();
+            let Ok(contents) = tokio::task::spawn_blocking(move || files.read()).await else {
+                continue;
+            };
             // Half of a file can be valid, so wait until two reads agree.
-            if contents != loaded && contents == previous {
-                let result = self.load(app, &contents);
-                match &result {
-                    Ok(()) => tracing::info!(source, "reloaded"),
-                    Err(error) => {
-                        let cause = plain(&with_causes(error));
-                        tracing::error!(source, cause, "cannot reload; the last good one stays");
-                    }
-                }
-                app.metrics.count_reload(source, result.is_ok());
-                loaded.clone_from(&contents);
+            let is_settled = previous.replace(contents.clone()).as_ref() == Some(&contents);
+            let is_new = tried.as_ref() != Some(&contents);
+            // Failed contents are tried again, since a certificate can become valid by waiting.
+            if !(is_settled && (is_new || is_failing)) {
+                continue;
             }
-            previous = contents;
+            let result = self.load(&app, &contents);
+            (tried, is_failing) = (Some(contents), result.is_err());
+            match result {
+                Ok(()) => tracing::info!(source, "reloaded"),
+                Err(error) if is_new => {
+                    let cause = plain(&with_causes(&error));
+                    tracing::error!(source, cause, "cannot reload; the last good one stays");
+                }
+                Err(_) => continue,
+            }
+            app.metrics.count_reload(source, !is_failing);
         }
     }
 
@@ -84,6 +92,12 @@ impl Files {
                     "{}: namespaceSelector needs --cluster, to read the labels of Namespaces",
                     path.display()
                 );
+                for warning in &policy.warnings {
+                    tracing::warn!(
+                        cause = plain(&warning.to_string()),
+                        "the policy may not mean what it should"
+                    );
+                }
                 *app.policy.write() = Arc::new(policy);
             }
             Self::KeyPair { certificate, key } => {

@@ -6,7 +6,7 @@ use hyper::StatusCode;
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
 use strum::IntoStaticStr;
 
-use super::limits::{BODY_BYTES, BODY_TIME, KEPT_VALUES};
+use super::limits::{BODY_BYTES, BODY_TIME};
 use crate::admission::BadRequest;
 use crate::text::{clip, plain};
 
@@ -37,7 +37,7 @@ pub enum Refusal {
     ContentType,
     #[error("the body is larger than {} MiB", BODY_BYTES >> 20)]
     TooLarge,
-    #[error("the body holds more than {KEPT_VALUES} values")]
+    #[error("the object holds more values than an API server would store")]
     TooManyValues,
     #[error("too many large bodies are in flight; try again")]
     Busy,
@@ -46,9 +46,18 @@ pub enum Refusal {
     #[error("the body was cut short")]
     Incomplete,
     #[error(transparent)]
-    Malformed(#[from] BadRequest),
-    #[error("cannot encode the response")]
-    Internal(#[from] serde_json::Error),
+    Malformed(BadRequest),
+    #[error("the review failed; see the webhook's log")]
+    Internal,
+}
+
+impl From<BadRequest> for Refusal {
+    fn from(error: BadRequest) -> Self {
+        match error {
+            BadRequest::TooManyValues => Self::TooManyValues,
+            other => Self::Malformed(other),
+        }
+    }
 }
 
 impl Refusal {
@@ -61,7 +70,7 @@ impl Refusal {
             Self::Busy => (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, "1"))),
             Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, None),
             Self::Incomplete | Self::Malformed(_) => (StatusCode::BAD_REQUEST, None),
-            Self::Internal(_) => (StatusCode::INTERNAL_SERVER_ERROR, None),
+            Self::Internal => (StatusCode::INTERNAL_SERVER_ERROR, None),
         };
         let mut response = text(status, &self.to_string());
         if let Some((name, value)) = header {

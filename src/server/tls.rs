@@ -18,6 +18,7 @@ use tokio_rustls::TlsAcceptor;
 #[derive(Clone)]
 pub struct Identity {
     key: Arc<CertifiedKey>,
+    starts: OffsetDateTime,
     pub expires: OffsetDateTime,
 }
 
@@ -26,6 +27,7 @@ impl Identity {
         let chain = certificates(chain)?;
         let (_, leaf) = x509_parser::parse_x509_certificate(&chain[0])
             .context("the certificate is not valid X.509")?;
+        let starts = leaf.validity().not_before.to_datetime();
         let expires = leaf.validity().not_after.to_datetime();
         ensure!(
             expires > OffsetDateTime::now_utc(),
@@ -37,12 +39,16 @@ impl Identity {
             bail!("the key file holds no unencrypted PKCS#8, PKCS#1 or SEC1 private key");
         };
         match CertifiedKey::from_der(chain, key, &provider()) {
-            Ok(key) => Ok(Self { key: Arc::new(key), expires }),
+            Ok(key) => Ok(Self { key: Arc::new(key), starts, expires }),
             Err(rustls::Error::InconsistentKeys(_)) => {
                 bail!("the key does not match the certificate")
             }
             Err(other) => Err(other.into()),
         }
+    }
+
+    fn has_started(&self) -> bool {
+        self.starts <= OffsetDateTime::now_utc()
     }
 }
 
@@ -72,8 +78,18 @@ impl Tls {
         self.0.lock().acceptor.clone()
     }
 
+    pub fn has_started_certificate(&self) -> bool {
+        self.0.lock().identity.as_ref().is_some_and(Identity::has_started)
+    }
+
+    /// A certificate that is not valid yet is taken only if there is no better one.
     pub fn set_identity(&self, identity: Identity) -> anyhow::Result<()> {
         let mut parts = self.0.lock();
+        ensure!(
+            identity.has_started() || !parts.identity.as_ref().is_some_and(Identity::has_started),
+            "the certificate is not valid until {}",
+            humantime::format_rfc3339_seconds(identity.starts.into())
+        );
         parts.identity = Some(identity);
         parts.rebuild()
     }

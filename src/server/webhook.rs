@@ -1,5 +1,6 @@
 //! `POST /mutate` and `POST /validate`.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use hyper::Method;
@@ -7,20 +8,19 @@ use hyper::body::Incoming;
 use hyper::header::CONTENT_TYPE;
 use tokio::task::yield_now;
 
-use super::body::Buffered;
+use super::App;
+use super::body::{BodySize, Buffered};
+use super::lanes::Lane;
 use super::metrics::ReviewLabels;
 use super::reply::{self, Refusal, Response};
-use super::{App, density};
-use crate::admission::{self, Knowledge, Payload, Request, Verdict};
-use crate::policy::Policy;
+use crate::admission::{Knowledge, Mutable, Payload, Request, Reviewed, Verdict};
+use crate::live::Snapshot;
 use crate::text::{clip, plain};
 
-type Decide<T> = fn(&mut Request<T>, &Policy, Knowledge) -> Verdict;
-
-pub async fn answer(app: &App, request: hyper::Request<Incoming>) -> Response {
+pub async fn answer(app: &Arc<App>, request: hyper::Request<Incoming>) -> Response {
     let result = match request.uri().path() {
-        "/mutate" => review(app, request, "mutate", admission::mutate).await,
-        "/validate" => review(app, request, "validate", admission::validate).await,
+        "/mutate" => review::<Mutable>(app, request).await,
+        "/validate" => review::<Reviewed>(app, request).await,
         _ => Err(Refusal::Path("POST /mutate and POST /validate")),
     };
     result.unwrap_or_else(|refusal| {
@@ -36,10 +36,8 @@ pub async fn answer(app: &App, request: hyper::Request<Incoming>) -> Response {
 }
 
 async fn review<T: Payload>(
-    app: &App,
+    app: &Arc<App>,
     http: hyper::Request<Incoming>,
-    route: &'static str,
-    decide: Decide<T>,
 ) -> Result<Response, Refusal> {
     let started = Instant::now();
     if http.method() != Method::POST {
@@ -50,49 +48,86 @@ async fn review<T: Payload>(
     if !media_type.trim().eq_ignore_ascii_case("application/json") {
         return Err(Refusal::ContentType);
     }
-    let body = app.in_flight.read(http.into_body()).await?;
+    let body = app.body_room.read(http.into_body()).await?;
     // Under load, the two yields let each stage run for all ready connections in turn: reading,
     // judging, then writing. The code stays in the cache, and a client is woken once for many answers.
     yield_now().await;
-    let answer = judge(app, body, route, decide, started);
+    let json = match answer_if_quick::<T>(app, &body, started)? {
+        Attempt::Answered(json) => json,
+        // It waits as text, which is smaller than its decoded form.
+        Attempt::Needs(lane) => {
+            let shared = app.clone();
+            let work = move || Review::<T>::parse(&shared, &body)?.answer(&shared, started);
+            app.lanes.run(lane, work).await.ok_or(Refusal::Internal)??
+        }
+    };
     yield_now().await;
-    Ok(reply::with_type("application/json", answer?))
+    Ok(reply::with_type("application/json", json))
 }
 
-/// Not async, so that no more reviews are held in decoded form than there are workers.
-fn judge<T: Payload>(
+enum Attempt {
+    Answered(Vec<u8>),
+    Needs(Lane),
+}
+
+fn answer_if_quick<T: Payload>(
     app: &App,
-    body: Buffered,
-    route: &'static str,
-    decide: Decide<T>,
+    body: &Buffered,
     started: Instant,
-) -> Result<Vec<u8>, Refusal> {
-    density::check(&body.bytes)?;
-    let mut request = Request::parse(&body.bytes)?;
-
-    let policy = app.policy();
-    let verdict = match app.cache.as_ref().map(|cache| cache.read()) {
-        None => decide(&mut request, &policy, Knowledge::NotWatching),
-        Some((cluster, false)) => decide(&mut request, &policy, Knowledge::Outdated(&cluster)),
-        Some((cluster, true)) => decide(&mut request, &policy, Knowledge::Current(&cluster)),
+) -> Result<Attempt, Refusal> {
+    let review = match BodySize::of(body.bytes.len()) {
+        BodySize::Small => Review::<T>::parse(app, body)?,
+        BodySize::Medium => return Ok(Attempt::Needs(Lane::MediumBodies)),
+        BodySize::Large => return Ok(Attempt::Needs(Lane::LargeBodies)),
     };
-    let json = verdict.to_json(&request)?;
+    if T::is_quick(&review.request, knowledge(review.cached.as_ref())) {
+        review.answer(app, started).map(Attempt::Answered)
+    } else {
+        Ok(Attempt::Needs(Lane::Namespace(review.request.namespace)))
+    }
+}
 
-    log(&request, &verdict);
-    let labels = ReviewLabels {
-        route,
-        kind: request.r#type.name(),
-        operation: request.operation.into(),
-        outcome: verdict.outcome(),
-    };
-    app.metrics.count_review(&labels, &verdict.findings, started.elapsed());
-    Ok(json)
+struct Review<T> {
+    request: Request<T>,
+    /// None without `--cluster`.
+    cached: Option<Snapshot>,
+}
+
+impl<T: Payload> Review<T> {
+    fn parse(app: &App, body: &Buffered) -> Result<Self, Refusal> {
+        let request = Request::parse(&body.bytes)?;
+        let cached = app.cache.as_ref().map(|cache| cache.snapshot(&request.namespace));
+        Ok(Self { request, cached })
+    }
+
+    fn answer(self, app: &App, started: Instant) -> Result<Vec<u8>, Refusal> {
+        let Self { mut request, cached } = self;
+        let verdict = T::decide(&mut request, &app.policy(), knowledge(cached.as_ref()));
+        let json = verdict.to_json(&request).map_err(|_| Refusal::Internal)?;
+        log(&request, &verdict);
+        let labels = ReviewLabels {
+            route: T::ROUTE,
+            kind: request.r#type.name(),
+            operation: request.operation.into(),
+            outcome: verdict.outcome(),
+        };
+        app.metrics.count_review(&labels, &verdict, started.elapsed());
+        Ok(json)
+    }
+}
+
+fn knowledge(cached: Option<&Snapshot>) -> Knowledge<'_> {
+    match cached {
+        None => Knowledge::NotWatching,
+        Some(Snapshot { cluster, is_current: true }) => Knowledge::Current(cluster),
+        Some(Snapshot { cluster, is_current: false }) => Knowledge::Outdated(cluster),
+    }
 }
 
 /// Names only: objects hold secrets.
 fn log<T>(request: &Request<T>, verdict: &Verdict) {
-    let (message, rules) = if verdict.is_denial() {
-        ("denied", verdict.denied_rules())
+    let (message, rules) = if verdict.has_denials() {
+        (if verdict.is_trial { "would be denied" } else { "denied" }, verdict.denied_rules())
     } else if !verdict.exempted.is_empty() {
         ("admitted a pod of a stored workload", verdict.exempted_rules())
     } else {

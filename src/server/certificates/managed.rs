@@ -31,6 +31,7 @@ const LONGEST_POLL: Duration = Duration::from_secs(3);
 /// How many polls a bundle stands before every API server is taken to have loaded it.
 const SETTLING_POLLS: u32 = 10;
 
+#[derive(Clone)]
 pub struct Settings {
     pub client: Client,
     pub namespace: String,

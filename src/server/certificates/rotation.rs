@@ -19,6 +19,7 @@ const SERVING: [&str; 2] = ["tls.crt", "tls.key"];
 const NEXT_CA: [&str; 2] = ["next-ca.crt", "next-ca.key"];
 const PREVIOUS_CA: &str = "previous-ca.crt";
 
+#[derive(Clone)]
 pub struct Terms {
     pub names: Vec<String>,
     pub ca_validity: Duration,

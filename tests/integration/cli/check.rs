@@ -71,6 +71,26 @@ fn exit_status_follows_fail_on() {
 }
 
 #[test]
+fn a_denial_that_the_webhook_would_only_warn_of_says_so() {
+    for format in ["text", "sarif", "github"] {
+        let shown = cli(&format!("check --policy strict -o {format} {SHOP}"), "").stdout;
+        assert!(
+            shown.contains("webhook only warns, unless the policy has denyAcrossObjects"),
+            "{shown}"
+        );
+    }
+    let admission_level = |policy_flag: &str, input: String| {
+        let report = cli(&format!("check -o json --policy {policy_flag}"), input).json();
+        let mut findings = report["findings"].as_array().unwrap().iter();
+        findings.find(|finding| finding["level"] == "deny").unwrap()["admissionLevel"].clone()
+    };
+    assert_eq!(admission_level("strict -", read(SHOP)), "warn");
+    assert_eq!(admission_level("strict -", read(SHOP).replace("80%", "100%")), Value::Null);
+    let across = crate::support::policy("extends: strict\ndenyAcrossObjects: true");
+    assert_eq!(admission_level(&format!("/dev/stdin {SHOP}"), across), Value::Null);
+}
+
+#[test]
 fn a_directory_is_one_set_and_a_broken_file_hides_nothing() {
     let directory = TempDir::new().unwrap();
     let shop = read(SHOP);

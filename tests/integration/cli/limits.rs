@@ -61,7 +61,7 @@ fn large_bodies_are_judged_or_refused_within_the_charts_memory_limit() {
         statuses.iter().flatten().all(|status| [200, 408, 503].contains(status)),
         "{statuses:?}"
     );
-    assert!(server.metric("refused_requests_total", &[("reason", "busy")]) > 0.0);
+    assert!(statuses.contains(&Some(200)), "{statuses:?}");
     assert!(is_answering(&server));
     if cfg!(target_os = "linux") {
         assert!(read("deploy/chart/values.yaml").contains("limits:\n    memory: 256Mi"));
@@ -90,9 +90,12 @@ fn idle_and_slow_clients_cannot_lock_others_out() {
 fn a_silent_handshake_and_oversized_headers_are_cut_off() {
     let directory = TempDir::new().unwrap();
     let server = Server::start(directory.path(), &[]);
-    let mut wordy = server.connect();
-    wordy.send(format!("POST /validate HTTP/1.1\r\nX: {}\r\n\r\n", "a".repeat(100_000))).unwrap();
-    assert_eq!(wordy.reply().unwrap().status, 431);
+    for (bytes, status) in [(32 * 1024, 405), (32 * 1024 + 1, 431), (50_000, 431), (100_000, 431)] {
+        let (start, end) = ("GET /validate HTTP/1.1\r\nX: ", "\r\n\r\n");
+        let mut wordy = server.connect();
+        wordy.send([start, &"a".repeat(bytes - start.len() - end.len()), end].concat()).unwrap();
+        assert_eq!(wordy.reply().unwrap().status, status, "{bytes}");
+    }
     assert_eq!(http::connect(server.address).unwrap().read(&mut [0]).unwrap(), 0);
     crate::support::wait_until("the count", || {
         server.metric("dropped_connections_total", &[("reason", "handshake_timeout")]) == 1.0

@@ -4,10 +4,11 @@ mod check;
 mod forecast;
 mod limits;
 mod serve;
+mod stalls;
 mod tls;
 
 use crate::support::process::{Outcome, drainable, run};
-use crate::support::project_file;
+use crate::support::{policy, project_file};
 
 /// Runs in the project's root. `args` are split at spaces.
 fn cli(args: &str, input: impl AsRef<[u8]>) -> Outcome {
@@ -24,6 +25,28 @@ fn explain_lists_rules_and_suggests_the_nearest() {
     let page = cli("explain pdb-too-tight", "").succeeds().stdout;
     assert!(page.contains("minAvailable: 80%") && read("docs/rules.md").contains(&page));
     cli("explain pdb-to-tight", "").could_not_run("did you mean `pdb-too-tight`?");
+}
+
+#[test]
+fn explain_shows_the_levels_in_force_or_the_fault() {
+    let directory = tempfile::TempDir::new().unwrap();
+    let explain = || run(drainable(["explain", "--policy=strict"]).current_dir(&directory), "");
+    let file = directory.path().join("strict");
+    std::fs::create_dir(&file).unwrap();
+    let built_in = explain().succeeds().stdout;
+    assert!(built_in.contains("tolerates-cordon           deny   denies"), "{built_in}");
+    assert!(built_in.contains("pdb-too-tight              deny   only warns, unless"));
+
+    std::fs::remove_dir(&file).unwrap();
+    let exception = "overrides:\n- {match: {namespaces: [a*]}, rules: {bare-pod: deny}}\n- match:";
+    std::fs::write(&file, policy(&format!("enforce: false\n{exception}"))).unwrap();
+    let outcome = explain().succeeds();
+    assert!(outcome.stdout.contains("deny   only warns, because the policy has enforce: false"));
+    assert!(outcome.stdout.contains("is silent\n    deny for {namespaces: [a*]}"), "{outcome:#?}");
+    assert!(outcome.stderr.starts_with("warning: strict:6:3: this match is empty"), "{outcome:#?}");
+
+    std::fs::write(&file, policy("rules: {bare-pod: loud}")).unwrap();
+    explain().could_not_run("strict:3:19");
 }
 
 #[test]

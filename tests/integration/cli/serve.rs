@@ -133,7 +133,10 @@ fn a_changed_policy_loads_and_a_broken_one_leaves_the_last() {
     wait_until("the failure", || server.metric("reload_failing", &[("source", "policy")]) == 1.0);
     assert_eq!(server.metric("reload_failures_total", &[("source", "policy")]), 1.0);
     assert!(
-        server.logged("cannot reload")[0]["cause"].as_str().unwrap().contains("policy.yaml:3:10")
+        server.wait_for_log("cannot reload")["cause"]
+            .as_str()
+            .unwrap()
+            .contains("policy.yaml:3:10")
     );
     assert!(!is_allowed());
 }

@@ -100,6 +100,32 @@ fn a_changed_certificate_loads_and_a_broken_one_leaves_the_last() {
     assert_eq!(server.metric("certificate_expiry_timestamp_seconds", &[]), 4_102_444_800.0);
 }
 
+fn pair_starting_in(seconds: i64) -> (String, String) {
+    let mut params = CertificateParams::new(["localhost".to_owned()]).unwrap();
+    params.not_before = time::OffsetDateTime::now_utc() + time::Duration::seconds(seconds);
+    let key = KeyPair::generate().unwrap();
+    (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
+}
+
+#[test]
+fn a_certificate_is_not_served_before_it_is_valid() {
+    let directory = TempDir::new().unwrap();
+    let (good, early) = (pair(2200), pair_starting_in(3600));
+    install(directory.path(), &early.0, &early.1);
+    let server = Server::start(directory.path(), &FILES);
+    assert!(!server.is_ready());
+    install(directory.path(), &good.0, &good.1);
+    wait_until("the good certificate", || server.is_ready());
+
+    install(directory.path(), &early.0, &early.1);
+    wait_until("the refusal", || server.process.log().contains("is not valid until"));
+    assert!(answers(&server, &good.0, None) && server.is_ready());
+
+    let soon = pair_starting_in(3);
+    install(directory.path(), &soon.0, &soon.1);
+    wait_until("its time to come", || answers(&server, &soon.0, None));
+}
+
 #[test]
 fn a_client_ca_admits_only_its_own_clients() {
     let directory = TempDir::new().unwrap();

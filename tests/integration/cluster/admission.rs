@@ -120,7 +120,7 @@ fn operators_may_not_tolerate_the_cordon() {
         .is_rejected(RULE, &[]);
 
     let mut replica = webhook.replicas.remove(0);
-    let denial = replica.logged("denied").remove(0);
+    let denial = replica.wait_for_log("denied");
     assert_eq!(
         [&denial["object"], &denial["user"], &denial["rules"]],
         ["Pod openshift-widgets/a", "admin", RULE]
@@ -162,6 +162,7 @@ fn shut_budgets_warn_or_are_refused_but_can_always_be_repaired() {
     for (namespace, name, metadata) in [
         ("default", "db-primary", owned_by("postgresql.cnpg.io/v1", "Cluster")),
         ("default", "rook-ceph-osd-host-a", owned_by("ceph.rook.io/v1", "CephCluster")),
+        ("default", "rook-ceph-mon-pdb", json!({})),
         ("default", "instance-manager-1f3a", json!({})),
         (
             "default",

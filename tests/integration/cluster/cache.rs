@@ -5,14 +5,16 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::api::name;
+use crate::support::api::{name, object_path};
 use crate::support::control_plane::{ControlPlane, Options};
 use crate::support::install::Installation;
 use crate::support::objects::{
-    autoscaler, budget, deployment, merged, object, pod, tolerating_cordon, workload,
+    autoscaler, budget, custom_resource_definition, deployment, merged, object, pod, review,
+    tolerating_cordon, workload,
 };
 use crate::support::process::Outcome;
-use crate::support::{policy, wait_until};
+use crate::support::server::Server;
+use crate::support::{in_parallel, policy, wait_until};
 
 const TOO_TIGHT: &str = "pdb-too-tight";
 
@@ -52,6 +54,19 @@ impl<'a> Writer<'a> {
     }
 }
 
+/// Installs or upgrades a chart that holds these objects.
+fn helm_release(plane: &ControlPlane, namespace: &str, objects: &[Value]) -> Outcome {
+    let chart = plane.path().join("chart");
+    fs::create_dir_all(chart.join("templates")).unwrap();
+    fs::write(chart.join("Chart.yaml"), "apiVersion: v2\nname: web\nversion: 1.0.0").unwrap();
+    let documents: Vec<_> =
+        objects.iter().map(|object| serde_saphyr::to_string(object).unwrap()).collect();
+    fs::write(chart.join("templates/all.yaml"), documents.join("---\n")).unwrap();
+    let args =
+        format!("upgrade --install web {} -n {namespace} --create-namespace", chart.display());
+    plane.run("helm", &args, "")
+}
+
 fn web(replicas: usize) -> Value {
     deployment("web", replicas, json!({}))
 }
@@ -75,7 +90,7 @@ fn the_write_that_completes_a_problem_gets_the_warning() {
     writer.apply(&keep(2)).passes_silently();
     writer
         .apply(&web(2))
-        .warns(TOO_TIGHT, &["PodDisruptionBudget keep", "an autoscaler with minimum 3"]);
+        .warns(TOO_TIGHT, &["PodDisruptionBudget keep", "an autoscaler with minReplicas 3"]);
     writer.apply(&deployment("unrelated", 2, json!({}))).passes_silently();
     plane.dry_run("budget-first", &web(3)).passes_silently();
     plane
@@ -133,18 +148,7 @@ fn optional_apis_are_watched_once_they_exist() {
     let kinds =
         [("keda.sh", "v1alpha1", "ScaledObject"), ("apps.openshift.io", "v1", "DeploymentConfig")];
     for (group, version, kind) in kinds {
-        let plural = kind.to_lowercase() + "s";
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let spec = json!({
-            "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
-        });
-        let definition = object(
-            "apiextensions.k8s.io/v1",
-            "CustomResourceDefinition",
-            &format!("{plural}.{group}"),
-            spec,
-        );
+        let definition = custom_resource_definition(&format!("{group}/{version}"), kind, json!({}));
         plane.apply("default", &definition).succeeds();
     }
     let is_watched = |kind| {
@@ -167,6 +171,14 @@ fn optional_apis_are_watched_once_they_exist() {
     writer
         .apply(&budget("legacy", "legacy", json!({"minAvailable": 1})))
         .warns(TOO_TIGHT, &["DeploymentConfig legacy"]);
+
+    // The autoscaler that cannot be read may be what makes the budget work.
+    writer.apply(&web(1)).warns(TOO_TIGHT, &[]);
+    writer.apply(&merged(scaled.clone(), json!({"spec": {"minReplicaCount": "3"}}))).succeeds();
+    assert_eq!(webhook.replicas[0].metric("cache_unreadable_objects", &[]), 1.0);
+    plane.dry_run("default", &merged(web(1), json!({"spec": {"paused": true}}))).passes_silently();
+    writer.apply(&scaled).warns(TOO_TIGHT, &[]);
+    assert_eq!(webhook.replicas[0].metric("cache_unreadable_objects", &[]), 0.0);
 }
 
 #[test]
@@ -184,24 +196,107 @@ fn a_healthy_chart_installs_under_the_strict_policy_in_any_order() {
         order.iter().for_each(|&next| drop(writer.apply(&objects[next]).succeeds()));
     }
 
-    let chart = plane.path().join("chart");
-    fs::create_dir_all(chart.join("templates")).unwrap();
-    fs::write(chart.join("Chart.yaml"), "apiVersion: v2\nname: web\nversion: 1.0.0").unwrap();
-    let release = |namespace: &str, objects: &[Value]| {
-        let documents: Vec<_> =
-            objects.iter().map(|own| serde_saphyr::to_string(own).unwrap()).collect();
-        fs::write(chart.join("templates/all.yaml"), documents.join("---\n")).unwrap();
-        plane.run(
-            "helm",
-            &format!("upgrade --install web {} -n {namespace} --create-namespace", chart.display()),
-            "",
-        )
-    };
+    let release = |namespace: &str, objects: &[Value]| helm_release(&plane, namespace, objects);
     release("autoscaled", &objects).succeeds();
     release("fixed", &[web(3), keep(2)]).succeeds();
     release("fixed", &[web(5), keep(4)]).succeeds();
     let shut = release("fixed", &[web(5), budget("keep", "web", json!({"minAvailable": "100%"}))]);
     shut.is_rejected("pdb-allows-no-disruption", &[]);
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_trial_shows_what_denying_across_objects_then_refuses() {
+    const ACROSS: &str = "extends: strict\ndenyAcrossObjects: true\nrules: {single-replica: off}";
+    let plane = ControlPlane::start(&Options::default());
+    let webhook = Installation::running(&plane, &format!("{ACROSS}\nenforce: false"));
+    let replica = &webhook.replicas[0];
+    let writer = Writer::new(&plane, &webhook, "default");
+    writer.apply(&keep(1)).passes_silently();
+    plane.dry_run("default", &web(1)).warns(TOO_TIGHT, &["would be denied"]);
+    let logged = replica.wait_for_log("would be denied");
+    assert_eq!([&logged["user"], &logged["rules"]], ["admin", TOO_TIGHT]);
+    assert_eq!(replica.metric("reviews_total", &[("outcome", "would_deny")]), 1.0);
+
+    webhook.change_policy(&policy(ACROSS));
+    writer.apply(&web(1)).is_rejected(TOO_TIGHT, &["PodDisruptionBudget keep"]);
+    writer.apply(&web(2)).passes_silently();
+    writer.apply(&keep(2)).is_rejected(TOO_TIGHT, &["Deployment web"]);
+    writer.scale("web", 1).warns(TOO_TIGHT, &[]);
+    writer.apply(&budget("keep", "web", json!({"maxUnavailable": 1}))).passes_silently();
+
+    // Helm sends the budget, then the Deployment at its default of 1 replica, then the HPA.
+    let (unsized_web, scaler) =
+        (merged(web(1), json!({"spec": {"replicas": null}})), autoscaler("web", "web", 3));
+    let install = |namespace, [workload, budget]: [Value; 2]| {
+        // Stored first, so that the outcome does not turn on how fast the cache is.
+        helm_release(&plane, namespace, std::slice::from_ref(&budget)).succeeds();
+        webhook.wait_for_cache(&plane.api.get(&object_path(namespace, &budget)));
+        helm_release(&plane, namespace, &[workload, budget, scaler.clone()])
+    };
+    install("refused", [unsized_web.clone(), keep(2)])
+        .is_rejected(TOO_TIGHT, &["first create an autoscaler with minReplicas 3"]);
+    install("loose", [unsized_web, budget("keep", "web", json!({"maxUnavailable": 1}))]).succeeds();
+    install("sized", [web(3), keep(2)]).succeeds();
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_replica_that_may_not_list_namespaces_is_not_ready_for_a_policy_that_reads_them() {
+    let plane = ControlPlane::start(&Options::default());
+    fs::write(
+        plane.path().join("labels.yaml"),
+        policy("clusterOperators: [{namespaceSelector: {}}]"),
+    )
+    .unwrap();
+    let kubeconfig = format!(
+        "--kubeconfig={}",
+        plane.service_account_kubeconfig("default", "default").display()
+    );
+    let server = Server::start(plane.path(), &["--cluster", "--policy=labels.yaml", &kubeconfig]);
+    let state = [("kind", "Namespace"), ("state", "forbidden")];
+    wait_until("the refusal", || server.metric("cache_state", &state) == 1.0);
+    assert!(!server.is_ready());
+    plane.kubectl("create clusterrolebinding view --clusterrole=cluster-admin --serviceaccount=default:default").succeeds();
+    wait_until("readiness", || server.is_ready());
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn large_objects_and_crowded_namespaces_stall_nobody() {
+    let plane = ControlPlane::start(&Options::default());
+    plane.add_namespace("crowded");
+    let indexes: Vec<usize> = (0..1000).collect();
+    // A whole page of these is 125 MB.
+    let padding =
+        json!({"containers": [{"name": "app", "image": "app:1", "args": ["a".repeat(500_000)]}]});
+    in_parallel(&indexes[..250], 4, |n| {
+        drop(plane.api.create("default", &deployment(&format!("large-{n}"), 2, padding.clone())))
+    });
+    in_parallel(&indexes, 8, |n| {
+        let everything = json!({"maxUnavailable": 1, "selector": {"matchLabels": null}});
+        plane.api.create("crowded", &budget(&format!("b{n}"), "", everything));
+        plane.api.create("crowded", &deployment(&format!("d{n}"), 2, json!({})));
+    });
+    let kubeconfig = format!("--kubeconfig={}", plane.kubeconfig().display());
+    let server = Server::start(plane.path(), &["--cluster", &kubeconfig]);
+    wait_until("the cache", || server.cache_is_current());
+    assert!(server.process.memory("VmHWM") < 128_000_000);
+
+    const CLIENTS: usize = 8;
+    let answer = |namespace| {
+        server.connect().post("/validate", review(namespace, &web(2), None)).unwrap().response()
+    };
+    let warned = || server.metric("reviews_total", &[("outcome", "warned")]);
+    std::thread::scope(|scope| {
+        let crowd = scope.spawn(|| in_parallel(&[(); CLIENTS], CLIENTS, |()| answer("crowded")));
+        wait_until("the first answer", || warned() > 0.0);
+        assert_eq!(answer("default")["warnings"], Value::Null);
+        assert!(warned() < CLIENTS as f64, "another namespace waited for the crowded one");
+        for response in crowd.join().unwrap() {
+            assert!(response["warnings"].to_string().contains("984 further budgets"), "{response}");
+        }
+    });
 }
 
 #[test]
@@ -225,7 +320,7 @@ fn a_stored_workload_keeps_getting_its_pods() {
     assert_ne!(name(&first), name(&second));
     let replica = &webhook.replicas[0];
     assert_eq!(replica.metric("reviews_total", &[("outcome", "exempted")]), 1.0);
-    assert_eq!(replica.logged("admitted a pod")[0]["rules"], RULE);
+    assert_eq!(replica.wait_for_log("admitted a pod")["rules"], RULE);
 
     webhook.change_policy(&policy("refuseExistingWorkloads: true"));
     plane.api.evict(&second, "").unwrap();
@@ -259,7 +354,7 @@ fn the_cache_gives_no_verdict_from_ignorance_and_recovers() {
     let state = [("kind", "PodDisruptionBudget"), ("state", "forbidden")];
     wait_until("the missing permission", || replica.metric("cache_state", &state) == 1.0);
     wait_until("its log line", || {
-        replica.process.log().contains("verb list on resource poddisruptionbudgets.policy")
+        replica.process.log().contains("verb watch on resource poddisruptionbudgets.policy")
     });
     assert!(replica.is_ready());
     webhook.wait_until_called();
@@ -353,7 +448,7 @@ fn lists_are_read_past_their_first_page() {
     let plane = ControlPlane::start(&Options::default());
     let budgets: Vec<_> =
         (0..600).map(|n| budget(&format!("b{n}"), "a", json!({"maxUnavailable": 0}))).collect();
-    crate::support::in_parallel(&budgets, 8, |own| plane.api.create("default", own));
+    in_parallel(&budgets, 8, |own| plane.api.create("default", own));
     assert_eq!(
         loud_findings(&plane.run("drainable", "check --cluster -n default -o json", "")).len(),
         600

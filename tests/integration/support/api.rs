@@ -73,11 +73,15 @@ impl Api {
     }
 }
 
+pub fn plural(kind: &str) -> String {
+    kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" }
+}
+
 pub fn collection(namespace: &str, object: &Value) -> String {
     let (version, kind) =
         (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
     let root = if version == "v1" { "api" } else { "apis" };
-    let plural = kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" };
+    let plural = plural(kind);
     match kind {
         "Namespace" | "Node" | "PersistentVolume" | "PriorityClass" | "RuntimeClass" => {
             format!("/{root}/{version}/{plural}")

@@ -83,6 +83,35 @@ pub fn autoscaler(name: &str, target: &str, minimum: usize) -> Value {
     object("autoscaling/v2", "HorizontalPodAutoscaler", name, spec)
 }
 
+/// An AdmissionReview of an UPDATE, or without `old` of a CREATE.
+pub fn review(namespace: &str, object: &Value, old: Option<&Value>) -> String {
+    let api_version = object["apiVersion"].as_str().unwrap();
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let request = json!({
+        "uid": "u", "kind": {"group": group, "version": version, "kind": object["kind"]},
+        "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
+        "namespace": namespace, "object": object, "oldObject": old,
+    });
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+        .to_string()
+}
+
+/// `extra` is merged into its one version.
+pub fn custom_resource_definition(api_version: &str, kind: &str, extra: Value) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap();
+    let plural = super::api::plural(kind);
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version =
+        merged(json!({"name": version, "served": true, "storage": true, "schema": schema}), extra);
+    let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+    object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        &format!("{plural}.{group}"),
+        spec,
+    )
+}
+
 pub fn tolerating_cordon() -> Value {
     json!({"tolerations": [{"operator": "Exists", "effect": "NoSchedule"}]})
 }

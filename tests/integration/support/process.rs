@@ -108,8 +108,12 @@ pub struct Daemon {
 impl Daemon {
     pub fn start(command: &mut Command, log: &Path) -> Self {
         let file = File::create(log).unwrap();
-        let child =
-            command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn();
+        Self::with_own_output(command.stdout(file.try_clone().unwrap()).stderr(file), log)
+    }
+
+    /// For a command whose output has been sent somewhere already.
+    pub fn with_own_output(command: &mut Command, log: &Path) -> Self {
+        let child = command.stdin(Stdio::null()).spawn();
         let child = child
             .unwrap_or_else(|error| panic!("cannot start {command:?}: {error}; use tests/run"));
         let script = format!("trap '' INT TERM HUP; read _; kill -KILL {}", child.id());

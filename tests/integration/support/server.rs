@@ -40,6 +40,11 @@ impl Server {
             assert_eq!(process.status(), None, "the server ended");
             logged(&process, "listening").pop()
         });
+        Self::listening(directory, process, &listening)
+    }
+
+    /// `listening` is the log line that names its addresses.
+    pub fn listening(directory: &Path, process: Daemon, listening: &Value) -> Self {
         let address = |field: &str| listening[field].as_str().unwrap().parse().unwrap();
         let ca = std::fs::read_to_string(directory.join("certs/ca.crt")).unwrap_or_default();
         Self { address: address("webhook"), admin: address("admin"), ca, process }
@@ -52,6 +57,11 @@ impl Server {
     /// The log lines whose message starts so.
     pub fn logged(&self, message: &str) -> Vec<Value> {
         logged(&self.process, message)
+    }
+
+    /// The first such line. Logs are written after the answer that they are about.
+    pub fn wait_for_log(&self, message: &str) -> Value {
+        wait_for(message, || self.logged(message).into_iter().next())
     }
 
     pub fn is_ready(&self) -> bool {

@@ -1,0 +1,131 @@
+//! The findings that a write takes part in or causes.
+
+use super::{Knowledge, Verdict};
+use crate::cluster::{Member, View};
+use crate::engine::{Engine, Finding, is_one_object};
+use crate::model::{Kind, Object};
+use crate::policy::{Level, RuleId};
+use crate::rules::{Needs, Rule};
+
+/// Each budget is judged with all of its workloads, so many of both would take quadratic time.
+const MOST_BUDGETS: usize = 16;
+
+pub struct Write<'a> {
+    pub object: &'a Object,
+    pub old: Option<&'a Object>,
+    /// Whether it is a write to `/scale` or to an autoscaler.
+    pub only_resizes: bool,
+    pub stored: View<'a>,
+    pub knowledge: Knowledge<'a>,
+    pub engine: Engine<'a>,
+}
+
+impl<'a> Write<'a> {
+    pub fn verdict(&self) -> Verdict {
+        let is_budget = |object: &Object| matches!(object, Object::Budget(_));
+        let (mut neighbours, workloads): (Vec<_>, Vec<_>) =
+            self.neighbours().into_iter().partition(is_budget);
+        let unjudged_budgets = neighbours.len().saturating_sub(MOST_BUDGETS);
+        neighbours.truncate(MOST_BUDGETS);
+        neighbours.extend(workloads);
+
+        let mut verdict = Verdict {
+            object: Some(self.object.id().clone()),
+            is_trial: !self.engine.policy.enforce,
+            unjudged_budgets,
+            ..Verdict::default()
+        };
+        for mut finding in self.findings(&neighbours) {
+            if finding.level == Level::Deny && !self.can_deny(&finding) {
+                finding.level = Level::Warn;
+            } else if finding.level == Level::Deny && self.is_replacement_pod(finding.rule) {
+                verdict.exempted.push(finding.rule);
+                finding.level = Level::Warn;
+            }
+            if !finding.is_silenced() {
+                verdict.findings.push(finding);
+            }
+        }
+        verdict
+    }
+
+    fn after(&self) -> View<'a> {
+        self.stored.with(self.object)
+    }
+
+    /// Whether rules that need a second object run. Warnings on a controller's pods would reach
+    /// the controller and not a person.
+    fn reads_neighbours(&self) -> bool {
+        matches!(self.knowledge, Knowledge::Current(_))
+            && self.object.meta().creator_kind().is_none()
+    }
+
+    fn findings(&self, neighbours: &[Object]) -> Vec<Finding> {
+        let (engine, view) = (self.engine, self.after());
+        if !self.reads_neighbours() {
+            let is_controllers_pod = self.object.meta().creator_kind().is_some();
+            let floor = if is_controllers_pod { Level::Deny } else { engine.floor };
+            return Engine { floor, ..engine }.judge(view, self.object, is_one_object);
+        }
+        let can_run = |rule: &Rule| rule.needs != Needs::WholeSet;
+        let mut findings = engine.judge(view, self.object, can_run);
+        // No Pods are cached, so a budget's count of them would be wrong.
+        let is_pod = self.object.id().kind == Kind::Pod;
+        let can_count = |rule: &Rule| can_run(rule) && (!is_pod || rule.id == RuleId::PdbOverlap);
+        for neighbour in neighbours {
+            for finding in engine.judge(view, neighbour, can_count) {
+                // Each of two overlapping budgets reports the other.
+                let is_mirrored = finding.rule == RuleId::PdbOverlap
+                    && (findings.iter()).any(|earlier| {
+                        earlier.rule == finding.rule && earlier.involves(neighbour.id())
+                    });
+                if !is_mirrored {
+                    findings.push(finding);
+                }
+            }
+        }
+        findings.retain(|finding| self.takes_part_in(finding));
+        findings
+    }
+
+    /// The objects whose findings the write can change, by joining them or by leaving them.
+    fn neighbours(&self) -> Vec<Object> {
+        if !self.reads_neighbours() {
+            return Vec::new();
+        }
+        let view = self.after();
+        let budgets = |workload| view.each_budget_matching(workload).cloned().map(Object::Budget);
+        let mut neighbours = Vec::new();
+        for version in self.old.into_iter().chain([self.object]) {
+            match version {
+                Object::Workload(workload) => neighbours.extend(budgets(workload)),
+                Object::Budget(budget) => {
+                    neighbours.extend(view.population(budget).members.iter().map(Member::object));
+                }
+                Object::Autoscaler(autoscaler) => {
+                    if let Some(target) = autoscaler.target().and_then(|id| view.workload(&id)) {
+                        neighbours
+                            .extend(budgets(target).chain([Object::Workload(target.clone())]));
+                    }
+                }
+                _ => {}
+            }
+        }
+        neighbours.sort_by(|a, b| a.id().cmp(b.id()));
+        neighbours.dedup_by(|a, b| a.id() == b.id());
+        neighbours
+    }
+
+    fn takes_part_in(&self, finding: &Finding) -> bool {
+        let is_affected = !self.only_resizes || finding.problem.rests_on_size;
+        (is_affected && finding.involves(self.object.id()))
+            || !self.stood_before(&finding.object, finding.rule)
+    }
+
+    /// Whether the rule found something on the object before this write.
+    pub fn stood_before(&self, object: &Object, rule: RuleId) -> bool {
+        let before = self.old.map_or(self.stored, |old| self.stored.with(old));
+        let earlier_version = if object.id() == self.object.id() { self.old } else { Some(object) };
+        earlier_version.is_some_and(|object| self.engine.fires(before, object, rule))
+    }
+}
