@@ -37,7 +37,9 @@ impl<'a> View<'a> {
 
     /// Whether every stored object could be read. One that could not may set a workload's size.
     pub fn is_complete(self) -> bool {
-        self.scope.is_none_or(|scope| scope.unreadable_objects == 0)
+        let Some(scope) = self.scope else { return true };
+        let replaced = self.incoming.and_then(|incoming| scope.get(incoming.id()));
+        scope.unreadable_objects == usize::from(matches!(replaced, Some(Object::Unreadable(_))))
     }
 
     /// Whether the workload has so few budgets, and they so few workloads, that judging them all
