@@ -3,10 +3,10 @@
 
 mod admission;
 mod cli;
-mod cluster;
 mod document;
 mod engine;
 mod forecast;
+mod inventory;
 mod live;
 mod manifest;
 mod model;

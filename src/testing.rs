@@ -5,7 +5,7 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use crate::cluster::Cluster;
+use crate::inventory::Inventory;
 use crate::manifest::Manifests;
 use crate::model::Object;
 use crate::policy::Policy;
@@ -27,7 +27,7 @@ pub fn object(text: &str) -> Object {
     objects(text).remove(0)
 }
 
-pub fn cluster(text: &str) -> Cluster {
+pub fn inventory(text: &str) -> Inventory {
     objects(text).into_iter().collect()
 }
 

@@ -2,8 +2,8 @@
 
 use super::Knowledge;
 use super::write::Write;
-use crate::cluster::View;
 use crate::engine::{Finding, is_one_object};
+use crate::inventory::View;
 use crate::model::{Amount, Kind, Limit, Object};
 use crate::policy::RuleId;
 use crate::rules;

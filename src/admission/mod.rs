@@ -13,12 +13,12 @@ mod write;
 pub use denial::may_miss_pods;
 pub use mutate::Mutable;
 pub use request::{BadRequest, Payload, Request};
-pub use response::Verdict;
+pub use response::Decision;
 pub use validate::Reviewed;
 
-use crate::cluster::{Cluster, View};
+use crate::inventory::{Inventory, View};
 
-static NOTHING: Cluster = Cluster::EMPTY;
+static NOTHING: Inventory = Inventory::EMPTY;
 
 /// What is known of the cluster beyond the request.
 #[derive(Clone, Copy)]
@@ -26,8 +26,8 @@ pub enum Knowledge<'a> {
     /// The server runs without `--cluster`.
     NotWatching,
     /// The cache is cold, stale or forbidden. This is what it last held.
-    Outdated(&'a Cluster),
-    Current(&'a Cluster),
+    Outdated(&'a Inventory),
+    Current(&'a Inventory),
 }
 
 impl<'a> Knowledge<'a> {
@@ -42,7 +42,7 @@ impl<'a> Knowledge<'a> {
     /// For mutation, which has to choose some seconds now: old labels are better than none.
     fn last_known_view(self, namespace: &str) -> View<'a> {
         match self {
-            Self::Current(cluster) | Self::Outdated(cluster) => cluster.view(namespace),
+            Self::Current(inventory) | Self::Outdated(inventory) => inventory.view(namespace),
             Self::NotWatching => NOTHING.view(namespace),
         }
     }

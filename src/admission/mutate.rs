@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::request::{Operation, Type};
-use super::{Knowledge, Payload, Request, Verdict};
+use super::{Decision, Knowledge, Payload, Request};
 use crate::document::wire;
 use crate::model::{Kind, Labels, Meta, Toleration};
 use crate::mutation::toleration_patch;
@@ -17,11 +17,11 @@ use crate::policy::Policy;
 pub struct Mutable {
     meta: Meta,
     /// None where there is no pod spec to patch.
-    spec: Option<PodSpec>,
-    template: Option<Template>,
+    spec: Option<TolerationsOnly>,
+    template: Option<TemplateSummary>,
 }
 
-struct Template {
+struct TemplateSummary {
     labels: Labels,
     /// Of its text. The API server writes equal templates in the same way.
     digest: u64,
@@ -35,12 +35,12 @@ struct Holder<Spec> {
 }
 
 #[derive(Deserialize)]
-struct PodSpec {
+struct TolerationsOnly {
     tolerations: Option<Vec<Toleration>>,
 }
 
 #[derive(Deserialize)]
-struct ControllerSpec<'a> {
+struct TemplateOnly<'a> {
     #[serde(borrow)]
     template: Option<&'a RawValue>,
 }
@@ -56,13 +56,13 @@ impl Payload for Mutable {
                 Self { meta, spec, template: None }
             }
             Kind::Deployment | Kind::StatefulSet => {
-                let Holder { metadata: meta, spec } = Holder::<ControllerSpec>::deserialize(from)?;
+                let Holder { metadata: meta, spec } = Holder::<TemplateOnly>::deserialize(from)?;
                 let Some(text) = spec.and_then(|spec| spec.template) else { return Ok(None) };
                 let Holder { metadata, spec } =
                     wire::typed().deserialize(text).map_err(Error::custom)?;
                 let mut hasher = DefaultHasher::new();
                 hasher.write(text.get().as_bytes());
-                let template = Template { labels: metadata.labels, digest: hasher.finish() };
+                let template = TemplateSummary { labels: metadata.labels, digest: hasher.finish() };
                 Self { meta, spec, template: Some(template) }
             }
             _ => return IgnoredAny::deserialize(from).map(|_| None),
@@ -79,7 +79,7 @@ impl Payload for Mutable {
         true
     }
 
-    fn decide(request: &mut Request<Self>, policy: &Policy, knowledge: Knowledge) -> Verdict {
+    fn decide(request: &mut Request<Self>, policy: &Policy, knowledge: Knowledge) -> Decision {
         mutate(request, policy, knowledge)
     }
 }
@@ -88,9 +88,9 @@ pub(super) fn mutate(
     request: &mut Request<Mutable>,
     policy: &Policy,
     knowledge: Knowledge,
-) -> Verdict {
+) -> Decision {
     let Some(Mutable { mut meta, spec: Some(spec), template }) = request.object.take() else {
-        return Verdict::default();
+        return Decision::default();
     };
     if meta.id.namespace.is_empty() {
         meta.id.namespace.clone_from(&request.namespace);
@@ -101,7 +101,7 @@ pub(super) fn mutate(
     let old_template = request.old_object.as_ref().and_then(|old| old.template.as_ref());
     let path: &[&str] = match &template {
         _ if !request.subresource.is_empty() || meta.belongs_to_node() => {
-            return Verdict::default();
+            return Decision::default();
         }
         None if request.operation == Operation::Create => &["spec"],
         // Patching a template that the write leaves as it was would start a rollout.
@@ -110,8 +110,8 @@ pub(super) fn mutate(
         {
             &["spec", "template", "spec"]
         }
-        _ => return Verdict::default(),
+        _ => return Decision::default(),
     };
     let patch = toleration_patch(path, &spec.tolerations.unwrap_or_default(), wanted);
-    Verdict { patch, ..Verdict::default() }
+    Decision { patch, ..Decision::default() }
 }

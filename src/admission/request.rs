@@ -10,7 +10,7 @@ use serde_json::error::Category;
 use serde_json::value::RawValue;
 use strum::IntoStaticStr;
 
-use super::{Knowledge, Verdict};
+use super::{Decision, Knowledge};
 use crate::document::wire::{self, Wire};
 use crate::model::{Kind, ObjectType};
 use crate::policy::Policy;
@@ -28,7 +28,7 @@ pub trait Payload: Sized + 'static {
     /// Whether `decide` will read only a few cached objects.
     fn is_quick(request: &Request<Self>, knowledge: Knowledge) -> bool;
 
-    fn decide(request: &mut Request<Self>, policy: &Policy, knowledge: Knowledge) -> Verdict;
+    fn decide(request: &mut Request<Self>, policy: &Policy, knowledge: Knowledge) -> Decision;
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -107,7 +107,7 @@ impl<T: Payload> Request<T> {
     pub fn parse(body: &[u8]) -> Result<Self, BadRequest> {
         // Checking the whole body at once is faster than checking each string.
         let text = str::from_utf8(body).map_err(|_| BadRequest::Encoding)?;
-        let review: Review<T> =
+        let review: Envelope<T> =
             serde_json::from_str(text).map_err(|error| match error.classify() {
                 Category::Data if wire::has_too_many_values(&error) => BadRequest::TooManyValues,
                 Category::Data => BadRequest::Shape(error),
@@ -123,7 +123,7 @@ impl<T: Payload> Request<T> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound = "T: Payload")]
-struct Review<T> {
+struct Envelope<T> {
     #[serde(default)]
     api_version: CompactString,
     #[serde(default)]

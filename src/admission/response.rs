@@ -13,7 +13,7 @@ use crate::model::ObjectId;
 use crate::policy::{Level, RuleId};
 
 #[derive(Default)]
-pub struct Verdict {
+pub struct Decision {
     pub object: Option<ObjectId>,
     /// At the level at which each takes effect on this write.
     pub findings: Vec<Finding>,
@@ -28,19 +28,19 @@ pub struct Verdict {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Review<'a> {
+struct ReviewJson<'a> {
     api_version: &'a str,
     kind: &'a str,
-    response: Response<'a>,
+    response: ResponseJson<'a>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Response<'a> {
+struct ResponseJson<'a> {
     uid: &'a str,
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Status>,
+    status: Option<StatusJson>,
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,13 +52,13 @@ struct Response<'a> {
 }
 
 #[derive(Serialize)]
-struct Status {
+struct StatusJson {
     code: u16,
     reason: &'static str,
     message: String,
 }
 
-impl Verdict {
+impl Decision {
     fn at(&self, level: Level) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(move |finding| finding.level == level)
     }
@@ -108,10 +108,10 @@ impl Verdict {
             ("warned-rules", rule_list(self.at(Level::Warn).map(|finding| finding.rule))),
             ("exempted-rules", self.exempted_rules()),
         ];
-        let response = Response {
+        let response = ResponseJson {
             uid: &request.uid,
             allowed: !self.is_denial(),
-            status: self.is_denial().then(|| Status {
+            status: self.is_denial().then(|| StatusJson {
                 code: 403,
                 reason: "Forbidden",
                 message: lines::denial(self.at(Level::Deny)),
@@ -122,7 +122,7 @@ impl Verdict {
             audit_annotations: annotations.into_iter().filter(|(_, ids)| !ids.is_empty()).collect(),
         };
         let api_version = request.api_version;
-        serde_json::to_vec(&Review { api_version, kind: "AdmissionReview", response })
+        serde_json::to_vec(&ReviewJson { api_version, kind: "AdmissionReview", response })
     }
 }
 

@@ -10,7 +10,7 @@ use super::*;
 use crate::document::yaml;
 use crate::model::toleration::{CORDON, NOT_READY, UNREACHABLE};
 use crate::rules::{Needs, RULES};
-use crate::testing::{cluster, mangled, policy, seeded};
+use crate::testing::{inventory, mangled, policy, seeded};
 
 const SIXTY: &str = "tolerations: {unreachableSeconds: 60, templates: true}";
 const RECORDED: [&str; 5] = [
@@ -35,21 +35,21 @@ fn review(object: &Value, old: Option<&Value>) -> Vec<u8> {
     review.to_string().into()
 }
 
-fn response<T>(verdict: &Verdict, request: &Request<T>) -> Value {
-    serde_json::from_slice::<Value>(&verdict.to_json(request).unwrap()).unwrap()["response"].take()
+fn response<T>(decision: &Decision, request: &Request<T>) -> Value {
+    serde_json::from_slice::<Value>(&decision.to_json(request).unwrap()).unwrap()["response"].take()
 }
 
 fn validated(body: &[u8], policy_body: &str, knowledge: Knowledge) -> (&'static str, Value) {
     let mut request = Request::parse(body).unwrap();
-    let verdict = validate(&mut request, &policy(policy_body), knowledge);
-    (verdict.outcome(), response(&verdict, &request))
+    let decision = validate(&mut request, &policy(policy_body), knowledge);
+    (decision.outcome(), response(&decision, &request))
 }
 
 /// The object with the response's patch applied, if there is one.
 fn mutated(object: &Value, old: Option<&Value>, policy_body: &str) -> Option<Value> {
     let mut request = Request::parse(&review(object, old)).unwrap();
-    let verdict = mutate(&mut request, &policy(policy_body), Knowledge::NotWatching);
-    let response = response(&verdict, &request);
+    let decision = mutate(&mut request, &policy(policy_body), Knowledge::NotWatching);
+    let response = response(&decision, &request);
     let patch = BASE64_STANDARD.decode(response.get("patch")?.as_str().unwrap()).unwrap();
     assert_eq!(response["patchType"], "JSONPatch");
     let mut patched = object.clone();
@@ -170,7 +170,7 @@ fn a_controllers_pod_is_spared_only_where_its_workload_may_be_at_fault() {
         deployment(name, 2, "a", tolerations).to_string().replace("Deployment", "StatefulSet")
     };
     let cache =
-        cluster(&[set("violating", json!([{"key": CORDON}])), set("clean", json!([]))].concat());
+        inventory(&[set("violating", json!([{"key": CORDON}])), set("clean", json!([]))].concat());
     let current = Knowledge::Current(&cache);
     let of_set = |name| controlled_by("apps/v1", "StatefulSet", name);
     for (metadata, knowledge, refuse, expected) in [
@@ -196,7 +196,7 @@ fn a_repaired_stateful_set_still_gets_pods_of_its_old_revision() {
     let mut set = deployment("db", 2, "a", json!([]));
     set["kind"] = "StatefulSet".into();
     set["status"] = json!({"currentRevision": "old", "updateRevision": "new"});
-    let cache = cluster(&set.to_string());
+    let cache = inventory(&set.to_string());
     for (revision, expected) in [("old", "exempted"), ("new", "denied")] {
         let mut metadata = controlled_by("apps/v1", "StatefulSet", "db");
         metadata["labels"] = json!({"controller-revision-hash": revision});
@@ -207,7 +207,7 @@ fn a_repaired_stateful_set_still_gets_pods_of_its_old_revision() {
 
 #[test]
 fn seconds_follow_a_cron_job_and_the_last_known_namespace_labels() {
-    let cache = cluster(
+    let cache = inventory(
         "{apiVersion: batch/v1, kind: CronJob, metadata: {name: backup}}\n---\n\
          {apiVersion: v1, kind: Namespace, metadata: {name: default, labels: {tier: gold}}}",
     );
@@ -217,8 +217,9 @@ fn seconds_follow_a_cron_job_and_the_last_known_namespace_labels() {
     tolerations: {unreachableSeconds: 7200}",
     );
     let body = review(&pod(controlled_by("batch/v1", "Job", "backup-29000000"), Value::Null), None);
-    let verdict = mutate(&mut Request::parse(&body).unwrap(), &policy, Knowledge::Outdated(&cache));
-    assert_eq!(json!(verdict.patch)[0]["value"][1]["tolerationSeconds"], 7200);
+    let decision =
+        mutate(&mut Request::parse(&body).unwrap(), &policy, Knowledge::Outdated(&cache));
+    assert_eq!(json!(decision.patch)[0]["value"][1]["tolerationSeconds"], 7200);
 }
 
 #[test]
@@ -230,7 +231,7 @@ fn long_names_cost_a_warning_neither_its_consequence_nor_the_other_object() {
     };
     let (workload, first) =
         (deployment(name, 2, "a", json!([])), named(budget("a", 0.into()), "-1"));
-    let cache = cluster(&format!("{workload}{first}"));
+    let cache = inventory(&format!("{workload}{first}"));
     let body = review(&named(budget("a", 2.into()), "-2"), None);
     let warnings = validated(&body, "", Knowledge::Current(&cache)).1["warnings"].take();
     let warnings = warnings.as_array().unwrap();
@@ -243,7 +244,7 @@ fn long_names_cost_a_warning_neither_its_consequence_nor_the_other_object() {
 
 #[test]
 fn the_ignore_annotation_silences_a_denial_that_became_a_warning() {
-    let cache = cluster(&deployment("a", 2, "a", json!([])).to_string());
+    let cache = inventory(&deployment("a", 2, "a", json!([])).to_string());
     let mut tight = budget("a", 2.into());
     tight["metadata"]["annotations"] = json!({"drainable.io/ignore": "pdb-too-tight"});
     assert_eq!(
@@ -257,7 +258,7 @@ fn leaving_a_budget_can_complete_a_problem() {
     let workload = |name, replicas, app| deployment(name, replicas, app, json!([]));
     let canary = workload("canary", 1, "a");
     let cache =
-        cluster(&format!("{}{}{canary}", budget("a", 2.into()), workload("stable", 2, "a")));
+        inventory(&format!("{}{}{canary}", budget("a", 2.into()), workload("stable", 2, "a")));
     for (object, expected) in [
         (workload("canary", 0, "a"), "warned"),
         (workload("canary", 2, "b"), "warned"),
@@ -276,7 +277,7 @@ fn each_rules_example_warns_in_one_whole_line() {
         let object = Value::deserialize(&yaml::read_strict(last).unwrap()).unwrap();
         let policy = format!("rules: {{{}: warn}}", rule.id);
         let (_, response) =
-            validated(&review(&object, None), &policy, Knowledge::Current(&cluster(stored)));
+            validated(&review(&object, None), &policy, Knowledge::Current(&inventory(stored)));
         let [line] = &response["warnings"].as_array().unwrap()[..] else { panic!("{response}") };
         let line = line.as_str().unwrap();
         assert!(line.starts_with(&format!("[{}] ", rule.id)) && !line.contains("..."), "{line}");
@@ -315,11 +316,11 @@ fn budgets_past_the_cap_are_said_to_be_unjudged() {
         budget["metadata"]["name"] = format!("b{index}").into();
         budget.to_string()
     };
-    let cache = cluster(&(0..100).map(named).collect::<String>());
+    let cache = inventory(&(0..100).map(named).collect::<String>());
     let body = review(&deployment("a", 2, "a", json!([])), None);
     let request = Request::<Reviewed>::parse(&body).unwrap();
     assert!(!Reviewed::is_quick(&request, Knowledge::Current(&cache)));
-    assert!(Reviewed::is_quick(&request, Knowledge::Current(&cluster(&named(0)))));
+    assert!(Reviewed::is_quick(&request, Knowledge::Current(&inventory(&named(0)))));
     let warnings = validated(&body, "", Knowledge::Current(&cache)).1["warnings"].to_string();
     assert!(warnings.contains("[pdb-overlap] 84 further budgets"), "{warnings}");
 }
@@ -381,7 +382,7 @@ fn across_objects_only_the_write_that_causes_a_problem_is_refused() {
         ("pods that the cache lacks", vec![web(3), with_other_pods()], web(2), "warned"),
         ("a controller's pod", vec![keep(0), second()], custom_pod, "warned"),
     ] {
-        let cache = cluster(&stored.iter().map(Value::to_string).collect::<String>());
+        let cache = inventory(&stored.iter().map(Value::to_string).collect::<String>());
         let is_same = |object: &&Value| {
             object["kind"] == written["kind"]
                 && object["metadata"]["name"] == written["metadata"]["name"]
@@ -473,14 +474,14 @@ proptest! {
 
     #[test]
     fn mangled_reviews_are_refused_or_answered(body in mangled(RECORDED)) {
-        let (policy, cache) = (policy(SIXTY), cluster(RULES[5].bad));
+        let (policy, cache) = (policy(SIXTY), inventory(RULES[5].bad));
         if let Ok(mut request) = Request::parse(&body) {
-            let verdict = validate(&mut request, &policy, Knowledge::Current(&cache));
-            prop_assert_eq!(&response(&verdict, &request)["uid"], &request.uid);
+            let decision = validate(&mut request, &policy, Knowledge::Current(&cache));
+            prop_assert_eq!(&response(&decision, &request)["uid"], &request.uid);
         }
         if let Ok(mut request) = Request::parse(&body) {
-            let verdict = mutate(&mut request, &policy, Knowledge::Current(&cache));
-            prop_assert_eq!(&response(&verdict, &request)["allowed"], true);
+            let decision = mutate(&mut request, &policy, Knowledge::Current(&cache));
+            prop_assert_eq!(&response(&decision, &request)["allowed"], true);
         }
     }
 }

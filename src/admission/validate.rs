@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::request::{Operation, Type};
 use super::write::Write;
-use super::{Knowledge, Payload, Request, Verdict};
+use super::{Decision, Knowledge, Payload, Request};
 use crate::engine::Engine;
 use crate::model::{Kind, Object, ObjectId, Workload};
 use crate::policy::{Level, Policy};
@@ -59,7 +59,7 @@ impl Payload for Reviewed {
         request.object.iter().chain(&request.old_object).all(is_quick)
     }
 
-    fn decide(request: &mut Request<Self>, policy: &Policy, knowledge: Knowledge) -> Verdict {
+    fn decide(request: &mut Request<Self>, policy: &Policy, knowledge: Knowledge) -> Decision {
         validate(request, policy, knowledge)
     }
 }
@@ -68,14 +68,14 @@ pub(super) fn validate(
     request: &mut Request<Reviewed>,
     policy: &Policy,
     knowledge: Knowledge,
-) -> Verdict {
+) -> Decision {
     let (new, old) = (request.object.take(), request.old_object.take());
     let Some(object) = new.and_then(|new| as_object(new, request, knowledge)) else {
-        return Verdict::default();
+        return Decision::default();
     };
     // Its own controller was judged. Pods are the exception: they are what runs.
     if object.meta().creator_kind().is_some() && object.id().kind != Kind::Pod {
-        return Verdict::default();
+        return Decision::default();
     }
     let old = old.and_then(|old| as_object(old, request, knowledge));
     let write = Write {
@@ -87,7 +87,7 @@ pub(super) fn validate(
         knowledge,
         engine: Engine { policy, floor: Level::Warn },
     };
-    write.verdict()
+    write.decision()
 }
 
 /// A Scale becomes its cached workload at the new size.

@@ -1,8 +1,8 @@
 //! The findings that a write takes part in or causes.
 
-use super::{Knowledge, Verdict};
-use crate::cluster::{Member, View};
+use super::{Decision, Knowledge};
 use crate::engine::{Engine, Finding, is_one_object};
+use crate::inventory::{Member, View};
 use crate::model::{Kind, Object};
 use crate::policy::{Level, RuleId};
 use crate::rules::{Needs, Rule};
@@ -21,7 +21,7 @@ pub struct Write<'a> {
 }
 
 impl<'a> Write<'a> {
-    pub fn verdict(&self) -> Verdict {
+    pub fn decision(&self) -> Decision {
         let is_budget = |object: &Object| matches!(object, Object::Budget(_));
         let (mut neighbours, workloads): (Vec<_>, Vec<_>) =
             self.neighbours().into_iter().partition(is_budget);
@@ -29,24 +29,24 @@ impl<'a> Write<'a> {
         neighbours.truncate(MOST_BUDGETS);
         neighbours.extend(workloads);
 
-        let mut verdict = Verdict {
+        let mut decision = Decision {
             object: Some(self.object.id().clone()),
             is_trial: !self.engine.policy.enforce,
             unjudged_budgets,
-            ..Verdict::default()
+            ..Decision::default()
         };
         for mut finding in self.findings(&neighbours) {
             if finding.level == Level::Deny && !self.can_deny(&finding) {
                 finding.level = Level::Warn;
             } else if finding.level == Level::Deny && self.is_replacement_pod(finding.rule) {
-                verdict.exempted.push(finding.rule);
+                decision.exempted.push(finding.rule);
                 finding.level = Level::Warn;
             }
             if !finding.is_silenced() {
-                verdict.findings.push(finding);
+                decision.findings.push(finding);
             }
         }
-        verdict
+        decision
     }
 
     fn after(&self) -> View<'a> {

@@ -5,13 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::ValueEnum;
-use foldhash::HashSet;
 
 use super::cluster::{Connection, Listing};
 use super::explain::unknown_rule;
 use super::{Status, load_policy, terminal};
-use crate::cluster::Cluster;
 use crate::engine::{Engine, Finding};
+use crate::inventory::Inventory;
 use crate::live::CACHED_KINDS;
 use crate::manifest::Manifests;
 use crate::model::{Kind, Object};
@@ -37,16 +36,16 @@ pub struct Args {
     notes: bool,
     /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Format,
+    output: CheckFormat,
     /// The lowest level that gives exit status 1
     #[arg(long, value_name = "LEVEL", default_value = "warn")]
-    fail_on: FailOn,
+    fail_on: FailOnLevel,
     #[command(flatten)]
     connection: Connection,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
+enum CheckFormat {
     Text,
     Json,
     Sarif,
@@ -54,7 +53,7 @@ enum Format {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum FailOn {
+enum FailOnLevel {
     Deny,
     Warn,
     Note,
@@ -83,10 +82,11 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
             args,
             Some(namespaces.into_iter().filter(|own| !own.is_empty()).collect()),
         )?;
-        (judge_over(engine, live, &manifests), manifests.objects_read)
+        (engine.judge_overlay(live, &manifests.objects), manifests.objects_read)
     };
 
-    let shows_notes = args.notes || args.output == Format::Json || args.fail_on == FailOn::Note;
+    let shows_notes =
+        args.notes || args.output == CheckFormat::Json || args.fail_on == FailOnLevel::Note;
     let report = Report::new(
         &findings,
         &manifests,
@@ -94,18 +94,18 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         if shows_notes { Level::Note } else { Level::Warn },
     );
     let write = match args.output {
-        Format::Text => report::text::write,
-        Format::Json => report::json::write,
-        Format::Sarif => report::sarif::write,
-        Format::Github => report::github::write,
+        CheckFormat::Text => report::text::write,
+        CheckFormat::Json => report::json::write,
+        CheckFormat::Sarif => report::sarif::write,
+        CheckFormat::Github => report::github::write,
     };
     terminal::print(|out| write(out, &report))?;
 
     let fails = |finding: &Finding| match args.fail_on {
-        FailOn::Deny => finding.level >= Level::Deny,
-        FailOn::Warn => finding.level >= Level::Warn,
-        FailOn::Note => true,
-        FailOn::Never => false,
+        FailOnLevel::Deny => finding.level >= Level::Deny,
+        FailOnLevel::Warn => finding.level >= Level::Warn,
+        FailOnLevel::Note => true,
+        FailOnLevel::Never => false,
     };
     Ok(if manifests.errors.is_empty() {
         Status::failed_if(findings.iter().any(fails))
@@ -133,7 +133,7 @@ fn read_manifests(args: &Args) -> anyhow::Result<Manifests> {
     Ok(manifests)
 }
 
-fn read_cluster(args: &Args, namespaces: Option<Vec<&str>>) -> anyhow::Result<Cluster> {
+fn read_cluster(args: &Args, namespaces: Option<Vec<&str>>) -> anyhow::Result<Inventory> {
     let useful = [
         Kind::Namespace,
         Kind::Service,
@@ -149,28 +149,13 @@ fn read_cluster(args: &Args, namespaces: Option<Vec<&str>>) -> anyhow::Result<Cl
     })
 }
 
-fn ensure_namespace_exists(live: &Cluster, name: Option<&str>) -> anyhow::Result<()> {
+fn ensure_namespace_exists(live: &Inventory, name: Option<&str>) -> anyhow::Result<()> {
     let Some(name) = name else { return Ok(()) };
     ensure!(
         !live.knows_namespaces() || live.namespace_labels(name).is_some(),
         "there is no namespace `{name}`"
     );
     Ok(())
-}
-
-/// The findings that the manifests take part in or bring about, and not the rest of the cluster's.
-fn judge_over(engine: Engine, mut cluster: Cluster, manifests: &Manifests) -> Vec<Finding> {
-    let key = |finding: &Finding| (finding.rule, finding.object.id().clone());
-    let standing: HashSet<_> = engine.judge_set(&cluster).iter().map(key).collect();
-    manifests.objects.iter().for_each(|object| cluster.apply(object.clone()));
-    let mut findings = engine.judge_set(&cluster);
-    findings.retain(|finding| {
-        // Running pods still have the old template, which a repair is about to replace.
-        let is_new =
-            !standing.contains(&key(finding)) && finding.object.meta().creator_kind().is_none();
-        is_new || finding.objects().any(|object| manifests.defines(object.id()))
-    });
-    findings
 }
 
 fn namespace_name(name: &str) -> Result<String, &'static str> {

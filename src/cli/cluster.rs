@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::bail;
 
 use super::terminal;
-use crate::cluster::Cluster;
+use crate::inventory::Inventory;
 use crate::live::{self, ApiError};
 use crate::model::{Kind, Object};
 
@@ -28,17 +28,17 @@ pub struct Listing<'a> {
 }
 
 impl Connection {
-    pub fn read(&self, listing: &Listing) -> anyhow::Result<Cluster> {
+    pub fn read(&self, listing: &Listing) -> anyhow::Result<Inventory> {
         tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?
             .block_on(self.list(listing))
     }
 
-    async fn list(&self, listing: &Listing<'_>) -> anyhow::Result<Cluster> {
+    async fn list(&self, listing: &Listing<'_>) -> anyhow::Result<Inventory> {
         let client = live::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
         let bar = terminal::progress("{spinner} listing {msg} ({human_pos} objects so far)");
-        let mut cluster = Cluster::default();
+        let mut inventory = Inventory::default();
         for &kind in listing.needed.iter().chain(listing.useful) {
             bar.set_message(kind.plural());
             let scopes = match &listing.namespaces {
@@ -54,7 +54,7 @@ impl Connection {
                         });
                     }
                     bar.inc(1);
-                    cluster.insert(object);
+                    inventory.insert(object);
                 });
                 match listed.await {
                     Err(error @ ApiError::Forbidden { .. }) if listing.useful.contains(&kind) => {
@@ -67,6 +67,6 @@ impl Connection {
                 }
             }
         }
-        Ok(cluster)
+        Ok(inventory)
     }
 }

@@ -8,8 +8,8 @@ use clap::ValueEnum;
 
 use super::cluster::{Connection, Listing};
 use super::{Status, load_policy, terminal};
-use crate::cluster::Cluster;
 use crate::forecast::{self, Drainer, Mode, Question, Verdict};
+use crate::inventory::Inventory;
 use crate::manifest::Manifests;
 use crate::model::{Kind, Selector};
 use crate::report;
@@ -48,25 +48,25 @@ pub struct Args {
     drainer: Drainer,
     /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Format,
+    output: ForecastFormat,
     /// Print only a descheduler policy that spreads out bunched replicas
     #[arg(long, conflicts_with_all = ["output", "fail_on"])]
     descheduler_policy: bool,
     /// The mildest verdict that gives exit status 1
     #[arg(long, value_name = "VERDICT", default_value = "blocked")]
-    fail_on: FailOn,
+    fail_on: FailOnVerdict,
     #[command(flatten)]
     connection: Connection,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+enum ForecastFormat {
     Text,
     Json,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum FailOn {
+enum FailOnVerdict {
     Blocked,
     Disruptive,
     Never,
@@ -74,7 +74,7 @@ enum FailOn {
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let policy = load_policy(args.policy.as_deref())?;
-    let cluster = match &args.snapshot {
+    let inventory = match &args.snapshot {
         Some(path) => read_snapshot(path)?,
         None => read_cluster(&args.connection)?,
     };
@@ -91,7 +91,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         drainer: args.drainer,
     };
     let bar = terminal::progress("{spinner} {msg} {wide_bar} {human_pos}/{human_len} nodes");
-    let forecast = forecast::forecast(&cluster, &policy, &question, &mut |step, done, total| {
+    let forecast = forecast::forecast(&inventory, &policy, &question, &mut |step, done, total| {
         bar.set_message(step.to_owned());
         bar.set_length(total as u64);
         bar.set_position(done as u64);
@@ -100,21 +100,21 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
 
     let write = match args.output {
         _ if args.descheduler_policy => report::descheduler::write,
-        Format::Text => report::forecast_text::write,
-        Format::Json => report::forecast_json::write,
+        ForecastFormat::Text => report::forecast_text::write,
+        ForecastFormat::Json => report::forecast_json::write,
     };
     terminal::print(|out| write(out, &forecast))?;
     let fails = |verdict| match args.fail_on {
-        FailOn::Blocked => verdict >= Verdict::Blocked,
-        FailOn::Disruptive => verdict >= Verdict::Disruptive,
-        FailOn::Never => false,
+        FailOnVerdict::Blocked => verdict >= Verdict::Blocked,
+        FailOnVerdict::Disruptive => verdict >= Verdict::Disruptive,
+        FailOnVerdict::Never => false,
     };
     Ok(Status::failed_if(
         !args.descheduler_policy && forecast.nodes.iter().any(|node| fails(node.verdict())),
     ))
 }
 
-fn read_snapshot(path: &Path) -> anyhow::Result<Cluster> {
+fn read_snapshot(path: &Path) -> anyhow::Result<Inventory> {
     let mut manifests = Manifests::new("default");
     manifests.add_path(path);
     // A forecast from part of a snapshot would be wrong with a straight face.
@@ -133,7 +133,7 @@ fn read_snapshot(path: &Path) -> anyhow::Result<Cluster> {
     Ok(manifests.objects.into_iter().collect())
 }
 
-fn read_cluster(connection: &Connection) -> anyhow::Result<Cluster> {
+fn read_cluster(connection: &Connection) -> anyhow::Result<Inventory> {
     use Kind::*;
     connection.read(&Listing {
         namespaces: None,

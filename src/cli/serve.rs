@@ -138,7 +138,7 @@ async fn settings(args: Args) -> anyhow::Result<Settings> {
                 ca_validity: tls.ca_validity,
                 certificate_validity: tls.certificate_validity,
             };
-            CertificateSource::Managed(managed::Settings {
+            CertificateSource::Managed(managed::ManagedSettings {
                 client,
                 namespace,
                 secret,

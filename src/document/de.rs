@@ -8,8 +8,8 @@ use serde::de::{
     Unexpected, Visitor,
 };
 
-use super::node::Entry;
-use super::{Error, Node, Value};
+use super::tree::Entry;
+use super::{Error, Tree, Value};
 use crate::text::{clip, nearest};
 
 impl de::Error for Error {
@@ -78,7 +78,7 @@ impl Error {
     }
 }
 
-impl Node<'_> {
+impl Tree<'_> {
     fn unexpected(&self, expected: &dyn Expected) -> Error {
         let found = match &self.value {
             Value::Null => Unexpected::Unit,
@@ -93,7 +93,7 @@ impl Node<'_> {
     }
 }
 
-impl<'de> Deserializer<'de> for &'de Node<'_> {
+impl<'de> Deserializer<'de> for &'de Tree<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -178,7 +178,7 @@ impl<'de> Deserializer<'de> for &'de Node<'_> {
     }
 }
 
-struct Items<'de, 'a>(std::iter::Enumerate<std::slice::Iter<'de, Node<'a>>>);
+struct Items<'de, 'a>(std::iter::Enumerate<std::slice::Iter<'de, Tree<'a>>>);
 
 impl<'de> SeqAccess<'de> for Items<'de, '_> {
     type Error = Error;

@@ -6,8 +6,8 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::node::Entry;
-use super::{Error, MAX_DEPTH, Node, Span, Value, scalar};
+use super::tree::Entry;
+use super::{Error, MAX_DEPTH, Span, Tree, Value, scalar};
 
 /// Where `raw`, which borrows from `text`, stands in it.
 pub fn span_of(text: &str, raw: &RawValue) -> Span {
@@ -16,11 +16,11 @@ pub fn span_of(text: &str, raw: &RawValue) -> Span {
 }
 
 /// The tree of `raw`, which borrows from `text`.
-pub fn read<'a>(text: &'a str, raw: &'a RawValue) -> Result<Node<'a>, Error> {
+pub fn read<'a>(text: &'a str, raw: &'a RawValue) -> Result<Tree<'a>, Error> {
     read_at(text, raw, 0)
 }
 
-fn read_at<'a>(text: &'a str, raw: &'a RawValue, depth: usize) -> Result<Node<'a>, Error> {
+fn read_at<'a>(text: &'a str, raw: &'a RawValue, depth: usize) -> Result<Tree<'a>, Error> {
     let span = span_of(text, raw);
     if depth > MAX_DEPTH {
         return Err(Error::too_deep(span.start));
@@ -47,7 +47,7 @@ fn read_at<'a>(text: &'a str, raw: &'a RawValue, depth: usize) -> Result<Node<'a
         Some(b'"') => Value::String(unquote(raw).map_err(invalid)?),
         _ => scalar::resolve(source.into()),
     };
-    Ok(Node { span, value })
+    Ok(Tree { span, value })
 }
 
 fn unquote(raw: &RawValue) -> serde_json::Result<Cow<'_, str>> {

@@ -3,17 +3,17 @@
 mod de;
 mod encoding;
 pub mod json;
-mod node;
 mod position;
 mod scalar;
+mod tree;
 pub mod wire;
 pub mod yaml;
 
 use std::ops::Range;
 
 pub use encoding::decode_text;
-pub use node::{Entry, Node, Value};
 pub use position::{Cursor, Position};
+pub use tree::{Entry, Tree, Value};
 
 /// How deep collections may nest. Custom resource definitions, the deepest in use, reach about 40.
 const MAX_DEPTH: usize = 120;

@@ -5,15 +5,15 @@ use std::borrow::Cow;
 use foldhash::{HashMap, HashSet};
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle, Tag};
 
-use super::node::Entry;
-use super::{Error, MAX_DEPTH, Node, Span, Value, scalar};
+use super::tree::Entry;
+use super::{Error, MAX_DEPTH, Span, Tree, Value, scalar};
 
 /// How many values anchors and aliases may copy in one file, on top of one for each byte in it.
 const ALIAS_ALLOWANCE: usize = 1_000_000;
 
 /// Reads a file of exactly one document in which no key is repeated: for our own formats,
 /// where letting the last key win would silently drop a setting.
-pub fn read_strict(text: &str) -> Result<Node<'_>, Error> {
+pub fn read_strict(text: &str) -> Result<Tree<'_>, Error> {
     let mut reader = Reader::new(text);
     reader.refuse_repeated_keys = true;
     let document = reader.next_document(&mut Some)?;
@@ -25,11 +25,11 @@ pub fn read_strict(text: &str) -> Result<Node<'_>, Error> {
 }
 
 /// Offered each element of a document's `items`; gives back those that must stay in the tree.
-type ItemFilter<'f, 'a> = &'f mut dyn FnMut(Node<'a>) -> Option<Node<'a>>;
+type ItemFilter<'f, 'a> = &'f mut dyn FnMut(Tree<'a>) -> Option<Tree<'a>>;
 
 pub struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
-    anchors: HashMap<usize, Node<'a>>,
+    anchors: HashMap<usize, Tree<'a>>,
     alias_allowance: usize,
     refuse_repeated_keys: bool,
 }
@@ -47,7 +47,7 @@ impl<'a> Reader<'a> {
 
     /// The next document that is not empty. List items go through `keep` one at a time, so that a
     /// cluster dump is never in memory as one tree.
-    pub fn next_document(&mut self, keep: ItemFilter<'_, 'a>) -> Result<Option<Node<'a>>, Error> {
+    pub fn next_document(&mut self, keep: ItemFilter<'_, 'a>) -> Result<Option<Tree<'a>>, Error> {
         loop {
             match self.next_event()? {
                 (Event::StreamEnd, _) => return Ok(None),
@@ -80,13 +80,13 @@ impl<'a> Reader<'a> {
         span: Span,
         depth: usize,
         keep: ItemFilter<'_, 'a>,
-    ) -> Result<Node<'a>, Error> {
+    ) -> Result<Tree<'a>, Error> {
         if depth > MAX_DEPTH {
             return Err(Error::too_deep(span.start));
         }
         let (node, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => {
-                (Node { span, value: resolve(text, style, tag.as_deref()) }, anchor)
+                (Tree { span, value: resolve(text, style, tag.as_deref()) }, anchor)
             }
             // An anchored list has to stay whole for its aliases.
             Event::SequenceStart(style, 0, _) => (self.list(style, span, depth, keep)?, 0),
@@ -114,12 +114,12 @@ impl<'a> Reader<'a> {
         mut span: Span,
         depth: usize,
         keep: ItemFilter<'_, 'a>,
-    ) -> Result<Node<'a>, Error> {
+    ) -> Result<Tree<'a>, Error> {
         let mut items = Vec::new();
         loop {
             let (event, at) = self.next_event()?;
             if matches!(event, Event::SequenceEnd) {
-                return Ok(Node { span: close(span, style, at), value: Value::List(items) });
+                return Ok(Tree { span: close(span, style, at), value: Value::List(items) });
             }
             let item = self.node(event, at, depth + 1, &mut Some)?;
             span.end = span.end.max(item.span.end);
@@ -133,13 +133,13 @@ impl<'a> Reader<'a> {
         mut span: Span,
         depth: usize,
         keep: ItemFilter<'_, 'a>,
-    ) -> Result<Node<'a>, Error> {
+    ) -> Result<Tree<'a>, Error> {
         let mut entries = Vec::new();
         let mut written = HashSet::default();
         loop {
             let (event, key_span) = self.next_event()?;
             if matches!(event, Event::MappingEnd) {
-                return Ok(Node { span: close(span, style, key_span), value: Value::map(entries) });
+                return Ok(Tree { span: close(span, style, key_span), value: Value::map(entries) });
             }
             let is_merge = event.scalar() == Some(("<<", ScalarStyle::Plain));
             let key = key_text(self.node(event, key_span.clone(), depth + 1, &mut Some)?)?;
@@ -174,7 +174,7 @@ fn resolve<'a>(text: Cow<'a, str>, style: ScalarStyle, tag: Option<&Tag>) -> Val
     }
 }
 
-fn key_text(key: Node<'_>) -> Result<Cow<'_, str>, Error> {
+fn key_text(key: Tree<'_>) -> Result<Cow<'_, str>, Error> {
     match key.value {
         Value::String(text) => Ok(text),
         Value::Null => Ok("null".into()),
@@ -189,7 +189,7 @@ fn key_text(key: Node<'_>) -> Result<Cow<'_, str>, Error> {
 
 /// As in kubectl, merged keys replace those written above the merge, and the first of several
 /// merged maps wins.
-fn merge<'a>(source: Node<'a>, into: &mut Vec<Entry<'a>>) -> Result<(), Error> {
+fn merge<'a>(source: Tree<'a>, into: &mut Vec<Entry<'a>>) -> Result<(), Error> {
     match source.value {
         Value::Map(entries) => into.extend(entries),
         Value::List(maps) => maps.into_iter().rev().try_for_each(|map| merge(map, into))?,
@@ -199,16 +199,16 @@ fn merge<'a>(source: Node<'a>, into: &mut Vec<Entry<'a>>) -> Result<(), Error> {
 }
 
 fn copy<'a>(
-    node: &Node<'a>,
+    node: &Tree<'a>,
     depth: usize,
     allowance: &mut usize,
     offset: usize,
-) -> Result<Node<'a>, Error> {
+) -> Result<Tree<'a>, Error> {
     charge(node, depth, allowance, offset)?;
     Ok(node.clone())
 }
 
-fn charge(node: &Node, depth: usize, allowance: &mut usize, offset: usize) -> Result<(), Error> {
+fn charge(node: &Tree, depth: usize, allowance: &mut usize, offset: usize) -> Result<(), Error> {
     if depth > MAX_DEPTH {
         return Err(Error::too_deep(offset));
     }
@@ -235,7 +235,7 @@ mod tests {
 
     use super::*;
 
-    fn read(text: &str) -> Result<Node<'_>, Error> {
+    fn read(text: &str) -> Result<Tree<'_>, Error> {
         Ok(Reader::new(text).next_document(&mut Some)?.unwrap())
     }
 

@@ -63,12 +63,12 @@ pub fn list(world: &World, question: &Question, chosen: &[NodeId]) -> Vec<String
     say_of_moving("volumes that were not found can be attached anywhere", &|pod| {
         let claim =
             |name| ObjectId::new(Kind::PersistentVolumeClaim, &pod.object.meta.id.namespace, name);
-        pod.object.spec.claims().any(|name| world.cluster.bound_volume(&claim(name)).is_none())
+        pod.object.spec.claims().any(|name| world.inventory.bound_volume(&claim(name)).is_none())
     });
     say_of_moving("nodes have attachment slots free for volumes", &|pod| {
         pod.object.spec.claims().next().is_some()
     });
-    let lacks_namespaces = !world.cluster.knows_namespaces();
+    let lacks_namespaces = !world.inventory.knows_namespaces();
     say_of_moving("Namespaces, which were not found, have no label but their name", &|pod| {
         let affinity = pod.object.spec.affinity();
         let mut terms = affinity.pod.required.iter().chain(&affinity.anti.required);

@@ -17,7 +17,7 @@ pub use outcome::{Bunching, Code, Forecast, Move, NodeForecast, Reason, Roll, Ve
 use simulation::Simulation;
 use world::World;
 
-use crate::cluster::Cluster;
+use crate::inventory::Inventory;
 use crate::model::Selector;
 use crate::policy::Policy;
 use crate::scheduling::NodeId;
@@ -64,15 +64,15 @@ pub enum ChoiceError {
 }
 
 /// Told which step is running, how many of its nodes are done, and how many there are.
-pub type Progress<'a> = &'a mut dyn FnMut(&str, usize, usize);
+pub type ProgressCallback<'a> = &'a mut dyn FnMut(&str, usize, usize);
 
 pub fn forecast(
-    cluster: &Cluster,
+    inventory: &Inventory,
     policy: &Policy,
     question: &Question,
-    progress: Progress,
+    progress: ProgressCallback,
 ) -> Result<Forecast, ChoiceError> {
-    let world = World::new(cluster, policy);
+    let world = World::new(inventory, policy);
     let chosen = choose(&world, question)?;
     let mut simulation = Simulation::new(&world, question);
     let bunched = balance::bunched(&simulation);
@@ -112,7 +112,7 @@ fn largest_batch(
     simulation: &mut Simulation,
     chosen: &[NodeId],
     (size, worked): (usize, bool),
-    progress: Progress,
+    progress: ProgressCallback,
 ) -> usize {
     let (mut works, mut fails) = if worked { (size, chosen.len() + 1) } else { (0, size) };
     while works + 1 < fails {

@@ -40,7 +40,7 @@ impl<'a> Simulation<'a> {
         let mut simulation = Self {
             world,
             question,
-            scheduler: Scheduler::new(world.cluster, &objects),
+            scheduler: Scheduler::new(world.inventory, &objects),
             is_ready: vec![false; world.pods.len()],
             ready_in_group: vec![0; world.groups.len()],
             healthy: world.ledgers.iter().map(|ledger| ledger.arriving).collect(),

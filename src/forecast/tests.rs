@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::testing::{cluster, policy};
+use crate::testing::{inventory, policy};
 
 /// Nodes `n0`, `n1`... of 4 cores.
 fn nodes(count: usize) -> Vec<Value> {
@@ -47,7 +47,7 @@ fn budget(name: &str, max_unavailable: u32) -> Vec<Value> {
 
 fn ask(objects: &[Vec<Value>], question: &Question) -> Forecast {
     let text: String = objects.concat().iter().map(Value::to_string).collect();
-    forecast(&cluster(&text), &policy(""), question, &mut |_, _, _| {}).unwrap()
+    forecast(&inventory(&text), &policy(""), question, &mut |_, _, _| {}).unwrap()
 }
 
 fn roll(size: usize, surge: usize) -> Question {

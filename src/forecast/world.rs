@@ -5,13 +5,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::ledger::Ledger;
-use crate::cluster::{Cluster, View};
+use crate::inventory::{Inventory, View};
 use crate::model::{Kind, Node, Object, ObjectId, Phase, Workload};
 use crate::policy::Policy;
 use crate::scheduling::{NodeId, PodId};
 
 pub struct World<'a> {
-    pub cluster: &'a Cluster,
+    pub inventory: &'a Inventory,
     /// By name.
     pub nodes: Vec<&'a Arc<Node>>,
     /// Those that are neither finished nor terminating.
@@ -64,10 +64,10 @@ impl Group<'_> {
 }
 
 impl<'a> World<'a> {
-    pub fn new(cluster: &'a Cluster, policy: &'a Policy) -> Self {
-        let nodes = cluster.nodes().collect();
+    pub fn new(inventory: &'a Inventory, policy: &'a Policy) -> Self {
+        let nodes = inventory.nodes().collect();
         let mut world = Self {
-            cluster,
+            inventory,
             nodes,
             pods: Vec::new(),
             groups: Vec::new(),
@@ -75,16 +75,16 @@ impl<'a> World<'a> {
             terminating: Vec::new(),
         };
         let mut ledgers: HashMap<&ObjectId, usize> = HashMap::default();
-        for object in cluster.objects() {
+        for object in inventory.objects() {
             if let Object::Budget(budget) = object {
-                let subject = cluster.view(&object.id().namespace).subject(object);
+                let subject = inventory.view(&object.id().namespace).subject(object);
                 ledgers.insert(object.id(), world.ledgers.len());
                 world.ledgers.push(Ledger::new(budget, policy, &subject));
             }
         }
         let mut groups = HashMap::default();
-        for pod in cluster.objects().filter_map(Object::as_workload).filter(|own| own.is_pod()) {
-            let view = cluster.view(&pod.meta.id.namespace);
+        for pod in inventory.objects().filter_map(Object::as_workload).filter(|own| own.is_pod()) {
+            let view = inventory.view(&pod.meta.id.namespace);
             let budgets = view.budgets_matching(pod).into_iter();
             let ledgers = budgets.map(|budget| ledgers[&budget.meta.id]).collect();
             world.add_pod(pod, view, ledgers, &mut groups);

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use parking_lot::RwLock;
 use strum::{EnumIter, IntoStaticStr};
 
-use crate::cluster::Cluster;
+use crate::inventory::Inventory;
 use crate::model::{Kind, Object, ObjectId};
 use crate::text::plain;
 
@@ -54,7 +54,7 @@ pub struct Cache(RwLock<Contents>);
 
 #[derive(Default)]
 struct Contents {
-    cluster: Cluster,
+    inventory: Inventory,
     kinds: BTreeMap<Kind, KindSync>,
     is_current: bool,
     changed_namespaces: HashSet<String>,
@@ -62,7 +62,7 @@ struct Contents {
 
 /// One namespace at one moment. It holds no lock, so a slow reader delays nobody.
 pub struct Snapshot {
-    pub cluster: Cluster,
+    pub inventory: Inventory,
     /// Whether every kind is current: one missing autoscaler is enough for a wrong verdict.
     pub is_current: bool,
 }
@@ -78,7 +78,7 @@ impl Cache {
     pub fn snapshot(&self, namespace: &str) -> Snapshot {
         let contents = self.0.read();
         Snapshot {
-            cluster: contents.cluster.narrowed_to(namespace),
+            inventory: contents.inventory.narrowed_to(namespace),
             is_current: contents.is_current,
         }
     }
@@ -92,11 +92,11 @@ impl Cache {
     }
 
     pub fn count_unreadable(&self) -> usize {
-        self.0.read().cluster.count_unreadable()
+        self.0.read().inventory.count_unreadable()
     }
 
     pub fn namespaces(&self) -> Vec<String> {
-        self.0.read().cluster.namespaces().map(String::from).collect()
+        self.0.read().inventory.namespaces().map(String::from).collect()
     }
 
     /// Those in which something has changed since the last call.
@@ -142,14 +142,14 @@ impl Cache {
         }
         let mut contents = self.0.write();
         contents.mark_changed(object.id());
-        contents.cluster.insert(object);
+        contents.inventory.insert(object);
     }
 
     pub(super) fn remove(&self, id: &ObjectId) {
         let mut contents = self.0.write();
-        if contents.cluster.get(id).is_some() {
+        if contents.inventory.get(id).is_some() {
             contents.mark_changed(id);
-            contents.cluster.remove(id);
+            contents.inventory.remove(id);
         }
     }
 
@@ -157,7 +157,7 @@ impl Cache {
     pub(super) fn finish_list(&self, kind: Kind, listed: &HashSet<ObjectId>) {
         let gone: Vec<ObjectId> = {
             let contents = self.0.read();
-            let ids = contents.cluster.of_kind(kind).map(Object::id);
+            let ids = contents.inventory.of_kind(kind).map(Object::id);
             ids.filter(|id| !listed.contains(*id)).cloned().collect()
         };
         gone.iter().for_each(|id| self.remove(id));

@@ -59,7 +59,7 @@ impl Watched {
     fn names(&self) -> Vec<String> {
         self.cache
             .snapshot("shop")
-            .cluster
+            .inventory
             .objects()
             .map(|object| object.id().name.clone())
             .collect()

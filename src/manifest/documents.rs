@@ -5,7 +5,7 @@ use serde::de::DeserializeSeed;
 use serde_json::value::RawValue;
 
 use crate::document::wire::Wire;
-use crate::document::{Error, Node, Span, Value, json, yaml};
+use crate::document::{Error, Span, Tree, Value, json, yaml};
 use crate::model::{Object, ObjectType};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +24,7 @@ pub struct Item<'a> {
 }
 
 enum Body<'a> {
-    Tree(&'a Node<'a>),
+    Tree(&'a Tree<'a>),
     Json { text: &'a str, raw: &'a RawValue },
 }
 
@@ -58,7 +58,7 @@ impl Item<'_> {
         self.with_tree(|node| paths.map(|path| node.locate(path)).collect()).unwrap_or_default()
     }
 
-    fn with_tree<T>(&self, read: impl FnOnce(&Node) -> T) -> Result<T, Error> {
+    fn with_tree<T>(&self, read: impl FnOnce(&Tree) -> T) -> Result<T, Error> {
         match self.body {
             Body::Tree(node) => Ok(read(node)),
             Body::Json { text, raw } => json::read(text, raw).map(|node| read(&node)),
@@ -129,7 +129,7 @@ impl Walk<'_, '_> {
         }
     }
 
-    fn tree(&mut self, node: &Node, inherited: Inherited) {
+    fn tree(&mut self, node: &Tree, inherited: Inherited) {
         let api_version = node.text("apiVersion").or(inherited.map(|(version, _)| version));
         let kind = node.text("kind").or(inherited.map(|(_, kind)| kind));
         let missing = match (api_version, kind, node.get("items")) {
@@ -153,10 +153,10 @@ impl Walk<'_, '_> {
         }
     }
 
-    fn list(&mut self, items: Option<&Node>, inherited: Inherited) {
+    fn list(&mut self, items: Option<&Tree>, inherited: Inherited) {
         match items {
-            None | Some(Node { value: Value::Null, .. }) => {}
-            Some(Node { value: Value::List(items), .. }) => {
+            None | Some(Tree { value: Value::Null, .. }) => {}
+            Some(Tree { value: Value::List(items), .. }) => {
                 items.iter().for_each(|item| self.tree(item, inherited));
             }
             Some(other) => (self.visit)(Err(Error::at(other.span.start, "items: expected a list"))),

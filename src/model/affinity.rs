@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{HOSTNAME_LABEL, Labels, Node, Operator, Requirement, Selector, Workload};
+use super::{HOSTNAME_LABEL, Labels, Node, Requirement, Selector, SelectorOperator, Workload};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -71,7 +71,7 @@ impl NodeTerm {
     fn only_node(&self) -> Option<&str> {
         let hostnames = self.match_expressions.iter().filter(|label| label.key == HOSTNAME_LABEL);
         hostnames.chain(&self.match_fields).find_map(|naming| match naming.values() {
-            [name] if naming.operator == Operator::In => Some(name.as_str()),
+            [name] if naming.operator == SelectorOperator::In => Some(name.as_str()),
             _ => None,
         })
     }
@@ -108,8 +108,8 @@ pub struct PodAffinityTerm {
 impl PodAffinityTerm {
     /// The pods it means when a pod with the labels `own` holds it. None means no pod.
     pub fn selector(&self, own: &Labels) -> Option<Selector> {
-        let same = keyed(&self.match_label_keys, Operator::In, own);
-        let different = keyed(&self.mismatch_label_keys, Operator::NotIn, own);
+        let same = keyed(&self.match_label_keys, SelectorOperator::In, own);
+        let different = keyed(&self.mismatch_label_keys, SelectorOperator::NotIn, own);
         let written = self.label_selector.as_ref()?.requirements().iter().cloned();
         Some(written.chain(same).chain(different).collect())
     }
@@ -153,10 +153,14 @@ impl SpreadConstraint {
     /// The pods it counts when a pod with the labels `own` holds it. None means no pod.
     pub fn selector(&self, own: &Labels) -> Option<Selector> {
         let written = self.label_selector.as_ref()?.requirements().iter().cloned();
-        Some(written.chain(keyed(&self.match_label_keys, Operator::In, own)).collect())
+        Some(written.chain(keyed(&self.match_label_keys, SelectorOperator::In, own)).collect())
     }
 }
 
-fn keyed(keys: &[String], operator: Operator, own: &Labels) -> impl Iterator<Item = Requirement> {
+fn keyed(
+    keys: &[String],
+    operator: SelectorOperator,
+    own: &Labels,
+) -> impl Iterator<Item = Requirement> {
     keys.iter().filter_map(move |key| Some(Requirement::one(key, operator, own.value(key)?)))
 }

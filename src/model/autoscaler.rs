@@ -9,12 +9,12 @@ use super::{Kind, Meta, ObjectId, group_of};
 pub struct Autoscaler {
     #[serde(rename = "metadata")]
     pub meta: Meta,
-    spec: Spec,
+    spec: AutoscalerSpec,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+struct AutoscalerSpec {
     scale_target_ref: Target,
     #[serde(alias = "minReplicaCount")]
     min_replicas: Option<u32>,

@@ -149,13 +149,13 @@ impl Visitor<'_> for AmountVisitor {
 #[serde(default)]
 struct WireBudget {
     metadata: Meta,
-    spec: Spec,
-    status: WireStatus,
+    spec: BudgetSpec,
+    status: WireBudgetStatus,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(try_from = "WireSpec")]
-struct Spec {
+#[serde(try_from = "WireBudgetSpec")]
+struct BudgetSpec {
     selector: Option<Selector>,
     limit: Limit,
     always_allows_unready: bool,
@@ -163,7 +163,7 @@ struct Spec {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct WireSpec {
+struct WireBudgetSpec {
     selector: Option<Selector>,
     min_available: Option<Amount>,
     max_unavailable: Option<Amount>,
@@ -172,7 +172,7 @@ struct WireSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct WireStatus {
+struct WireBudgetStatus {
     expected_pods: u64,
     current_healthy: u64,
     conditions: Vec<WireCondition>,
@@ -184,10 +184,10 @@ struct WireCondition {
     reason: String,
 }
 
-impl TryFrom<WireSpec> for Spec {
+impl TryFrom<WireBudgetSpec> for BudgetSpec {
     type Error = &'static str;
 
-    fn try_from(wire: WireSpec) -> Result<Self, Self::Error> {
+    fn try_from(wire: WireBudgetSpec) -> Result<Self, Self::Error> {
         let limit = match (wire.min_available, wire.max_unavailable) {
             (Some(_), Some(_)) => return Err("minAvailable and maxUnavailable cannot both be set"),
             (Some(amount), None) => Limit::MinAvailable(amount),

@@ -32,7 +32,7 @@ pub use node::{HOSTNAME_LABEL, Node, ZONE_LABEL};
 pub use object::{Object, ObjectType};
 pub use pod::{PodSpec, VolumeSource};
 pub use quantity::Resources;
-pub use selector::{Operator, Requirement, Selector};
+pub use selector::{Requirement, Selector, SelectorOperator};
 pub use service::Service;
 pub use storage::{Claim, Volume};
 pub use toleration::{Effect, Taint, Toleration};

@@ -28,20 +28,20 @@ impl Node {
 #[serde(default)]
 struct WireNode {
     metadata: Meta,
-    spec: WireSpec,
-    status: WireStatus,
+    spec: NodeSpec,
+    status: NodeStatus,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct WireSpec {
+struct NodeSpec {
     unschedulable: bool,
     taints: Vec<Taint>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct WireStatus {
+struct NodeStatus {
     allocatable: Option<Resources>,
     capacity: Resources,
     conditions: Vec<Condition>,

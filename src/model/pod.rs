@@ -19,7 +19,7 @@ static NO_AFFINITY: Affinity = Affinity {
 };
 
 #[derive(Debug, Clone, Deserialize)]
-#[serde(from = "WireSpec")]
+#[serde(from = "WirePodSpec")]
 pub struct PodSpec {
     pub node_name: Option<String>,
     pub node_selector: Labels,
@@ -79,13 +79,13 @@ impl PodSpec {
 
 impl Default for PodSpec {
     fn default() -> Self {
-        WireSpec::default().into()
+        WirePodSpec::default().into()
     }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct WireSpec {
+struct WirePodSpec {
     node_name: String,
     node_selector: Labels,
     affinity: Option<Box<Affinity>>,
@@ -139,7 +139,7 @@ impl HostPath {
     }
 }
 
-impl WireSpec {
+impl WirePodSpec {
     fn running_containers(&self) -> impl Iterator<Item = &Container> {
         self.containers.iter().chain(self.init_containers.iter().filter(|init| init.is_sidecar()))
     }
@@ -190,8 +190,8 @@ fn container_requests(containers: Vec<Container>, init_containers: Vec<Container
     needs.into_iter().map(|(resource, need)| (resource, Quantity(need.peak))).collect()
 }
 
-impl From<WireSpec> for PodSpec {
-    fn from(mut wire: WireSpec) -> Self {
+impl From<WirePodSpec> for PodSpec {
+    fn from(mut wire: WirePodSpec) -> Self {
         let ports = wire.running_containers().flat_map(|container| &container.ports);
         let host_ports = ports.filter(|port| port.port > 0).cloned().collect();
         let delays_readiness = !wire.readiness_gates.is_empty()

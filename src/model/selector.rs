@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use super::Labels;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, JsonSchema)]
-pub enum Operator {
+pub enum SelectorOperator {
     In,
     NotIn,
     Exists,
@@ -24,7 +24,7 @@ pub enum Operator {
 #[serde(try_from = "WireRequirement")]
 pub struct Requirement {
     pub key: String,
-    pub operator: Operator,
+    pub operator: SelectorOperator,
     /// Sorted, so that a long list can be searched.
     values: Vec<String>,
 }
@@ -32,7 +32,7 @@ pub struct Requirement {
 #[derive(Deserialize)]
 struct WireRequirement {
     key: Option<String>,
-    operator: Operator,
+    operator: SelectorOperator,
     #[serde(default)]
     values: Vec<String>,
 }
@@ -46,14 +46,14 @@ impl TryFrom<WireRequirement> for Requirement {
 }
 
 impl Requirement {
-    pub fn new(key: String, operator: Operator, mut values: Vec<String>) -> Self {
+    pub fn new(key: String, operator: SelectorOperator, mut values: Vec<String>) -> Self {
         values.sort_unstable();
         values.dedup();
         values.shrink_to_fit();
         Self { key, operator, values }
     }
 
-    pub fn one(key: &str, operator: Operator, value: &str) -> Self {
+    pub fn one(key: &str, operator: SelectorOperator, value: &str) -> Self {
         Self::new(key.to_owned(), operator, vec![value.to_owned()])
     }
 
@@ -73,21 +73,23 @@ impl Requirement {
             _ => None,
         };
         match self.operator {
-            Operator::In => is_listed(),
-            Operator::NotIn => !is_listed(),
-            Operator::Exists => value.is_some(),
-            Operator::DoesNotExist => value.is_none(),
-            Operator::Gt => numbers().is_some_and(|(value, bound)| value > bound),
-            Operator::Lt => numbers().is_some_and(|(value, bound)| value < bound),
+            SelectorOperator::In => is_listed(),
+            SelectorOperator::NotIn => !is_listed(),
+            SelectorOperator::Exists => value.is_some(),
+            SelectorOperator::DoesNotExist => value.is_none(),
+            SelectorOperator::Gt => numbers().is_some_and(|(value, bound)| value > bound),
+            SelectorOperator::Lt => numbers().is_some_and(|(value, bound)| value < bound),
         }
     }
 
     fn check_for_labels(&self) -> Result<(), String> {
         let Self { key, operator, values } = self;
         let fault = match operator {
-            Operator::In | Operator::NotIn if values.is_empty() => "needs values",
-            Operator::Exists | Operator::DoesNotExist if !values.is_empty() => "takes no values",
-            Operator::Gt | Operator::Lt => "is valid in node selectors only",
+            SelectorOperator::In | SelectorOperator::NotIn if values.is_empty() => "needs values",
+            SelectorOperator::Exists | SelectorOperator::DoesNotExist if !values.is_empty() => {
+                "takes no values"
+            }
+            SelectorOperator::Gt | SelectorOperator::Lt => "is valid in node selectors only",
             _ => return Ok(()),
         };
         Err(format!("the operator {operator:?} on `{key}` {fault}"))
@@ -104,7 +106,7 @@ impl Selector {
         expressions.iter().try_for_each(Requirement::check_for_labels)?;
         let equalities = labels.into_iter().map(|(key, value)| Requirement {
             key: key.into(),
-            operator: Operator::In,
+            operator: SelectorOperator::In,
             values: vec![value],
         });
         Ok(equalities.chain(expressions).collect())
@@ -184,17 +186,17 @@ fn parse_requirement(text: &str) -> Option<Requirement> {
     let rest = rest.trim();
     let set = |word| rest.strip_prefix(word)?.trim().strip_prefix('(')?.strip_suffix(')');
     let (operator, values) = match (negated, rest) {
-        (true, "") => (Operator::DoesNotExist, None),
-        (false, "") => (Operator::Exists, None),
+        (true, "") => (SelectorOperator::DoesNotExist, None),
+        (false, "") => (SelectorOperator::Exists, None),
         (true, _) => return None,
         (false, _) => [
-            (Operator::NotIn, rest.strip_prefix("!=").or_else(|| set("notin"))),
+            (SelectorOperator::NotIn, rest.strip_prefix("!=").or_else(|| set("notin"))),
             (
-                Operator::In,
+                SelectorOperator::In,
                 rest.strip_prefix("==").or(rest.strip_prefix('=')).or_else(|| set("in")),
             ),
-            (Operator::Gt, rest.strip_prefix('>')),
-            (Operator::Lt, rest.strip_prefix('<')),
+            (SelectorOperator::Gt, rest.strip_prefix('>')),
+            (SelectorOperator::Lt, rest.strip_prefix('<')),
         ]
         .into_iter()
         .find(|(_, values)| values.is_some())?,
@@ -213,13 +215,13 @@ impl fmt::Display for Selector {
         let parts = self.0.iter().map(|Requirement { key, operator, values }| {
             let list = values.join(",");
             match operator {
-                Operator::In if values.len() == 1 => format!("{key}={list}"),
-                Operator::In => format!("{key} in ({list})"),
-                Operator::NotIn => format!("{key} notin ({list})"),
-                Operator::Exists => key.clone(),
-                Operator::DoesNotExist => format!("!{key}"),
-                Operator::Gt => format!("{key}>{list}"),
-                Operator::Lt => format!("{key}<{list}"),
+                SelectorOperator::In if values.len() == 1 => format!("{key}={list}"),
+                SelectorOperator::In => format!("{key} in ({list})"),
+                SelectorOperator::NotIn => format!("{key} notin ({list})"),
+                SelectorOperator::Exists => key.clone(),
+                SelectorOperator::DoesNotExist => format!("!{key}"),
+                SelectorOperator::Gt => format!("{key}>{list}"),
+                SelectorOperator::Lt => format!("{key}<{list}"),
             }
         });
         f.write_str(&parts.collect::<Vec<_>>().join(","))

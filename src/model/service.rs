@@ -9,12 +9,12 @@ use super::Meta;
 pub struct Service {
     #[serde(rename = "metadata")]
     pub meta: Meta,
-    spec: Spec,
+    spec: ServiceSpec,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+struct ServiceSpec {
     session_affinity: String,
 }
 

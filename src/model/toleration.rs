@@ -22,7 +22,7 @@ pub enum Effect {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize)]
-pub enum Operator {
+pub enum TolerationOperator {
     #[default]
     #[serde(alias = "")]
     Equal,
@@ -45,7 +45,7 @@ pub struct Taint {
 #[serde(default)]
 pub struct Toleration {
     pub key: String,
-    pub operator: Operator,
+    pub operator: TolerationOperator,
     pub value: String,
     pub effect: Effect,
     #[serde(rename = "tolerationSeconds")]
@@ -75,7 +75,7 @@ impl Toleration {
     /// Whether it is identical to the entry that the plugin injects for `key`.
     pub fn is_default_for(&self, key: &str) -> bool {
         self.key == key
-            && self.operator == Operator::Exists
+            && self.operator == TolerationOperator::Exists
             && self.value.is_empty()
             && self.effect == Effect::NoExecute
             && self.seconds == Some(DEFAULT_SECONDS.into())
@@ -90,11 +90,11 @@ impl Toleration {
         let numbers = || Some((value.parse::<i64>().ok()?, self.value.parse::<i64>().ok()?));
         self.addresses(key, effect)
             && match self.operator {
-                Operator::Exists => true,
-                Operator::Equal => self.value == value,
-                Operator::Lt => numbers().is_some_and(|(taint, own)| taint < own),
-                Operator::Gt => numbers().is_some_and(|(taint, own)| taint > own),
-                Operator::Unknown => false,
+                TolerationOperator::Exists => true,
+                TolerationOperator::Equal => self.value == value,
+                TolerationOperator::Lt => numbers().is_some_and(|(taint, own)| taint < own),
+                TolerationOperator::Gt => numbers().is_some_and(|(taint, own)| taint > own),
+                TolerationOperator::Unknown => false,
             }
     }
 }

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use serde::{Deserialize, Deserializer};
 
 use super::node::Condition;
-use super::{Annotations, Kind, Labels, Meta, Operator, PodSpec, Requirement, Selector};
+use super::{Annotations, Kind, Labels, Meta, PodSpec, Requirement, Selector, SelectorOperator};
 
 #[derive(Debug, Clone, Default)]
 pub struct Workload {
@@ -177,7 +177,7 @@ impl Workload {
                     .filter(|n: &u32| ordinals.contains(n) && n.to_string() == digits)
             };
             let named = requirement.values().iter().filter_map(ordinal);
-            if requirement.operator == Operator::In {
+            if requirement.operator == SelectorOperator::In {
                 let is_included = |n: &u32| included.as_ref().is_none_or(|all| all.contains(n));
                 included = Some(named.filter(is_included).collect());
             } else {
@@ -200,19 +200,22 @@ impl Workload {
         }
         let holds_name = key == "deploymentconfig"
             || (self.kind() == Kind::Job && JOB_NAME_LABELS.contains(&key));
-        let ignores_value =
-            matches!(requirement.operator, Operator::Exists | Operator::DoesNotExist);
+        let ignores_value = matches!(
+            requirement.operator,
+            SelectorOperator::Exists | SelectorOperator::DoesNotExist
+        );
         (holds_name || ignores_value).then(|| requirement.allows(Some(&self.meta.id.name)))
     }
 
     pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<Self, D::Error> {
         if kind == Kind::Pod {
-            let Wire { metadata: meta, spec, status } = Wire::deserialize(from)?;
+            let WireWorkload { metadata: meta, spec, status } = WireWorkload::deserialize(from)?;
             let is_ready = Condition::find(&status.conditions, "Ready") == Some(true);
             let phase = status.phase;
             return Ok(Self { meta, spec, replicas: 1, phase, is_ready, ..Self::default() });
         }
-        let Wire { metadata: meta, spec, status } = Wire::<ControllerSpec>::deserialize(from)?;
+        let WireWorkload { metadata: meta, spec, status } =
+            WireWorkload::<ControllerSpec>::deserialize(from)?;
         let spec = match spec.job_template {
             Some(job) => job.spec,
             None => spec,
@@ -258,15 +261,15 @@ impl Workload {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Wire<Spec: Default> {
+struct WireWorkload<Spec: Default> {
     metadata: Meta,
     spec: Spec,
-    status: WireStatus,
+    status: WorkloadStatus,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct WireStatus {
+struct WorkloadStatus {
     phase: Phase,
     conditions: Vec<Condition>,
     desired_number_scheduled: u32,

@@ -4,13 +4,13 @@
 //! object, so an exemption would silently cover the whole cluster. Such a match is rewritten to
 //! one that matches nothing. An explicit `{}` still matches everything.
 
-use crate::document::{Entry, Error, Node, Value};
+use crate::document::{Entry, Error, Tree, Value};
 
 const LISTS: [&str; 5] = ["namespaces", "names", "kinds", "annotationKeys", "owners"];
 const SELECTORS: [&str; 2] = ["selector", "namespaceSelector"];
 
 /// Returns a warning for each emptied part.
-pub fn disarm(policy: &mut Node) -> Vec<Error> {
+pub fn disarm(policy: &mut Tree) -> Vec<Error> {
     let mut warnings = Vec::new();
     for section in entries(policy) {
         let Value::List(items) = &mut section.node.value else { continue };
@@ -32,7 +32,7 @@ pub fn disarm(policy: &mut Node) -> Vec<Error> {
     warnings
 }
 
-fn disarm_match(conditions: &mut Node, offset: usize, warnings: &mut Vec<Error>) {
+fn disarm_match(conditions: &mut Tree, offset: usize, warnings: &mut Vec<Error>) {
     let mut matches_nothing = conditions.is_null();
     if matches_nothing {
         let message = "this match is empty, so it matches nothing; write {} to match everything";
@@ -58,14 +58,14 @@ fn disarm_match(conditions: &mut Node, offset: usize, warnings: &mut Vec<Error>)
     if let (true, Value::Map(entries)) = (matches_nothing, &mut conditions.value) {
         // The other conditions stay, so that a mistake in them is still an error.
         let span = offset..offset;
-        let no_kinds = Node { span: span.clone(), value: Value::List(Vec::new()) };
+        let no_kinds = Tree { span: span.clone(), value: Value::List(Vec::new()) };
         entries.retain(|entry| entry.key != "kinds");
         entries.push(Entry { key: "kinds".into(), key_span: span, node: no_kinds });
     }
 }
 
 /// Whether a null is all that is left of the selector's requirements.
-fn is_emptied_selector(selector: &Node) -> bool {
+fn is_emptied_selector(selector: &Tree) -> bool {
     let Value::Map(parts) = &selector.value else { return selector.is_null() };
     let is_empty = |part: &Entry| match &part.node.value {
         Value::List(expressions) => expressions.is_empty(),
@@ -75,7 +75,7 @@ fn is_emptied_selector(selector: &Node) -> bool {
     parts.iter().all(is_empty) && parts.iter().any(|part| part.node.is_null())
 }
 
-fn entries<'n, 'a>(node: &'n mut Node<'a>) -> &'n mut [Entry<'a>] {
+fn entries<'n, 'a>(node: &'n mut Tree<'a>) -> &'n mut [Entry<'a>] {
     match &mut node.value {
         Value::Map(entries) => entries,
         _ => &mut [],

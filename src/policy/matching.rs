@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use crate::model::{Kind, Labels, Meta, ObjectId, Operator, Owner, Requirement, Selector};
+use crate::model::{Kind, Labels, Meta, ObjectId, Owner, Requirement, Selector, SelectorOperator};
 
 /// Ordered so that `min` is "and" and `max` is "or".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -214,7 +214,7 @@ struct LabelSelector {
 #[serde(deny_unknown_fields)]
 struct Expression {
     key: String,
-    operator: Operator,
+    operator: SelectorOperator,
     #[serde(default)]
     values: Vec<String>,
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::cluster::Cluster;
+use crate::inventory::Inventory;
 use crate::testing::{self, POLICY_HEADER, object};
 
 const POD: &str = "
@@ -23,8 +23,8 @@ fn profiles_differ_as_documented() {
 
 #[test]
 fn matches_decide_the_level_of_a_controllers_pod() {
-    let (pod, cluster) = (object(POD), Cluster::default());
-    let subject = cluster.view("prod-eu").subject(&pod);
+    let (pod, inventory) = (object(POD), Inventory::default());
+    let subject = inventory.view("prod-eu").subject(&pod);
     for (conditions, expected) in [
         ("{}", Level::Off),
         ("{namespaces: ['prod-*']}", Level::Off),
@@ -54,8 +54,8 @@ fn matches_decide_the_level_of_a_controllers_pod() {
 
 #[test]
 fn an_emptied_match_matches_nothing_and_names_its_line() {
-    let (pod, cluster) = (object(POD), Cluster::default());
-    let subject = cluster.view("prod-eu").subject(&pod);
+    let (pod, inventory) = (object(POD), Inventory::default());
+    let subject = inventory.view("prod-eu").subject(&pod);
     for conditions in [
         "",
         "{namespaces: }",
@@ -109,8 +109,8 @@ overrides:
   - {match: {}, tolerations: {unreachableSeconds: 20}, rules: {bare-pod: deny}}
   - {match: {namespaces: ['prod-*']}, tolerations: {unreachableSeconds: 30}}",
     );
-    let (pod, cluster) = (object(POD), Cluster::default());
-    let subject = cluster.view("prod-eu").subject(&pod);
+    let (pod, inventory) = (object(POD), Inventory::default());
+    let subject = inventory.view("prod-eu").subject(&pod);
     assert_eq!(policy.base_level(RuleId::StickySessions), Level::Off);
     assert_eq!(policy.base_level(RuleId::PdbOverlap), Level::Warn);
     assert_eq!(policy.ruling(RuleId::BarePod, &subject).level, Level::Deny);

@@ -7,25 +7,25 @@ use serde::Serialize;
 use crate::forecast::{self, Forecast};
 
 #[derive(Serialize)]
-struct Output<'a> {
+struct ForecastJson<'a> {
     version: u32,
     assumptions: &'a [String],
-    nodes: Vec<Node<'a>>,
-    bunched: Vec<Bunching<'a>>,
+    nodes: Vec<NodeJson<'a>>,
+    bunched: Vec<BunchingJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    roll: Option<Roll<'a>>,
+    roll: Option<RollJson<'a>>,
 }
 
 #[derive(Serialize)]
-struct Node<'a> {
+struct NodeJson<'a> {
     name: &'a str,
     verdict: &'static str,
-    reasons: Vec<Reason<'a>>,
-    moves: Vec<Move<'a>>,
+    reasons: Vec<ReasonJson<'a>>,
+    moves: Vec<MoveJson<'a>>,
 }
 
 #[derive(Serialize)]
-struct Reason<'a> {
+struct ReasonJson<'a> {
     code: &'static str,
     verdict: &'static str,
     pod: &'a str,
@@ -35,14 +35,14 @@ struct Reason<'a> {
 }
 
 #[derive(Serialize)]
-struct Move<'a> {
+struct MoveJson<'a> {
     pod: &'a str,
     to: Option<&'a str>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Bunching<'a> {
+struct BunchingJson<'a> {
     workload: &'a str,
     node: &'a str,
     on_node: usize,
@@ -51,19 +51,19 @@ struct Bunching<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Roll<'a> {
+struct RollJson<'a> {
     batch_size: usize,
     largest_batch: usize,
-    bunched_after: Vec<Bunching<'a>>,
+    bunched_after: Vec<BunchingJson<'a>>,
 }
 
 pub fn write(out: &mut dyn Write, forecast: &Forecast) -> io::Result<()> {
-    let output = Output {
+    let output = ForecastJson {
         version: 1,
         assumptions: &forecast.assumptions,
         nodes: forecast.nodes.iter().map(node).collect(),
         bunched: forecast.bunched.iter().map(bunching).collect(),
-        roll: forecast.roll.as_ref().map(|roll| Roll {
+        roll: forecast.roll.as_ref().map(|roll| RollJson {
             batch_size: roll.batch_size,
             largest_batch: roll.largest_batch,
             bunched_after: roll.bunched_after.iter().map(bunching).collect(),
@@ -72,9 +72,9 @@ pub fn write(out: &mut dyn Write, forecast: &Forecast) -> io::Result<()> {
     super::json::write_value(out, &output)
 }
 
-fn node(node: &forecast::NodeForecast) -> Node<'_> {
+fn node(node: &forecast::NodeForecast) -> NodeJson<'_> {
     let reasons = node.reasons.iter().map(
-        |forecast::Reason { code, verdict, pod, workload, message, fix }| Reason {
+        |forecast::Reason { code, verdict, pod, workload, message, fix }| ReasonJson {
             code: code.into(),
             verdict: verdict.into(),
             pod,
@@ -83,8 +83,9 @@ fn node(node: &forecast::NodeForecast) -> Node<'_> {
             fix,
         },
     );
-    let moves = node.moves.iter().map(|forecast::Move { pod, to }| Move { pod, to: to.as_deref() });
-    Node {
+    let moves =
+        node.moves.iter().map(|forecast::Move { pod, to }| MoveJson { pod, to: to.as_deref() });
+    NodeJson {
         name: &node.name,
         verdict: node.verdict().into(),
         reasons: reasons.collect(),
@@ -92,8 +93,8 @@ fn node(node: &forecast::NodeForecast) -> Node<'_> {
     }
 }
 
-fn bunching(own: &forecast::Bunching) -> Bunching<'_> {
-    Bunching {
+fn bunching(own: &forecast::Bunching) -> BunchingJson<'_> {
+    BunchingJson {
         workload: &own.workload,
         node: &own.node,
         on_node: own.on_node,

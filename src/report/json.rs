@@ -12,25 +12,25 @@ use crate::rules::AtAdmission;
 use crate::text::is_active;
 
 #[derive(Serialize)]
-struct Output<'a> {
+struct ReportJson<'a> {
     version: u32,
     objects: usize,
-    findings: Vec<Finding<'a>>,
+    findings: Vec<FindingJson<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    errors: Vec<Error<'a>>,
+    errors: Vec<ErrorJson<'a>>,
 }
 
 #[derive(Serialize)]
-struct Finding<'a> {
+struct FindingJson<'a> {
     rule: RuleId,
     level: Level,
-    object: Object<'a>,
+    object: ObjectJson<'a>,
     path: &'a str,
     #[serde(flatten)]
     place: Place<'a>,
     message: &'a str,
     fix: &'a str,
-    related: Vec<Object<'a>>,
+    related: Vec<ObjectJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
     #[serde(rename = "admissionLevel", skip_serializing_if = "Option::is_none")]
@@ -38,7 +38,7 @@ struct Finding<'a> {
 }
 
 #[derive(Serialize)]
-struct Error<'a> {
+struct ErrorJson<'a> {
     #[serde(flatten)]
     place: Place<'a>,
     message: &'a str,
@@ -53,7 +53,7 @@ struct Place<'a> {
 }
 
 #[derive(Serialize)]
-struct Object<'a> {
+struct ObjectJson<'a> {
     kind: Kind,
     namespace: &'a str,
     name: &'a str,
@@ -65,7 +65,7 @@ impl<'a> Place<'a> {
     }
 }
 
-impl<'a> From<&'a ObjectId> for Object<'a> {
+impl<'a> From<&'a ObjectId> for ObjectJson<'a> {
     fn from(id: &'a ObjectId) -> Self {
         Self { kind: id.kind, namespace: &id.namespace, name: &id.name }
     }
@@ -74,7 +74,7 @@ impl<'a> From<&'a ObjectId> for Object<'a> {
 pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let findings = report.entries.iter().map(|entry| {
         let (finding, location) = (entry.finding, entry.location.as_ref());
-        Finding {
+        FindingJson {
             rule: finding.rule,
             level: finding.level,
             object: finding.object.id().into(),
@@ -87,14 +87,14 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
             admission_level: finding.unenforced.map(AtAdmission::level),
         }
     });
-    let errors = (report.errors.iter()).map(|error| Error {
+    let errors = (report.errors.iter()).map(|error| ErrorJson {
         place: Place::new(Some(&error.file), error.position),
         message: &error.message,
     });
     let objects = report.objects;
     write_value(
         out,
-        &Output { version: 1, objects, findings: findings.collect(), errors: errors.collect() },
+        &ReportJson { version: 1, objects, findings: findings.collect(), errors: errors.collect() },
     )
 }
 

@@ -23,12 +23,12 @@ const LOCATED_RELATED: usize = 3;
 pub struct Report<'a> {
     pub objects: usize,
     /// By file and line, then by object and rule.
-    pub entries: Vec<Entry<'a>>,
+    pub entries: Vec<LocatedFinding<'a>>,
     pub hidden_notes: usize,
     pub errors: &'a [InputError],
 }
 
-pub struct Entry<'a> {
+pub struct LocatedFinding<'a> {
     pub finding: &'a Finding,
     pub location: Option<Location<'a>>,
     pub related: Vec<(&'a ObjectId, Option<Location<'a>>)>,
@@ -50,7 +50,7 @@ impl<'a> Report<'a> {
             std::iter::once((finding.object.id(), finding.problem.path.as_str())).chain(names)
         });
         let mut locations = manifests.locate(&fields.collect::<Vec<_>>()).into_iter();
-        let entries = shown.iter().map(|&finding| Entry {
+        let entries = shown.iter().map(|&finding| LocatedFinding {
             finding,
             location: locations.next().flatten(),
             related: (related(finding).enumerate())
@@ -59,8 +59,8 @@ impl<'a> Report<'a> {
                 })
                 .collect(),
         });
-        let mut entries: Vec<Entry> = entries.collect();
-        entries.sort_by_key(|Entry { finding, location, .. }| {
+        let mut entries: Vec<LocatedFinding> = entries.collect();
+        entries.sort_by_key(|LocatedFinding { finding, location, .. }| {
             (
                 location.as_ref().map(|own| (own.file, own.position)),
                 finding.object.id(),
@@ -95,7 +95,7 @@ impl<'a> Report<'a> {
     }
 }
 
-impl Entry<'_> {
+impl LocatedFinding<'_> {
     /// The whole finding as one paragraph, for formats that have a single message.
     fn paragraph(&self) -> String {
         let Finding { object, problem, unenforced, .. } = self.finding;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{Entry, Report};
+use super::{LocatedFinding, Report};
 use crate::document::Position;
 use crate::manifest::Location;
 use crate::model::ObjectId;
@@ -42,7 +42,7 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     super::json::write_value(out, &json!({"$schema": schema, "version": "2.1.0", "runs": [run]}))
 }
 
-fn result(entry: &Entry) -> Value {
+fn result(entry: &LocatedFinding) -> Value {
     let finding = entry.finding;
     let related = entry.related.iter().enumerate().filter(|(_, (_, place))| place.is_some());
     let related = related.map(|(index, (id, place))| {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use annotate_snippets::{Annotation, AnnotationKind, Level as Style, Renderer, Snippet};
 
-use super::{Entry, Report};
+use super::{LocatedFinding, Report};
 use crate::manifest::Location;
 use crate::policy::Level;
 use crate::text::{clip, listing, plain};
@@ -17,7 +17,10 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     writeln!(out, "{}", report.summary())
 }
 
-fn render(renderer: &Renderer, Entry { finding, location, related }: &Entry) -> String {
+fn render(
+    renderer: &Renderer,
+    LocatedFinding { finding, location, related }: &LocatedFinding,
+) -> String {
     let (problem, id) = (&finding.problem, finding.object.id());
     let style = match finding.level {
         Level::Deny => Style::ERROR.with_name("deny"),

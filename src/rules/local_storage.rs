@@ -52,11 +52,11 @@ fn check(case: &WorkloadCase) -> Problems {
     if !case.is_movable {
         return Problems::NONE;
     }
-    let (workload, cluster) = (case.workload, case.view.cluster);
+    let (workload, inventory) = (case.workload, case.view.inventory);
     let id = &workload.meta.id;
     let claim_id = |name: &str| ObjectId::new(Kind::PersistentVolumeClaim, &id.namespace, name);
     let local_claim = |path: String, claim: &ObjectId| {
-        let volume = cluster.bound_volume(claim).filter(|volume| volume.is_local())?;
+        let volume = inventory.bound_volume(claim).filter(|volume| volume.is_local())?;
         let message = format!(
             "claim {} is bound to a volume on one node, so the pod cannot take its data along",
             claim.name
@@ -83,7 +83,7 @@ fn check(case: &WorkloadCase) -> Problems {
                 let prefix = format!("{template}-{}-", id.name);
                 let is_ordinal =
                     |claim: &&Object| claim.id().name[prefix.len()..].parse::<u32>().is_ok();
-                let mut claims = cluster.with_prefix(claim_id(&prefix)).filter(is_ordinal);
+                let mut claims = inventory.with_prefix(claim_id(&prefix)).filter(is_ordinal);
                 claims.find_map(|own| {
                     local_claim(format!("spec.volumeClaimTemplates[{index}]"), own.id())
                 })

@@ -60,13 +60,13 @@ metadata: {name: b, labels: {disk: ssd}}
 
 fn check(case: &WorkloadCase) -> Problems {
     let (workload, replicas) = (case.workload, case.size.replicas);
-    if !case.is_replicated() || replicas == 0 || case.view.cluster.nodes().next().is_none() {
+    if !case.is_replicated() || replicas == 0 || case.view.inventory.nodes().next().is_none() {
         return Problems::NONE;
     }
     let rules = NodeRules::of(&workload.spec);
     // Cordons pass, so that maintenance in progress raises no finding.
     let eligible = || {
-        let nodes = case.view.cluster.nodes().map(AsRef::as_ref);
+        let nodes = case.view.inventory.nodes().map(AsRef::as_ref);
         nodes.filter(|node| rules.selects(node) && rules.tolerates(node))
     };
     let fix = "add a node that the pods can use, or loosen their selectors and affinity";

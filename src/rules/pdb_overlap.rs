@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::{BudgetCase, Check, Needs, Problem, Problems, Rule};
-use crate::cluster::Member;
+use crate::inventory::Member;
 use crate::model::{Budget, Coverage, Object, Selector};
 use crate::policy::RuleId;
 

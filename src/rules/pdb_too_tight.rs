@@ -1,5 +1,5 @@
 use super::{BudgetCase, Check, Needs, Problem, Problems, Rule};
-use crate::cluster::Member;
+use crate::inventory::Member;
 use crate::model::{Amount, Limit};
 use crate::policy::RuleId;
 use crate::text::count;

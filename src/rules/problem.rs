@@ -1,6 +1,6 @@
 //! What a rule returns.
 
-use crate::cluster::Size;
+use crate::inventory::Size;
 use crate::model::Object;
 
 /// One object can repeat a mistake a hundred thousand times, and the first few tell it all.

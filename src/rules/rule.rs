@@ -1,7 +1,7 @@
 //! What a rule is given.
 
 use super::{Problem, Problems};
-use crate::cluster::{Population, Size, View};
+use crate::inventory::{Population, Size, View};
 use crate::model::{Budget, Service, Workload};
 use crate::policy::{Level, Policy, RuleId};
 

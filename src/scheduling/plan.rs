@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::NodeRules;
 use super::tally::{BY_NODE, Tally, TallyId, Topology, TopologyId};
-use crate::cluster::{Cluster, SelectorIndex};
+use crate::inventory::{Inventory, SelectorIndex};
 use crate::model::{
     HOSTNAME_LABEL, Kind, Meta, NodeSelector, ObjectId, PodAffinityTerm, Selector,
     SpreadConstraint, WeightedPodTerm, Workload, ZONE_LABEL,
@@ -88,7 +88,7 @@ impl<T: Clone + Eq + Hash> Numbering<T> {
 }
 
 pub struct Planner<'a> {
-    cluster: &'a Cluster,
+    inventory: &'a Inventory,
     pub classes: Numbering<NodeRules<'a>>,
     pub resources: Numbering<&'a str>,
     topologies: Numbering<Option<&'a str>>,
@@ -96,9 +96,9 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(cluster: &'a Cluster) -> Self {
+    pub fn new(inventory: &'a Inventory) -> Self {
         Self {
-            cluster,
+            inventory,
             classes: Numbering::new([]),
             resources: Numbering::new(["cpu", "memory", "pods"]),
             topologies: Numbering::new([None]),
@@ -131,7 +131,7 @@ impl<'a> Planner<'a> {
         let requests = std::iter::once((PODS, 1000)).chain(requests).collect();
         let volume = |claim| {
             let claim = ObjectId::new(Kind::PersistentVolumeClaim, &pod.meta.id.namespace, claim);
-            self.cluster.bound_volume(&claim)?.node_affinity()
+            self.inventory.bound_volume(&claim)?.node_affinity()
         };
         let volume_affinities = spec.claims().filter_map(volume).collect();
 
@@ -245,7 +245,7 @@ impl<'a> Planner<'a> {
             let indexes = by_namespace.get(&*pod.meta.id.namespace).into_iter().chain([&anywhere]);
             let candidates = indexes.flat_map(|index| index.candidates(pod.pod_labels()));
             let matched = candidates.filter(|(_, queries)| {
-                queries.iter().all(|query| query.matches(pod, self.cluster))
+                queries.iter().all(|query| query.matches(pod, self.inventory))
             });
             plan.member_of.extend(matched.map(|&(tally, _)| tally));
         }
@@ -264,9 +264,9 @@ impl Query {
         Some(Self { selector, namespaces, namespace_selector: term.namespace_selector.clone() })
     }
 
-    fn matches(&self, pod: &Workload, cluster: &Cluster) -> bool {
+    fn matches(&self, pod: &Workload, inventory: &Inventory) -> bool {
         let namespace = &pod.meta.id.namespace;
-        let selects_namespace = |selector: &Selector| match cluster.namespace_labels(namespace) {
+        let selects_namespace = |selector: &Selector| match inventory.namespace_labels(namespace) {
             Some(labels) => selector.matches(labels),
             None => selector.matches(&Meta::implied_namespace_labels(namespace)),
         };

@@ -10,7 +10,7 @@ use super::plan::{CPU, MEMORY, Plan, Planner};
 use super::spread::Eligibility;
 use super::tally::{BY_NODE, Counts, Domain, Tally, TallyId, Topology};
 use super::{NodeId, NodeRules, PodId};
-use crate::cluster::Cluster;
+use crate::inventory::Inventory;
 use crate::model::{HOSTNAME_LABEL, Node, Workload};
 
 /// What ranking assumes of a pod that requests no cpu or no memory, in thousandths.
@@ -88,13 +88,13 @@ impl Plan<'_> {
 
 impl<'a> Scheduler<'a> {
     /// Nodes are numbered as `cluster.nodes()` gives them, and pods as in `pods`. None is bound yet.
-    pub fn new(cluster: &'a Cluster, pods: &[&'a Workload]) -> Self {
-        let mut planner = Planner::new(cluster);
+    pub fn new(inventory: &'a Inventory, pods: &[&'a Workload]) -> Self {
+        let mut planner = Planner::new(inventory);
         let plans = planner.plans(pods);
         let class = |&rules| Class { rules, fits: OnceCell::new(), usable_nodes: OnceCell::new() };
         let mut scheduler = Self {
             nodes: Vec::new(),
-            real_nodes: cluster.nodes().count(),
+            real_nodes: inventory.nodes().count(),
             cordoned: BTreeSet::new(),
             placed: vec![None; plans.len()],
             plans,
@@ -105,7 +105,7 @@ impl<'a> Scheduler<'a> {
             eligible_domains: RefCell::default(),
             lowest_priority: pods.iter().map(|pod| pod.spec.priority).min().unwrap_or(0),
         };
-        cluster.nodes().enumerate().for_each(|(id, node)| scheduler.put_node(id, node.clone()));
+        inventory.nodes().enumerate().for_each(|(id, node)| scheduler.put_node(id, node.clone()));
         scheduler
     }
 

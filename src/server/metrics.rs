@@ -13,7 +13,7 @@ use prometheus_client::registry::{Metric, Registry};
 use strum::IntoEnumIterator;
 use tracing_appender::non_blocking::ErrorCounter;
 
-use crate::admission::Verdict;
+use crate::admission::Decision;
 use crate::engine::Finding;
 use crate::live::{CACHED_KINDS, Cache, State};
 use crate::policy::{Level, RuleId};
@@ -127,12 +127,15 @@ impl Metrics {
         metrics
     }
 
-    pub fn count_review(&self, labels: &ReviewLabels, verdict: &Verdict, took: Duration) {
+    pub fn count_review(&self, labels: &ReviewLabels, decision: &Decision, took: Duration) {
         self.reviews.get_or_create(labels).inc();
         self.latency.get_or_create(&[("route", labels.route)]).observe(took.as_secs_f64());
-        for Finding { rule, level, .. } in &verdict.findings {
-            let level =
-                if verdict.is_trial && *level == Level::Deny { "would_deny" } else { level.into() };
+        for Finding { rule, level, .. } in &decision.findings {
+            let level = if decision.is_trial && *level == Level::Deny {
+                "would_deny"
+            } else {
+                level.into()
+            };
             self.findings.get_or_create(&[("rule", rule.into()), ("level", level)]).inc();
         }
     }

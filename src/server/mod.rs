@@ -48,7 +48,7 @@ pub struct Settings {
 pub enum CertificateSource {
     Development,
     Files { certificate: PathBuf, key: PathBuf },
-    Managed(managed::Settings),
+    Managed(managed::ManagedSettings),
 }
 
 /// What requests and background tasks share.

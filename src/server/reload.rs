@@ -23,7 +23,7 @@ pub enum Files {
 }
 
 /// One entry for each file, or why one cannot be read.
-type Contents = Result<Vec<Vec<u8>>, String>;
+type FileContents = Result<Vec<Vec<u8>>, String>;
 
 impl Files {
     /// Fails if the files cannot be loaded now. Later failures leave the last good contents in use.
@@ -35,7 +35,7 @@ impl Files {
         Ok(())
     }
 
-    async fn follow(self: Arc<Self>, app: Arc<App>, mut tried: Option<Contents>) {
+    async fn follow(self: Arc<Self>, app: Arc<App>, mut tried: Option<FileContents>) {
         let source = match *self {
             Self::Policy(_) => POLICY,
             Self::KeyPair { .. } => CERTIFICATE,
@@ -71,7 +71,7 @@ impl Files {
         }
     }
 
-    fn read(&self) -> Contents {
+    fn read(&self) -> FileContents {
         let paths: &[&Path] = match self {
             Self::Policy(path) | Self::ClientCa(path) => &[path],
             Self::KeyPair { certificate, key } => &[certificate, key],
@@ -82,7 +82,7 @@ impl Files {
         paths.iter().map(read).collect()
     }
 
-    fn load(&self, app: &App, contents: &Contents) -> anyhow::Result<()> {
+    fn load(&self, app: &App, contents: &FileContents) -> anyhow::Result<()> {
         let files = contents.as_ref().map_err(|cause| anyhow!("{cause}"))?;
         match self {
             Self::Policy(path) => {

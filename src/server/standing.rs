@@ -38,8 +38,8 @@ pub async fn keep_counting(app: Arc<App>, cache: Arc<Cache>) {
 }
 
 fn count(app: &App, cache: &Cache, policy: &Policy, namespace: String) {
-    let cluster = cache.snapshot(&namespace).cluster;
-    let view = cluster.view(&namespace);
+    let inventory = cache.snapshot(&namespace).inventory;
+    let view = inventory.view(&namespace);
     let mut findings = Engine { policy, floor: Level::Warn }.judge_namespace(view);
     findings.retain(|finding| !may_miss_pods(finding, view));
     app.metrics.set_standing(namespace, &findings);

@@ -13,7 +13,7 @@ use super::body::{BodySize, Buffered};
 use super::lanes::Lane;
 use super::metrics::ReviewLabels;
 use super::reply::{self, Refusal, Response};
-use crate::admission::{Knowledge, Mutable, Payload, Request, Reviewed, Verdict};
+use crate::admission::{Decision, Knowledge, Mutable, Payload, Request, Reviewed};
 use crate::live::Snapshot;
 use crate::text::{clip, plain};
 
@@ -102,16 +102,16 @@ impl<T: Payload> Review<T> {
 
     fn answer(self, app: &App, started: Instant) -> Result<Vec<u8>, Refusal> {
         let Self { mut request, cached } = self;
-        let verdict = T::decide(&mut request, &app.policy(), knowledge(cached.as_ref()));
-        let json = verdict.to_json(&request).map_err(|_| Refusal::Internal)?;
-        log(&request, &verdict);
+        let decision = T::decide(&mut request, &app.policy(), knowledge(cached.as_ref()));
+        let json = decision.to_json(&request).map_err(|_| Refusal::Internal)?;
+        log(&request, &decision);
         let labels = ReviewLabels {
             route: T::ROUTE,
             kind: request.r#type.name(),
             operation: request.operation.into(),
-            outcome: verdict.outcome(),
+            outcome: decision.outcome(),
         };
-        app.metrics.count_review(&labels, &verdict, started.elapsed());
+        app.metrics.count_review(&labels, &decision, started.elapsed());
         Ok(json)
     }
 }
@@ -119,22 +119,22 @@ impl<T: Payload> Review<T> {
 fn knowledge(cached: Option<&Snapshot>) -> Knowledge<'_> {
     match cached {
         None => Knowledge::NotWatching,
-        Some(Snapshot { cluster, is_current: true }) => Knowledge::Current(cluster),
-        Some(Snapshot { cluster, is_current: false }) => Knowledge::Outdated(cluster),
+        Some(Snapshot { inventory, is_current: true }) => Knowledge::Current(inventory),
+        Some(Snapshot { inventory, is_current: false }) => Knowledge::Outdated(inventory),
     }
 }
 
 /// Names only: objects hold secrets.
-fn log<T>(request: &Request<T>, verdict: &Verdict) {
-    let (message, rules) = if verdict.has_denials() {
-        (if verdict.is_trial { "would be denied" } else { "denied" }, verdict.denied_rules())
-    } else if !verdict.exempted.is_empty() {
-        ("admitted a pod of a stored workload", verdict.exempted_rules())
+fn log<T>(request: &Request<T>, decision: &Decision) {
+    let (message, rules) = if decision.has_denials() {
+        (if decision.is_trial { "would be denied" } else { "denied" }, decision.denied_rules())
+    } else if !decision.exempted.is_empty() {
+        ("admitted a pod of a stored workload", decision.exempted_rules())
     } else {
         return;
     };
     let shown = |text: &str| plain(&clip(text, 400));
-    let object = verdict.object.as_ref().map(ToString::to_string).unwrap_or_default();
+    let object = decision.object.as_ref().map(ToString::to_string).unwrap_or_default();
     let operation: &str = request.operation.into();
     tracing::info!(
         uid = shown(&request.uid),

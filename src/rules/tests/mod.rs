@@ -10,11 +10,11 @@ use super::RULES;
 use crate::engine::{Engine, Finding};
 use crate::policy::Level;
 use crate::policy::RuleId::{self, *};
-use crate::testing::{cluster, policy};
+use crate::testing::{inventory, policy};
 
 fn judge(documents: &[String]) -> Vec<Finding> {
     let engine = Engine { policy: &policy(""), floor: Level::Note };
-    engine.judge_set(&cluster(&documents.join("\n---\n")))
+    engine.judge_set(&inventory(&documents.join("\n---\n")))
 }
 
 /// Each case is a name, whether the rule fires, and the set that it is given.

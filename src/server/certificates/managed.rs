@@ -32,7 +32,7 @@ const LONGEST_POLL: Duration = Duration::from_secs(3);
 const SETTLING_POLLS: u32 = 10;
 
 #[derive(Clone)]
-pub struct Settings {
+pub struct ManagedSettings {
     pub client: Client,
     pub namespace: String,
     pub secret: String,
@@ -43,7 +43,7 @@ pub struct Settings {
 
 struct Keeper {
     app: Arc<App>,
-    settings: Settings,
+    settings: ManagedSettings,
     poll: Duration,
     /// What the Secret last held.
     material: Option<Material>,
@@ -57,7 +57,7 @@ struct Configuration {
     object: DynamicObject,
 }
 
-pub(in crate::server) async fn keep_valid(app: Arc<App>, settings: Settings) {
+pub(in crate::server) async fn keep_valid(app: Arc<App>, settings: ManagedSettings) {
     let shortest = settings.terms.certificate_validity.min(settings.terms.ca_validity);
     let poll = (shortest / 100).clamp(SHORTEST_POLL, LONGEST_POLL);
     let mut keeper = Keeper { app, settings, poll, material: None, published_since: None };
@@ -134,7 +134,7 @@ impl Keeper {
     }
 
     async fn update_secret(&self, trusted_bundle: Option<String>) -> anyhow::Result<Material> {
-        let Settings { client, namespace, secret: name, terms, .. } = &self.settings;
+        let ManagedSettings { client, namespace, secret: name, terms, .. } = &self.settings;
         let api: Api<Secret> = Api::namespaced(client.clone(), namespace);
         let resource = format!("secrets/{name} in namespace {namespace}");
         let mut secret = ApiError::call("get", &resource, api.get(name)).await?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Cluster;
+use super::Inventory;
 use super::scope::Scope;
 use crate::model::{
     Autoscaler, Budget, Coverage, Kind, Labels, Meta, Object, ObjectId, Selector, Workload,
@@ -11,15 +11,15 @@ use crate::policy::{Parent, Subject};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
-    pub cluster: &'a Cluster,
+    pub inventory: &'a Inventory,
     scope: Option<&'a Scope>,
     /// Stands in for the stored object with its id. The cluster itself is never changed.
     incoming: Option<&'a Object>,
 }
 
 impl<'a> View<'a> {
-    pub(super) fn new(cluster: &'a Cluster, scope: Option<&'a Scope>) -> Self {
-        Self { cluster, scope, incoming: None }
+    pub(super) fn new(inventory: &'a Inventory, scope: Option<&'a Scope>) -> Self {
+        Self { inventory, scope, incoming: None }
     }
 
     pub fn with(self, incoming: &'a Object) -> Self {
@@ -174,7 +174,7 @@ impl<'a> View<'a> {
             Some(root) => Parent::Known(&root.meta),
             None => meta.presumed_workload().map_or(Parent::None, Parent::Named),
         };
-        let namespace_labels = self.cluster.namespace_labels(&meta.id.namespace);
+        let namespace_labels = self.inventory.namespace_labels(&meta.id.namespace);
         Subject { meta, labels, namespace_labels, workload }
     }
 }

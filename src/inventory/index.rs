@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
-use crate::model::{Labels, Operator, Selector, Workload};
+use crate::model::{Labels, Selector, SelectorOperator, Workload};
 
 fn label_hash(key: &str, value: &str) -> u64 {
     FixedState::default().hash_one((key, value))
@@ -48,7 +48,9 @@ impl<T> Buckets<T> {
 fn alternatives(selector: &Selector) -> impl Iterator<Item = Vec<u64>> {
     (selector.requirements().iter())
         // A template lacks the labels that its controller adds.
-        .filter(|own| own.operator == Operator::In && !Workload::is_generated_label(&own.key))
+        .filter(|own| {
+            own.operator == SelectorOperator::In && !Workload::is_generated_label(&own.key)
+        })
         .map(|own| own.values().iter().map(|value| label_hash(&own.key, value)).collect())
 }
 

@@ -1,8 +1,10 @@
 //! Runs the rules, and gives what they find its level.
 
+mod overlay;
+
 use foldhash::HashSet;
 
-use crate::cluster::{Cluster, View};
+use crate::inventory::{Inventory, View};
 use crate::model::{Object, ObjectId, Phase};
 use crate::policy::{Answer, Level, Policy, RuleId, Subject};
 use crate::rules::{self, AtAdmission, BudgetCase, Check, Problem, RULES, Rule, WorkloadCase};
@@ -52,8 +54,8 @@ pub struct Engine<'a> {
 
 impl Engine<'_> {
     /// The findings on every object of a set, by object.
-    pub fn judge_set(self, cluster: &Cluster) -> Vec<Finding> {
-        cluster.namespaces().flat_map(|name| self.judge_namespace(cluster.view(name))).collect()
+    pub fn judge_set(self, inventory: &Inventory) -> Vec<Finding> {
+        inventory.namespaces().flat_map(|name| self.judge_namespace(inventory.view(name))).collect()
     }
 
     pub fn judge_namespace(self, view: View) -> Vec<Finding> {

@@ -17,12 +17,12 @@ use crate::model::{Kind, Labels, Node, Object, ObjectId, Volume};
 
 /// Cheap to clone: a namespace is copied only when one of the clones changes it.
 #[derive(Debug, Clone, Default)]
-pub struct Cluster {
+pub struct Inventory {
     /// Cluster-scoped objects are under the empty name.
     scopes: BTreeMap<String, Arc<Scope>>,
 }
 
-impl Cluster {
+impl Inventory {
     pub const EMPTY: Self = Self { scopes: BTreeMap::new() };
 
     /// Adds the object, or replaces the one with its id.
@@ -118,10 +118,10 @@ impl Cluster {
     }
 }
 
-impl FromIterator<Object> for Cluster {
+impl FromIterator<Object> for Inventory {
     fn from_iter<I: IntoIterator<Item = Object>>(objects: I) -> Self {
-        let mut cluster = Self::default();
-        objects.into_iter().for_each(|object| cluster.insert(object));
-        cluster
+        let mut inventory = Self::default();
+        objects.into_iter().for_each(|object| inventory.insert(object));
+        inventory
     }
 }

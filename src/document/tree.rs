@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::Span;
 
 #[derive(Debug, Clone)]
-pub struct Node<'a> {
+pub struct Tree<'a> {
     pub span: Span,
     pub value: Value<'a>,
 }
@@ -19,7 +19,7 @@ pub enum Value<'a> {
     Int(i64),
     Float(f64),
     String(Cow<'a, str>),
-    List(Vec<Node<'a>>),
+    List(Vec<Tree<'a>>),
     Map(Vec<Entry<'a>>),
 }
 
@@ -27,7 +27,7 @@ pub enum Value<'a> {
 pub struct Entry<'a> {
     pub key: Cow<'a, str>,
     pub key_span: Span,
-    pub node: Node<'a>,
+    pub node: Tree<'a>,
 }
 
 impl<'a> Value<'a> {
@@ -40,7 +40,7 @@ impl<'a> Value<'a> {
     }
 }
 
-impl<'a> Node<'a> {
+impl<'a> Tree<'a> {
     fn entry(&self, key: &str) -> Option<&Entry<'a>> {
         match &self.value {
             Value::Map(entries) => entries.iter().find(|entry| entry.key == key),
@@ -52,7 +52,7 @@ impl<'a> Node<'a> {
         matches!(self.value, Value::Null)
     }
 
-    pub fn get(&self, key: &str) -> Option<&Node<'a>> {
+    pub fn get(&self, key: &str) -> Option<&Tree<'a>> {
         self.entry(key).map(|entry| &entry.node)
     }
 
