@@ -1,13 +1,14 @@
 //! Helpers for unit tests.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 use crate::inventory::Inventory;
 use crate::manifest::Manifests;
-use crate::model::Object;
+use crate::model::{Kinds, Object};
 use crate::policy::Policy;
 
 pub const POLICY_HEADER: &str = "apiVersion: drainable.io/v1\nkind: Policy\n";
@@ -16,8 +17,14 @@ pub fn policy(body: &str) -> Policy {
     Policy::parse("test", format!("{POLICY_HEADER}{body}").into()).unwrap()
 }
 
+/// Those of the default policy.
+pub fn kinds() -> Kinds {
+    static KINDS: LazyLock<Kinds> = LazyLock::new(|| policy("").kinds);
+    *KINDS
+}
+
 pub fn objects(text: &str) -> Vec<Object> {
-    let mut manifests = Manifests::new("default");
+    let mut manifests = Manifests::new(kinds(), "default");
     manifests.add_bytes("test", text.into());
     assert!(manifests.errors.is_empty(), "{:?} in {text}", manifests.errors);
     manifests.objects

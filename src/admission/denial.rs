@@ -41,7 +41,7 @@ impl Write<'_> {
     /// For a rule that needs a second object.
     fn causes(&self, finding: &Finding) -> bool {
         let meta = self.object.meta();
-        let is_controllers_pod = meta.id.kind == Kind::Pod && meta.controller().is_some();
+        let is_controllers_pod = meta.id.kind == Kind::POD && meta.controller().is_some();
         // A workload that leaves a budget or goes to 0 is as good as deleted.
         let has_left = !finding.involves(&meta.id);
         !(is_controllers_pod
@@ -73,7 +73,7 @@ impl Write<'_> {
         let meta = self.object.meta();
         if matches!(self.knowledge, Knowledge::NotWatching)
             || self.engine.policy.refuse_existing_workloads
-            || meta.id.kind != Kind::Pod
+            || meta.id.kind != Kind::POD
             || meta.is_stored
             || meta.controller().is_none()
         {

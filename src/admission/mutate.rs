@@ -51,11 +51,11 @@ impl Payload for Mutable {
     fn decode<'de, D: Deserializer<'de>>(of: Type, from: D) -> Result<Option<Self>, D::Error> {
         let Type::Known(known) = of else { return IgnoredAny::deserialize(from).map(|_| None) };
         let mut object = match known.kind {
-            Kind::Pod => {
+            kind if kind == Kind::POD => {
                 let Holder { metadata: meta, spec } = Holder::deserialize(from)?;
                 Self { meta, spec, template: None }
             }
-            Kind::Deployment | Kind::StatefulSet => {
+            kind if kind == Kind::DEPLOYMENT || kind == Kind::STATEFUL_SET => {
                 let Holder { metadata: meta, spec } = Holder::<TemplateOnly>::deserialize(from)?;
                 let Some(text) = spec.and_then(|spec| spec.template) else { return Ok(None) };
                 let Holder { metadata, spec } =
@@ -67,7 +67,7 @@ impl Payload for Mutable {
             }
             _ => return IgnoredAny::deserialize(from).map(|_| None),
         };
-        object.meta.set_kind(known.kind);
+        object.meta.set_kind(known.kind, known.kinds);
         Ok(Some(object))
     }
 

@@ -12,7 +12,7 @@ use strum::IntoStaticStr;
 
 use super::{Decision, Knowledge};
 use crate::document::wire::{self, Wire};
-use crate::model::{Kind, ObjectType};
+use crate::model::{Kind, Kinds, ObjectType};
 use crate::policy::Policy;
 
 /// The form in which a route wants the objects under review, and what it does with them.
@@ -31,8 +31,7 @@ pub trait Payload: Sized + 'static {
     fn decide(request: &mut Request<Self>, policy: &Policy, knowledge: Knowledge) -> Decision;
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(from = "GroupVersionKind")]
+#[derive(Debug, Clone, Copy)]
 pub enum Type {
     Known(ObjectType),
     Scale,
@@ -96,7 +95,7 @@ impl Type {
     /// From a fixed set, so that it can label a metric.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Known(known) => known.kind.into(),
+            Self::Known(known) => known.kind.name(),
             Self::Scale => "Scale",
             Self::Unknown => "Other",
         }
@@ -104,15 +103,18 @@ impl Type {
 }
 
 impl<T: Payload> Request<T> {
-    pub fn parse(body: &[u8]) -> Result<Self, BadRequest> {
+    pub fn parse(body: &[u8], kinds: Kinds) -> Result<Self, BadRequest> {
         // Checking the whole body at once is faster than checking each string.
         let text = str::from_utf8(body).map_err(|_| BadRequest::Encoding)?;
-        let review: Envelope<T> =
-            serde_json::from_str(text).map_err(|error| match error.classify() {
+        let mut json = serde_json::Deserializer::from_str(text);
+        let review = json.deserialize_map(EnvelopeVisitor(RequestVisitor(kinds, PhantomData)));
+        let review = review.and_then(|review| json.end().map(|()| review)).map_err(|error| {
+            match error.classify() {
                 Category::Data if wire::has_too_many_values(&error) => BadRequest::TooManyValues,
                 Category::Data => BadRequest::Shape(error),
                 _ => BadRequest::Syntax(error),
-            })?;
+            }
+        })?;
         let api_version = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"]
             .into_iter()
             .find(|known| review.api_version == *known && review.kind == "AdmissionReview")
@@ -121,14 +123,37 @@ impl<T: Payload> Request<T> {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", bound = "T: Payload")]
 struct Envelope<T> {
-    #[serde(default)]
     api_version: CompactString,
-    #[serde(default)]
     kind: CompactString,
     request: Request<T>,
+}
+
+struct EnvelopeVisitor<T>(RequestVisitor<T>);
+
+impl<'de, T: Payload> Visitor<'de> for EnvelopeVisitor<T> {
+    type Value = Envelope<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an AdmissionReview")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Envelope<T>, A::Error> {
+        let (mut api_version, mut kind, mut request) = Default::default();
+        while let Some(key) = map.next_key::<CompactString>()? {
+            match key.as_str() {
+                "apiVersion" => api_version = map.next_value()?,
+                "kind" => kind = map.next_value()?,
+                "request" => request = Some(map.next_value_seed(&self.0)?),
+                _ => drop(map.next_value::<IgnoredAny>()?),
+            }
+        }
+        Ok(Envelope {
+            api_version,
+            kind,
+            request: request.ok_or_else(|| Error::missing_field("request"))?,
+        })
+    }
 }
 
 #[derive(Deserialize)]
@@ -140,9 +165,9 @@ struct GroupVersionKind {
     kind: CompactString,
 }
 
-impl From<GroupVersionKind> for Type {
-    fn from(GroupVersionKind { group, version, kind }: GroupVersionKind) -> Self {
-        match ObjectType::in_group(&group, &version, &kind) {
+impl Type {
+    fn identify(kinds: Kinds, GroupVersionKind { group, version, kind }: GroupVersionKind) -> Self {
+        match ObjectType::in_group(kinds, &group, &version, &kind) {
             Some(known) => Self::Known(known),
             // OpenShift still serves a DeploymentConfig's Scale from `extensions`.
             None if kind == "Scale" && matches!(&*group, "autoscaling" | "extensions") => {
@@ -237,15 +262,17 @@ impl<'de, T: Payload> Visitor<'de> for Typed<T> {
     }
 }
 
-impl<'de, T: Payload> Deserialize<'de> for Request<T> {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_map(RequestVisitor(PhantomData))
+struct RequestVisitor<T>(Kinds, PhantomData<T>);
+
+impl<'de, T: Payload> DeserializeSeed<'de> for &RequestVisitor<T> {
+    type Value = Request<T>;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Request<T>, D::Error> {
+        from.deserialize_map(self)
     }
 }
 
-struct RequestVisitor<T>(PhantomData<T>);
-
-impl<'de, T: Payload> Visitor<'de> for RequestVisitor<T> {
+impl<'de, T: Payload> Visitor<'de> for &RequestVisitor<T> {
     type Value = Request<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -260,7 +287,10 @@ impl<'de, T: Payload> Visitor<'de> for RequestVisitor<T> {
         while let Some(field) = map.next_key()? {
             match field {
                 Field::Uid => uid = map.next_value()?,
-                Field::Kind => r#type = map.next_value_seed(wire::typed())?,
+                Field::Kind => {
+                    let named: Option<GroupVersionKind> = map.next_value_seed(wire::typed())?;
+                    r#type = named.map(|named| Type::identify(self.0, named));
+                }
                 Field::Operation => operation = map.next_value()?,
                 Field::Resource => resource = map.next_value_seed(wire::typed())?,
                 Field::SubResource => subresource = map.next_value()?,
@@ -289,7 +319,7 @@ impl<'de, T: Payload> Visitor<'de> for RequestVisitor<T> {
             uid,
             r#type,
             operation,
-            resource: resource.and_then(|own| Kind::served_as(&own.group, &own.resource)),
+            resource: resource.and_then(|named| self.0.served_as(&named.group, &named.resource)),
             subresource: subresource.unwrap_or_default(),
             namespace: namespace.unwrap_or_default(),
             name: name.unwrap_or_default(),

@@ -10,7 +10,7 @@ use super::*;
 use crate::document::yaml;
 use crate::model::toleration::{CORDON, NOT_READY, UNREACHABLE};
 use crate::rules::{Needs, RULES};
-use crate::testing::{inventory, mangled, policy, seeded};
+use crate::testing::{inventory, kinds, mangled, policy, seeded};
 
 const SIXTY: &str = "tolerations: {unreachableSeconds: 60, templates: true}";
 const RECORDED: [&str; 5] = [
@@ -40,14 +40,14 @@ fn response<T>(decision: &Decision, request: &Request<T>) -> Value {
 }
 
 fn validated(body: &[u8], policy_body: &str, knowledge: Knowledge) -> (&'static str, Value) {
-    let mut request = Request::parse(body).unwrap();
+    let mut request = Request::parse(body, kinds()).unwrap();
     let decision = validate(&mut request, &policy(policy_body), knowledge);
     (decision.outcome(), response(&decision, &request))
 }
 
 /// The object with the response's patch applied, if there is one.
 fn mutated(object: &Value, old: Option<&Value>, policy_body: &str) -> Option<Value> {
-    let mut request = Request::parse(&review(object, old)).unwrap();
+    let mut request = Request::parse(&review(object, old), kinds()).unwrap();
     let decision = mutate(&mut request, &policy(policy_body), Knowledge::NotWatching);
     let response = response(&decision, &request);
     let patch = BASE64_STANDARD.decode(response.get("patch")?.as_str().unwrap()).unwrap();
@@ -218,7 +218,7 @@ fn seconds_follow_a_cron_job_and_the_last_known_namespace_labels() {
     );
     let body = review(&pod(controlled_by("batch/v1", "Job", "backup-29000000"), Value::Null), None);
     let decision =
-        mutate(&mut Request::parse(&body).unwrap(), &policy, Knowledge::Outdated(&cache));
+        mutate(&mut Request::parse(&body, kinds()).unwrap(), &policy, Knowledge::Outdated(&cache));
     assert_eq!(json!(decision.patch)[0]["value"][1]["tolerationSeconds"], 7200);
 }
 
@@ -318,7 +318,7 @@ fn budgets_past_the_cap_are_said_to_be_unjudged() {
     };
     let cache = inventory(&(0..100).map(named).collect::<String>());
     let body = review(&deployment("a", 2, "a", json!([])), None);
-    let request = Request::<Reviewed>::parse(&body).unwrap();
+    let request = Request::<Reviewed>::parse(&body, kinds()).unwrap();
     assert!(!Reviewed::is_quick(&request, Knowledge::Current(&cache)));
     assert!(Reviewed::is_quick(&request, Knowledge::Current(&inventory(&named(0)))));
     let warnings = validated(&body, "", Knowledge::Current(&cache)).1["warnings"].to_string();
@@ -475,11 +475,11 @@ proptest! {
     #[test]
     fn mangled_reviews_are_refused_or_answered(body in mangled(RECORDED)) {
         let (policy, cache) = (policy(SIXTY), inventory(RULES[5].bad));
-        if let Ok(mut request) = Request::parse(&body) {
+        if let Ok(mut request) = Request::parse(&body, kinds()) {
             let decision = validate(&mut request, &policy, Knowledge::Current(&cache));
             prop_assert_eq!(&response(&decision, &request)["uid"], &request.uid);
         }
-        if let Ok(mut request) = Request::parse(&body) {
+        if let Ok(mut request) = Request::parse(&body, kinds()) {
             let decision = mutate(&mut request, &policy, Knowledge::Current(&cache));
             prop_assert_eq!(&response(&decision, &request)["allowed"], true);
         }

@@ -74,7 +74,7 @@ pub(super) fn validate(
         return Decision::default();
     };
     // Its own controller was judged. Pods are the exception: they are what runs.
-    if object.meta().creator_kind().is_some() && object.id().kind != Kind::Pod {
+    if object.meta().creator_kind().is_some() && object.id().kind != Kind::POD {
         return Decision::default();
     }
     let old = old.and_then(|old| as_object(old, request, knowledge));
@@ -102,7 +102,7 @@ fn as_object(of: Reviewed, request: &Request<Reviewed>, knowledge: Knowledge) ->
         Reviewed::Scale { replicas } => {
             let id = ObjectId::new(request.resource?, &request.namespace, &request.name);
             let mut workload = Workload::clone(knowledge.view(&id.namespace).workload(&id)?);
-            workload.replicas = replicas;
+            workload.replicas = replicas.saturating_mul(workload.pods_per_scale());
             Some(Object::Workload(Arc::new(workload)))
         }
     }

@@ -70,7 +70,7 @@ impl<'a> Write<'a> {
         let can_run = |rule: &Rule| rule.needs != Needs::WholeSet;
         let mut findings = engine.judge(view, self.object, can_run);
         // No Pods are cached, so a budget's count of them would be wrong.
-        let is_pod = self.object.id().kind == Kind::Pod;
+        let is_pod = self.object.id().kind == Kind::POD;
         let can_count = |rule: &Rule| can_run(rule) && (!is_pod || rule.id == RuleId::PdbOverlap);
         for neighbour in neighbours {
             for finding in engine.judge(view, neighbour, can_count) {

@@ -6,14 +6,13 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use clap::ValueEnum;
 
-use super::cluster::{Connection, Listing};
+use super::cluster::{Connection, Listing, Need};
 use super::explain::unknown_rule;
 use super::{Status, load_policy, terminal};
 use crate::engine::{Engine, Finding};
 use crate::inventory::Inventory;
-use crate::live::CACHED_KINDS;
 use crate::manifest::Manifests;
-use crate::model::{Kind, Object};
+use crate::model::{Kind, Kinds, Object, Role};
 use crate::policy::{Level, RuleId};
 use crate::report::{self, Report};
 
@@ -68,11 +67,12 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     );
     let policy = load_policy(args.policy.as_deref())?;
     let engine = Engine { policy: &policy, floor: Level::Note };
-    let manifests = read_manifests(args)?;
+    let manifests = read_manifests(args, policy.kinds)?;
     let (findings, objects) = if !args.cluster {
         (engine.judge_set(&manifests.objects.iter().cloned().collect()), manifests.objects_read)
     } else if args.paths.is_empty() {
-        let live = read_cluster(args, args.namespace.as_deref().map(|own| vec![own]))?;
+        let live =
+            read_cluster(args, policy.kinds, args.namespace.as_deref().map(|own| vec![own]))?;
         ensure_namespace_exists(&live, args.namespace.as_deref())?;
         (engine.judge_set(&live), live.objects().count())
     } else {
@@ -80,6 +80,7 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
             manifests.objects.iter().map(|own| &*own.id().namespace).collect();
         let live = read_cluster(
             args,
+            policy.kinds,
             Some(namespaces.into_iter().filter(|own| !own.is_empty()).collect()),
         )?;
         (engine.judge_overlay(live, &manifests.objects), manifests.objects_read)
@@ -114,8 +115,8 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     })
 }
 
-fn read_manifests(args: &Args) -> anyhow::Result<Manifests> {
-    let mut manifests = Manifests::new(args.namespace.as_deref().unwrap_or("default"));
+fn read_manifests(args: &Args, kinds: Kinds) -> anyhow::Result<Manifests> {
+    let mut manifests = Manifests::new(kinds, args.namespace.as_deref().unwrap_or("default"));
     args.paths.iter().for_each(|path| manifests.add_path(path));
     manifests.errors.iter().for_each(terminal::error);
     manifests.repeats.iter().for_each(terminal::warning);
@@ -133,20 +134,17 @@ fn read_manifests(args: &Args) -> anyhow::Result<Manifests> {
     Ok(manifests)
 }
 
-fn read_cluster(args: &Args, namespaces: Option<Vec<&str>>) -> anyhow::Result<Inventory> {
-    let useful = [
-        Kind::Namespace,
-        Kind::Service,
-        Kind::PersistentVolumeClaim,
-        Kind::PersistentVolume,
-        Kind::Node,
-    ];
-    let needed = CACHED_KINDS.into_iter().filter(|kind| !useful.contains(kind)).chain([Kind::Pod]);
-    args.connection.read(&Listing {
-        namespaces,
-        needed: &needed.collect::<Vec<_>>(),
-        useful: &useful,
-    })
+fn read_cluster(
+    args: &Args,
+    kinds: Kinds,
+    namespaces: Option<Vec<&str>>,
+) -> anyhow::Result<Inventory> {
+    let need = |kind: Kind| match kind.role() {
+        Role::Workload(_) if kind.declaration().is_some() => Need::Useful,
+        Role::Workload(_) | Role::Budget | Role::Autoscaler => Need::Required,
+        _ => Need::Useful,
+    };
+    args.connection.read(&Listing { kinds, namespaces, need })
 }
 
 fn ensure_namespace_exists(live: &Inventory, name: Option<&str>) -> anyhow::Result<()> {

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
+use kube::Client;
 
 use super::terminal;
 use crate::inventory::Inventory;
-use crate::live::{self, ApiError};
-use crate::model::{Kind, Object};
+use crate::live::{self, ApiError, Collection};
+use crate::model::{Kind, Kinds, Object, ObjectType};
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -19,12 +20,21 @@ pub struct Connection {
     pub context: Option<String>,
 }
 
-/// What to list. Nothing can be said without the `needed` kinds; the others may be forbidden.
+/// What to list.
 pub struct Listing<'a> {
+    pub kinds: Kinds,
     /// None for all.
     pub namespaces: Option<Vec<&'a str>>,
-    pub needed: &'a [Kind],
-    pub useful: &'a [Kind],
+    pub need: fn(Kind) -> Need,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    /// Nothing can be said without it.
+    Required,
+    /// If it cannot be listed, the output says so.
+    Useful,
+    Unused,
 }
 
 impl Connection {
@@ -39,34 +49,53 @@ impl Connection {
         let client = live::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
         let bar = terminal::progress("{spinner} listing {msg} ({human_pos} objects so far)");
         let mut inventory = Inventory::default();
-        for &kind in listing.needed.iter().chain(listing.useful) {
-            bar.set_message(kind.plural());
-            let scopes = match &listing.namespaces {
-                Some(names) if kind.is_namespaced() => names.iter().copied().map(Some).collect(),
-                _ => vec![None],
-            };
-            for namespace in scopes {
-                let listed = live::list(&client, kind, namespace, |object| {
-                    if let Object::Unreadable(meta) = &object {
-                        let cause = "a field has a value that is not valid";
-                        bar.suspend(|| {
-                            terminal::warning(format!("cannot read {}: {cause}", meta.id))
-                        });
-                    }
-                    bar.inc(1);
-                    inventory.insert(object);
-                });
-                match listed.await {
-                    Err(error @ ApiError::Forbidden { .. }) if listing.useful.contains(&kind) => {
-                        bar.suspend(|| {
-                            terminal::warning(format!("{error}; going on without them"))
-                        });
-                    }
-                    Err(error) => bail!(error),
-                    Ok(_) => {}
+        for kind in listing.kinds.all().filter(|&kind| (listing.need)(kind) != Need::Unused) {
+            bar.set_message(kind.resource());
+            let store = |object: Object| {
+                if let Object::Unreadable(meta) = &object {
+                    let cause = "a field has a value that is not valid";
+                    bar.suspend(|| terminal::warning(format!("cannot read {}: {cause}", meta.id)));
                 }
+                bar.inc(1);
+                inventory.insert(object);
+            };
+            let Err(error) = listing.list(&client, kind, store).await else { continue };
+            // An add-on's API can be broken in a cluster that is otherwise well.
+            let is_tolerable =
+                matches!(error, ApiError::Forbidden { .. }) || kind.version().is_none();
+            if (listing.need)(kind) == Need::Required || !is_tolerable {
+                bail!(error);
             }
+            bar.suspend(|| terminal::warning(format!("{error}; going on without them")));
+            inventory.unlisted.insert(kind, error.to_string());
         }
         Ok(inventory)
+    }
+}
+
+impl Listing<'_> {
+    /// Tries every namespace, since a permission may be missing in only one of them.
+    async fn list(
+        &self,
+        client: &Client,
+        kind: Kind,
+        mut store: impl FnMut(Object),
+    ) -> Result<(), ApiError> {
+        let Some(collection) = Collection::find(client, ObjectType::new(self.kinds, kind)).await?
+        else {
+            return Ok(());
+        };
+        let scopes = match &self.namespaces {
+            Some(names) if kind.is_namespaced() => names.iter().copied().map(Some).collect(),
+            _ => vec![None],
+        };
+        let mut outcome = Ok(());
+        for namespace in scopes {
+            match collection.list(client, namespace, &mut store).await {
+                Err(error @ ApiError::Forbidden { .. }) => outcome = Err(error),
+                listed => drop(listed?),
+            }
+        }
+        outcome
     }
 }

@@ -6,21 +6,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 use clap::ValueEnum;
 
-use super::cluster::{Connection, Listing};
+use super::cluster::{Connection, Listing, Need};
 use super::{Status, load_policy, terminal};
 use crate::forecast::{self, Drainer, Mode, Question, Verdict};
 use crate::inventory::Inventory;
 use crate::manifest::Manifests;
-use crate::model::{Kind, Selector};
+use crate::model::{Kind, Kinds, Role, Selector};
+use crate::policy::{Policy, Profile};
 use crate::report;
-
-const SNAPSHOT_HELP: &str = "To make a snapshot:
-
-  kubectl get nodes,ns,pods,pdb,deploy,rs,sts,rc,ds,jobs,pvc,pv -A --show-managed-fields -o json > snapshot.json";
 
 #[derive(clap::Args)]
 // Never wrapped, so that the command can be pasted.
-#[command(after_help = SNAPSHOT_HELP, term_width = 0)]
+#[command(after_help = snapshot_help(), term_width = 0)]
 pub struct Args {
     /// The nodes to drain [default: all]
     #[arg(value_name = "NODE")]
@@ -75,8 +72,8 @@ enum FailOnVerdict {
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let policy = load_policy(args.policy.as_deref())?;
     let inventory = match &args.snapshot {
-        Some(path) => read_snapshot(path)?,
-        None => read_cluster(&args.connection)?,
+        Some(path) => read_snapshot(path, policy.kinds)?,
+        None => args.connection.read(&Listing { kinds: policy.kinds, namespaces: None, need })?,
     };
     let mode = match args.roll {
         Some(size) => Mode::Roll(size),
@@ -114,8 +111,8 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     ))
 }
 
-fn read_snapshot(path: &Path) -> anyhow::Result<Inventory> {
-    let mut manifests = Manifests::new("default");
+fn read_snapshot(path: &Path, kinds: Kinds) -> anyhow::Result<Inventory> {
+    let mut manifests = Manifests::new(kinds, "default");
     manifests.add_path(path);
     // A forecast from part of a snapshot would be wrong with a straight face.
     if let Some((last, others)) = manifests.errors.split_last() {
@@ -123,7 +120,7 @@ fn read_snapshot(path: &Path) -> anyhow::Result<Inventory> {
         bail!("{last}");
     }
     manifests.repeats.iter().for_each(terminal::warning);
-    for kind in [Kind::Node, Kind::Pod] {
+    for kind in [Kind::NODE, Kind::POD] {
         let is_there = manifests.objects.iter().any(|object| object.id().kind == kind);
         ensure!(
             is_there,
@@ -133,21 +130,30 @@ fn read_snapshot(path: &Path) -> anyhow::Result<Inventory> {
     Ok(manifests.objects.into_iter().collect())
 }
 
-fn read_cluster(connection: &Connection) -> anyhow::Result<Inventory> {
-    use Kind::*;
-    connection.read(&Listing {
-        namespaces: None,
-        needed: &[Node, Pod, PodDisruptionBudget],
-        useful: &[
-            Deployment,
-            ReplicaSet,
-            StatefulSet,
-            ReplicationController,
-            DeploymentConfig,
-            Job,
-            Namespace,
-            PersistentVolumeClaim,
-            PersistentVolume,
-        ],
-    })
+fn need(kind: Kind) -> Need {
+    match kind.role() {
+        Role::Node | Role::Budget => Need::Required,
+        _ if kind == Kind::POD => Need::Required,
+        Role::Service => Need::Unused,
+        _ => Need::Useful,
+    }
+}
+
+fn snapshot_help() -> String {
+    let kinds = Policy::profile(Profile::Default).map(|policy| policy.kinds).unwrap_or_default();
+    let used = kinds.all().filter(|&kind| need(kind) != Need::Unused);
+    let (core, add_ons): (Vec<Kind>, Vec<Kind>) = used.partition(|kind| kind.version().is_some());
+    let [core, add_ons] = [core, add_ons]
+        .map(|kinds| kinds.into_iter().map(Kind::qualified_resource).collect::<Vec<_>>());
+    format!(
+        "To make a snapshot:
+
+  kubectl get {} -A --show-managed-fields -o json > snapshot.json
+
+Add to that list those of these that the cluster has, and any that your policy declares:
+
+  {}",
+        core.join(","),
+        add_ons.join("\n  ")
+    )
 }

@@ -61,8 +61,7 @@ pub fn list(world: &World, question: &Question, chosen: &[NodeId]) -> Vec<String
         pod.object.spec.has_resource_claims
     });
     say_of_moving("volumes that were not found can be attached anywhere", &|pod| {
-        let claim =
-            |name| ObjectId::new(Kind::PersistentVolumeClaim, &pod.object.meta.id.namespace, name);
+        let claim = |name| ObjectId::new(Kind::CLAIM, &pod.object.meta.id.namespace, name);
         pod.object.spec.claims().any(|name| world.inventory.bound_volume(&claim(name)).is_none())
     });
     say_of_moving("nodes have attachment slots free for volumes", &|pod| {

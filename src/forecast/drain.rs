@@ -92,7 +92,7 @@ impl Drain<'_, '_> {
         for &(pod, origin) in evicted {
             let creator = world.pods[pod].object.meta.creator_kind();
             if world.pods[pod].fate == Fate::Replaced
-                && !matches!(creator, Some(Kind::StatefulSet | Kind::Job))
+                && ![Some(Kind::STATEFUL_SET), Some(Kind::JOB)].contains(&creator)
                 && let Some(node) = self.simulation.try_to_start(pod, origin)
             {
                 self.record_start(pod, node, origin);

@@ -186,7 +186,7 @@ pub fn refused_eviction(simulation: &Simulation, pod: PodId) -> Reason {
 
 fn loosening(simulation: &Simulation, ledger: &Ledger) -> String {
     let metas = ledger.pods.iter().map(|&pod| &simulation.world.pods[pod].object.meta);
-    let is_scalable = metas.clone().all(|meta| meta.creator_kind().is_some_and(Kind::is_scalable));
+    let is_scalable = metas.clone().all(|meta| meta.creator_kind().is_some_and(Kind::has_replicas));
     if !is_scalable || ledger.scale > ledger.pods.len() as u64 + ledger.missing {
         return integer_limit(simulation, ledger);
     }

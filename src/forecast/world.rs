@@ -58,7 +58,7 @@ impl Group<'_> {
     /// How many of its replicas have no pod.
     pub fn missing(&self) -> u64 {
         let wanted =
-            self.workload.filter(|own| own.kind().is_scalable()).map_or(0, |own| own.replicas);
+            self.workload.filter(|own| own.kind().has_replicas()).map_or(0, |own| own.replicas);
         u64::from(wanted).saturating_sub(self.pods.len() as u64)
     }
 }
@@ -107,14 +107,14 @@ impl<'a> World<'a> {
 
     fn add_pod(
         &mut self,
-        object: &'a Workload,
+        object: &'a Arc<Workload>,
         view: View<'a>,
         ledgers: Vec<usize>,
         groups: &mut HashMap<String, usize>,
     ) {
         let home = object.spec.node_name.as_deref().and_then(|name| self.node_named(name));
         let workload = view.ancestors(&object.meta).last().map(Arc::as_ref);
-        let name = workload_name(object, workload);
+        let name = view.workload_of(object).to_string();
         if object.meta.is_terminating {
             self.terminating.push(Terminating { workload: name, ledgers });
             return;
@@ -162,19 +162,9 @@ impl<'a> World<'a> {
     }
 }
 
-fn workload_name(pod: &Workload, known: Option<&Workload>) -> String {
-    let meta = &pod.meta;
-    let id = known.map(|workload| workload.meta.id.clone()).or_else(|| meta.presumed_workload());
-    match (id, meta.controller()) {
-        (Some(id), _) => id.to_string(),
-        (None, Some(owner)) => format!("{} {}/{}", owner.kind, meta.id.namespace, owner.name),
-        (None, None) => meta.id.to_string(),
-    }
-}
-
-fn fate(pod: &Workload, view: View) -> Fate {
+fn fate<'a>(pod: &'a Workload, view: View<'a>) -> Fate {
     let fails_its_job =
-        |owner: &Arc<Workload>| owner.kind() == Kind::Job && owner.fails_on_eviction;
+        |owner: &Arc<Workload>| owner.kind() == Kind::JOB && owner.fails_on_eviction;
     if pod.meta.belongs_to_node() {
         Fate::Stays
     } else if pod.meta.controller().is_none() || view.ancestors(&pod.meta).any(fails_its_job) {

@@ -1,6 +1,7 @@
 //! Objects indexed by namespace, whether they came from files, lists or watches.
 
 mod index;
+mod owners;
 mod population;
 mod scope;
 mod view;
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use index::SelectorIndex;
+pub use owners::Owner;
 pub use population::{Member, Population, Size};
 use scope::Scope;
 pub use view::View;
@@ -20,10 +22,12 @@ use crate::model::{Kind, Labels, Node, Object, ObjectId, Volume};
 pub struct Inventory {
     /// Cluster-scoped objects are under the empty name.
     scopes: BTreeMap<String, Arc<Scope>>,
+    /// The kinds that could not be listed, each with the cause.
+    pub unlisted: BTreeMap<Kind, String>,
 }
 
 impl Inventory {
-    pub const EMPTY: Self = Self { scopes: BTreeMap::new() };
+    pub const EMPTY: Self = Self { scopes: BTreeMap::new(), unlisted: BTreeMap::new() };
 
     /// Adds the object, or replaces the one with its id.
     pub fn insert(&mut self, object: Object) {
@@ -57,7 +61,10 @@ impl Inventory {
     /// One namespace and the cluster-scoped objects, shared with `self`.
     pub fn narrowed_to(&self, namespace: &str) -> Self {
         let scopes = ["", namespace].into_iter().filter_map(|name| self.scopes.get_key_value(name));
-        Self { scopes: scopes.map(|(name, scope)| (name.clone(), scope.clone())).collect() }
+        Self {
+            scopes: scopes.map(|(name, scope)| (name.clone(), scope.clone())).collect(),
+            ..Self::default()
+        }
     }
 
     /// Those that hold an object. Cluster-scoped objects are under the empty name.
@@ -90,24 +97,24 @@ impl Inventory {
 
     /// By name.
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
-        self.with_prefix(ObjectId::new(Kind::Node, "", "")).filter_map(|object| match object {
+        self.with_prefix(ObjectId::new(Kind::NODE, "", "")).filter_map(|object| match object {
             Object::Node(node) => Some(node),
             _ => None,
         })
     }
 
     pub fn knows_namespaces(&self) -> bool {
-        self.with_prefix(ObjectId::new(Kind::Namespace, "", "")).next().is_some()
+        self.with_prefix(ObjectId::new(Kind::NAMESPACE, "", "")).next().is_some()
     }
 
     pub fn namespace_labels(&self, name: &str) -> Option<&Labels> {
-        self.get(&ObjectId::new(Kind::Namespace, "", name)).map(|object| &object.meta().labels)
+        self.get(&ObjectId::new(Kind::NAMESPACE, "", name)).map(|object| &object.meta().labels)
     }
 
     /// The volume that a claim is bound to, if both are known.
     pub fn bound_volume(&self, claim: &ObjectId) -> Option<&Arc<Volume>> {
         let Object::Claim(claim) = self.get(claim)? else { return None };
-        match self.get(&ObjectId::new(Kind::PersistentVolume, "", claim.volume_name()))? {
+        match self.get(&ObjectId::new(Kind::VOLUME, "", claim.volume_name()))? {
             Object::Volume(volume) => Some(volume),
             _ => None,
         }

@@ -114,7 +114,7 @@ impl<'a> View<'a> {
                 continue;
             }
             let size = self.size_of(workload);
-            let is_uncounted = workload.kind() == Kind::DaemonSet && size.replicas == 0;
+            let is_uncounted = workload.kind() == Kind::DAEMON_SET && size.replicas == 0;
             let selected =
                 workload.selected_pods(selector, size.replicas).filter(|_| !is_uncounted);
             population.members.push(Member { workload, size, selected });

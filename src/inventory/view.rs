@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Inventory;
 use super::scope::Scope;
+use super::{Inventory, Owner};
 use crate::model::{
     Autoscaler, Budget, Coverage, Kind, Labels, Meta, Object, ObjectId, Selector, Workload,
 };
@@ -12,7 +12,7 @@ use crate::policy::{Parent, Subject};
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub inventory: &'a Inventory,
-    scope: Option<&'a Scope>,
+    pub(super) scope: Option<&'a Scope>,
     /// Stands in for the stored object with its id. The cluster itself is never changed.
     incoming: Option<&'a Object>,
 }
@@ -70,27 +70,11 @@ impl<'a> View<'a> {
         incoming.or_else(|| self.scope?.get(id))?.as_workload()
     }
 
-    /// The known workloads above an object, nearest first: a Pod's ReplicaSet, then its Deployment.
-    pub fn ancestors(self, meta: &Meta) -> impl Iterator<Item = &'a Arc<Workload>> + use<'a> {
-        let parent = move |meta: &Meta| {
-            let creator = self.scope.and_then(|_| meta.creator())?;
-            // A ReplicaSet or Job that is not known yet is named after what made it.
-            let cron_job = || {
-                let (name, minute) =
-                    creator.name.rsplit_once('-').filter(|_| creator.kind == Kind::Job)?;
-                minute.parse::<u64>().ok()?;
-                self.workload(&ObjectId::new(Kind::CronJob, &creator.namespace, name))
-            };
-            self.workload(&creator)
-                .or_else(|| self.workload(&meta.presumed_workload()?))
-                .or_else(cron_job)
-        };
-        std::iter::successors(parent(meta), move |workload| parent(&workload.meta))
-    }
-
     /// The workload that made an object, if it is known and still has the template that it used.
     pub fn template_holder(self, meta: &Meta) -> Option<&'a Arc<Workload>> {
-        self.workload(&meta.creator()?).filter(|creator| !creator.made_from_old_template(meta))
+        self.workload(&meta.creator()?).filter(|creator| {
+            creator.kind().has_template() && !creator.made_from_old_template(meta)
+        })
     }
 
     /// Workloads of which the selector may select pods, owned ones included, by id.
@@ -148,19 +132,24 @@ impl<'a> View<'a> {
     }
 
     /// Whether the scheduler places its pods, and they run until stopped.
-    pub fn is_movable(self, workload: &Workload) -> bool {
+    pub fn is_movable(self, workload: &'a Workload) -> bool {
         let is_running_pod = workload.is_pod() && workload.meta.is_stored;
         // Where nothing tells: templates seldom name a node, and operators' own pods often do.
-        let was_preset =
-            || self.was_born_on_node(workload).unwrap_or(workload.meta.creator_kind().is_none());
+        let was_preset = || {
+            self.was_born_on_node(workload)
+                .unwrap_or(!workload.meta.creator_kind().is_some_and(Kind::has_template))
+        };
         let is_preset = workload.spec.node_name.is_some() && (!is_running_pod || was_preset());
         workload.is_long_running() && !is_preset
     }
 
     /// Whether a running Pod's `nodeName` came from its author and not from the scheduler.
-    pub fn was_born_on_node(self, pod: &Workload) -> Option<bool> {
-        let from_template =
-            self.ancestors(&pod.meta).next().map(|own| own.spec.node_name.is_some());
+    pub fn was_born_on_node(self, pod: &'a Workload) -> Option<bool> {
+        let from_template = self
+            .ancestors(&pod.meta)
+            .next()
+            .filter(|creator| creator.kind().has_template())
+            .map(|creator| creator.spec.node_name.is_some());
         from_template.or(pod.meta.manages_node_name)
     }
 
@@ -170,11 +159,20 @@ impl<'a> View<'a> {
     }
 
     pub fn subject_of(self, meta: &'a Meta, labels: &'a Labels) -> Subject<'a> {
-        let workload = match self.ancestors(meta).last() {
-            Some(root) => Parent::Known(&root.meta),
-            None => meta.presumed_workload().map_or(Parent::None, Parent::Named),
+        let parent = |owner: Owner<'a>| match (owner.object, owner.id()) {
+            (Some(object), _) => Parent::Known(&object.meta),
+            (None, id) => id.map_or(Parent::None, Parent::Named),
         };
+        let (mut workload, mut custom_workload) = (Parent::None, Parent::None);
+        for owner in self.creators(meta) {
+            match owner.kind.and_then(Kind::declaration) {
+                Some(_) => custom_workload = parent(owner),
+                // A known ReplicaSet tells more than the mere name of its Deployment.
+                None if owner.object.is_none() && matches!(workload, Parent::Known(_)) => {}
+                None => workload = parent(owner),
+            }
+        }
         let namespace_labels = self.inventory.namespace_labels(&meta.id.namespace);
-        Subject { meta, labels, namespace_labels, workload }
+        Subject { meta, labels, namespace_labels, workload, custom_workload }
     }
 }

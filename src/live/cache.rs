@@ -7,24 +7,8 @@ use parking_lot::RwLock;
 use strum::{EnumIter, IntoStaticStr};
 
 use crate::inventory::Inventory;
-use crate::model::{Kind, Object, ObjectId};
+use crate::model::{Kind, Kinds, Object, ObjectId};
 use crate::text::plain;
-
-/// What the admission rules need. Pods are too many, and their workloads speak for them.
-pub const CACHED_KINDS: [Kind; 12] = [
-    Kind::Deployment,
-    Kind::StatefulSet,
-    Kind::ReplicaSet,
-    Kind::ReplicationController,
-    Kind::DaemonSet,
-    Kind::Job,
-    Kind::CronJob,
-    Kind::DeploymentConfig,
-    Kind::PodDisruptionBudget,
-    Kind::HorizontalPodAutoscaler,
-    Kind::ScaledObject,
-    Kind::Namespace,
-];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -67,9 +51,32 @@ pub struct Snapshot {
     pub is_current: bool,
 }
 
+impl State {
+    fn is_up_to_date(self) -> bool {
+        matches!(self, Self::Current | Self::Absent)
+    }
+}
+
 impl Contents {
+    /// A custom resource only has to have been tried. Its permission may be missing, or its
+    /// conversion webhook down, and most namespaces have none of it.
+    fn update_is_current(&mut self) {
+        let is_usable = |(kind, sync): (&Kind, &KindSync)| {
+            sync.state.is_up_to_date()
+                || (kind.declaration().is_some() && sync.state != State::Cold)
+        };
+        self.is_current = self.kinds.iter().all(is_usable);
+    }
+
+    fn holds_outdated_objects(&self, namespace: &str) -> bool {
+        let mut outdated = self.kinds.iter().filter(|(_, sync)| !sync.state.is_up_to_date());
+        outdated.any(|(&kind, _)| {
+            self.inventory.with_prefix(ObjectId::new(kind, namespace, "")).next().is_some()
+        })
+    }
+
     fn mark_changed(&mut self, id: &ObjectId) {
-        let namespace = if id.kind == Kind::Namespace { &id.name } else { &id.namespace };
+        let namespace = if id.kind == Kind::NAMESPACE { &id.name } else { &id.namespace };
         self.changed_namespaces.insert(namespace.clone());
     }
 }
@@ -79,8 +86,25 @@ impl Cache {
         let contents = self.0.read();
         Snapshot {
             inventory: contents.inventory.narrowed_to(namespace),
-            is_current: contents.is_current,
+            is_current: contents.is_current && !contents.holds_outdated_objects(namespace),
         }
+    }
+
+    /// Starts over with these kinds. What is stored of them stays until they are listed again.
+    pub fn expect(&self, kinds: Kinds) {
+        let mut contents = self.0.write();
+        let mut earlier = std::mem::take(&mut contents.kinds);
+        for kind in kinds.cached() {
+            let sync = earlier.remove(&kind).unwrap_or_default();
+            contents.kinds.insert(kind, KindSync { state: State::Cold, ..sync });
+        }
+        contents.is_current = false;
+        drop(contents);
+        earlier.into_keys().for_each(|kind| self.remove_unlisted(kind, &HashSet::default()));
+    }
+
+    pub fn kinds(&self) -> BTreeMap<Kind, KindSync> {
+        self.0.read().kinds.clone()
     }
 
     pub fn is_current(&self) -> bool {
@@ -107,12 +131,11 @@ impl Cache {
     pub(super) fn set_state(&self, kind: Kind, state: State) {
         let mut contents = self.0.write();
         contents.kinds.entry(kind).or_default().state = state;
-        let is_usable = |sync: &KindSync| matches!(sync.state, State::Current | State::Absent);
-        let is_current =
-            CACHED_KINDS.iter().all(|kind| contents.kinds.get(kind).is_some_and(is_usable));
-        let changed = std::mem::replace(&mut contents.is_current, is_current) != is_current;
+        let was_current = contents.is_current;
+        contents.update_is_current();
+        let is_current = contents.is_current;
         drop(contents);
-        match (changed, is_current) {
+        match (is_current != was_current, is_current) {
             (true, true) => tracing::info!("the cache is current; cross-object rules are on"),
             (true, false) => {
                 tracing::warn!(%kind, "the cache is not current; cross-object rules are silent")
@@ -153,14 +176,17 @@ impl Cache {
         }
     }
 
-    /// Drops the objects of a kind that a fresh list did not have.
     pub(super) fn finish_list(&self, kind: Kind, listed: &HashSet<ObjectId>) {
+        self.remove_unlisted(kind, listed);
+        self.0.write().kinds.entry(kind).or_default().has_been_listed = true;
+    }
+
+    fn remove_unlisted(&self, kind: Kind, listed: &HashSet<ObjectId>) {
         let gone: Vec<ObjectId> = {
             let contents = self.0.read();
             let ids = contents.inventory.of_kind(kind).map(Object::id);
             ids.filter(|id| !listed.contains(*id)).cloned().collect()
         };
         gone.iter().for_each(|id| self.remove(id));
-        self.0.write().kinds.entry(kind).or_default().has_been_listed = true;
     }
 }

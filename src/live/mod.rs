@@ -2,12 +2,13 @@
 
 mod cache;
 mod client;
-mod list;
+mod collection;
+mod page;
 #[cfg(test)]
 mod tests;
 mod watch;
 
-pub use cache::{CACHED_KINDS, Cache, Snapshot, State};
+pub use cache::{Cache, Snapshot, State};
 pub use client::{ApiError, connect};
-pub use list::list;
+pub use collection::Collection;
 pub use watch::keep_current;

@@ -10,9 +10,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::*;
-use crate::model::Kind;
+use crate::model::{Kind, ObjectType};
+use crate::testing::kinds;
 
-const KIND: Kind = Kind::PodDisruptionBudget;
+const KIND: Kind = Kind::BUDGET;
 
 struct Watched {
     listener: TcpListener,
@@ -28,7 +29,11 @@ impl Watched {
         let mut config = kube::Config::new(url.parse().unwrap());
         config.default_retry = false;
         let cache = Arc::<Cache>::default();
-        let task = tokio::spawn(keep_current(config.try_into().unwrap(), cache.clone(), KIND));
+        let task = tokio::spawn(keep_current(
+            config.try_into().unwrap(),
+            cache.clone(),
+            ObjectType::new(kinds(), KIND),
+        ));
         let watched = Self { listener, cache, _task: AbortOnDropHandle::new(task) };
         watched.answer("limit=250", 200, list_of("1", "first")).await;
         watched

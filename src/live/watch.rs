@@ -16,9 +16,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::list::{ListMeta, collection, decode, list, resource_name};
-use super::{ApiError, Cache, State};
-use crate::model::{Kind, Object};
+use super::page::{ListMeta, decode};
+use super::{ApiError, Cache, Collection, State};
+use crate::model::{Kind, Object, ObjectType};
 
 /// A connection that dies silently is noticed when its watch fails to end on time.
 const WATCH_SECONDS: u32 = 60;
@@ -44,8 +44,16 @@ struct EventHeader {
     metadata: ListMeta,
 }
 
-pub async fn keep_current(client: Client, cache: Arc<Cache>, kind: Kind) {
-    let mut watch = Watch { client, cache, kind, resource: resource_name(kind), version: None };
+pub async fn keep_current(client: Client, cache: Arc<Cache>, object_type: ObjectType) {
+    let kind = object_type.kind;
+    let mut watch = Watch {
+        client,
+        cache,
+        kind,
+        object_type,
+        resource: kind.qualified_resource(),
+        resume_at: None,
+    };
     let backoff = (ExponentialBuilder::new().with_jitter().without_max_times())
         .with_min_delay(FIRST_RETRY)
         .with_max_delay(LONGEST_RETRY);
@@ -55,12 +63,13 @@ pub async fn keep_current(client: Client, cache: Arc<Cache>, kind: Kind) {
         let started = Instant::now();
         let Err(error) = watch.follow().await;
         if matches!(error, ApiError::Expired { .. } | ApiError::NotFound { .. }) {
-            watch.version = None;
+            watch.resume_at = None;
         }
         let before = watch.cache.sync(kind).state;
         let state = match error {
             ApiError::Forbidden { .. } => State::Forbidden,
-            _ if before == State::Cold => State::Cold,
+            // The other kinds wait for a cold one, and must not for a custom resource that fails.
+            _ if before == State::Cold && kind.declaration().is_none() => State::Cold,
             _ => State::Stale,
         };
         watch.cache.set_state(kind, state);
@@ -81,8 +90,9 @@ struct Watch {
     cache: Arc<Cache>,
     kind: Kind,
     resource: String,
-    /// Where the next watch starts. None calls for a list.
-    version: Option<String>,
+    object_type: ObjectType,
+    /// The collection and version at which the next watch starts. None calls for a list.
+    resume_at: Option<(Collection, String)>,
 }
 
 /// After a panic nothing updates the cache until the task has been started again.
@@ -99,14 +109,18 @@ impl Watch {
     async fn follow(&mut self) -> Result<Infallible, ApiError> {
         let mut catch_up_time = CATCH_UP_TIME;
         loop {
-            let Some(version) = self.version.clone() else {
+            let params = WatchParams::default().timeout(WATCH_SECONDS);
+            let Some((collection, version)) = &self.resume_at else {
                 self.relist().await?;
                 catch_up_time = Duration::ZERO;
                 continue;
             };
+            let request = collection
+                .request(None)
+                .watch(&params, version)
+                .map_err(|error| self.failed(error))?;
             let started = Instant::now();
-            let watch =
-                timeout_at(started + WATCH_DEADLINE, self.watch_from(&version, catch_up_time));
+            let watch = timeout_at(started + WATCH_DEADLINE, self.watch(request, catch_up_time));
             watch.await.map_err(|_| self.failed("the connection went silent"))??;
             if started.elapsed() < Duration::from_secs(1) {
                 return Err(self.failed("the watch ended at once"));
@@ -120,27 +134,30 @@ impl Watch {
         let store = |object: Object| {
             // The API has been installed since the last look, and its objects are not all here yet.
             if listed.is_empty() && self.cache.sync(self.kind).state == State::Absent {
-                self.cache.set_state(self.kind, State::Cold);
+                self.cache.set_state(self.kind, State::Stale);
             }
             listed.insert(object.id().clone());
             self.cache.apply(object);
         };
-        let version = list(&self.client, self.kind, None, store).await?;
+        let Some(collection) = Collection::find(&self.client, self.object_type).await? else {
+            self.cache.finish_list(self.kind, &HashSet::default());
+            self.cache.set_state(self.kind, State::Absent);
+            sleep(DISCOVERY_INTERVAL).await;
+            return Ok(());
+        };
+        let version = collection.list(&self.client, None, store).await?;
         self.cache.finish_list(self.kind, &listed);
-        match version {
-            Some(version) => self.advance_to(version),
-            None => {
-                self.cache.set_state(self.kind, State::Absent);
-                sleep(DISCOVERY_INTERVAL).await;
-            }
-        }
+        self.cache.set_version(self.kind, &version);
+        self.resume_at = Some((collection, version));
         Ok(())
     }
 
-    async fn watch_from(&mut self, version: &str, catch_up_time: Duration) -> Result<(), ApiError> {
-        let params = WatchParams::default().timeout(WATCH_SECONDS);
-        let request = collection(self.kind, None).watch(&params, version);
-        let stream = self.client.request_stream(request.map_err(|error| self.failed(error))?);
+    async fn watch(
+        &mut self,
+        request: hyper::Request<Vec<u8>>,
+        catch_up_time: Duration,
+    ) -> Result<(), ApiError> {
+        let stream = self.client.request_stream(request);
         let stream = ApiError::call("watch", &self.resource, stream).await?;
         let mut lines = std::pin::pin!(stream.lines());
         let caught_up_at = Instant::now() + catch_up_time;
@@ -165,25 +182,23 @@ impl Watch {
         });
         let Ok((version, Event { r#type, object })) = event else {
             // Resuming could bring the same event again.
-            self.version = None;
+            self.resume_at = None;
             return Err(self.failed("an event is malformed"));
         };
         match r#type {
-            "ADDED" | "MODIFIED" => self.cache.apply(decode(self.kind, object)),
-            "DELETED" => self.cache.remove(decode(self.kind, object).id()),
+            "ADDED" | "MODIFIED" => self.cache.apply(decode(self.object_type, object)),
+            "DELETED" => self.cache.remove(decode(self.object_type, object).id()),
             "BOOKMARK" => {}
             _ => {
                 let status = Status::deserialize(object).unwrap_or_default();
                 return Err(ApiError::from_status("watch", &self.resource, &status));
             }
         }
-        self.advance_to(version);
-        Ok(())
-    }
-
-    fn advance_to(&mut self, version: String) {
         self.cache.set_version(self.kind, &version);
-        self.version = Some(version);
+        if let Some((_, last_seen)) = &mut self.resume_at {
+            *last_seen = version;
+        }
+        Ok(())
     }
 
     fn failed(&self, cause: impl ToString) -> ApiError {

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use crate::document::wire::Wire;
 use crate::document::{Error, Span, Tree, Value, json, yaml};
-use crate::model::{Object, ObjectType};
+use crate::model::{Kinds, Object, ObjectType};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Strictness {
@@ -69,8 +69,8 @@ impl Item<'_> {
 type Visit<'f> = &'f mut dyn FnMut(Result<Item, Error>);
 
 /// Visits every object and every fault in `text`. A syntax error ends the text.
-pub fn for_each(text: &str, strictness: Strictness, visit: Visit) {
-    let mut walk = Walk { text, strictness, visit };
+pub fn for_each(text: &str, kinds: Kinds, strictness: Strictness, visit: Visit) {
+    let mut walk = Walk { text, kinds, strictness, visit };
     if !text.trim_start().starts_with('{') {
         if let Err(error) = walk.yaml() {
             (walk.visit)(Err(blame_template(text, error)));
@@ -96,6 +96,7 @@ pub fn for_each(text: &str, strictness: Strictness, visit: Visit) {
 
 struct Walk<'t, 'f> {
     text: &'t str,
+    kinds: Kinds,
     strictness: Strictness,
     visit: Visit<'f>,
 }
@@ -138,7 +139,7 @@ impl Walk<'_, '_> {
                 return self.list(items, api_version.zip(item_kind(kind)));
             }
             (Some(api_version), Some(kind), _) => {
-                let object_type = ObjectType::identify(api_version, kind);
+                let object_type = ObjectType::identify(self.kinds, api_version, kind);
                 return (self.visit)(Ok(Item { object_type, body: Body::Tree(node) }));
             }
             (None, None, _) if matches!(&node.value, Value::Map(all) if all.is_empty()) => return,
@@ -186,7 +187,7 @@ impl Walk<'_, '_> {
         });
         match plain_type {
             Some((version, kind)) if !version.is_empty() && !kind.is_empty() && kind != "List" => {
-                let object_type = ObjectType::identify(version, kind);
+                let object_type = ObjectType::identify(self.kinds, version, kind);
                 (self.visit)(Ok(Item { object_type, body: Body::Json { text, raw } }));
             }
             _ => match json::read(text, raw) {

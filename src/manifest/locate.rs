@@ -57,7 +57,7 @@ impl Manifests {
         for (source, by_offset) in wanted {
             let (file, text) = (&self.sources[source].name, &self.sources[source].text);
             let mut spans = Vec::new();
-            documents::for_each(text, Strictness::AnyYaml, &mut |item| {
+            documents::for_each(text, self.kinds, Strictness::AnyYaml, &mut |item| {
                 if let Ok(item) = item
                     && let Some(indexes) = by_offset.get(&item.offset())
                 {

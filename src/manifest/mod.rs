@@ -16,7 +16,7 @@ use foldhash::{HashMap, HashSet};
 pub use locate::Location;
 
 use crate::document::{self, Cursor, Position, decode_text};
-use crate::model::{Object, ObjectId};
+use crate::model::{Kinds, Object, ObjectId};
 
 pub const STDIN_NAME: &str = "<stdin>";
 
@@ -25,6 +25,7 @@ const MAX_FILE_BYTES: u64 = 4 << 30;
 
 /// All input of one run, judged together.
 pub struct Manifests {
+    kinds: Kinds,
     default_namespace: String,
     sources: Vec<Source>,
     origins: HashMap<ObjectId, Origin>,
@@ -71,8 +72,9 @@ impl fmt::Display for InputError {
 }
 
 impl Manifests {
-    pub fn new(default_namespace: &str) -> Self {
+    pub fn new(kinds: Kinds, default_namespace: &str) -> Self {
         Self {
+            kinds,
             default_namespace: default_namespace.to_owned(),
             sources: Vec::new(),
             origins: HashMap::default(),
@@ -144,7 +146,7 @@ impl Manifests {
         };
         self.sources.push(Source { name: name.to_owned(), text: String::new() });
         let mut cursor = Cursor::new(&text);
-        documents::for_each(&text, strictness, &mut |item| {
+        documents::for_each(&text, self.kinds, strictness, &mut |item| {
             if let Err(error) = item.and_then(|item| self.add_item(&item, &mut cursor)) {
                 let position = Some(cursor.seek(error.offset()));
                 let (file, message) = (name.to_owned(), error.to_string());

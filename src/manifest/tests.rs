@@ -9,7 +9,7 @@ const JSON_TYPE: &str = r#""apiVersion": "policy/v1", "kind": "PodDisruptionBudg
 const HEAD: &str = "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {name: web}\n";
 
 fn read(bytes: impl Into<Vec<u8>>) -> Manifests {
-    let mut manifests = Manifests::new("shop");
+    let mut manifests = Manifests::new(crate::testing::kinds(), "shop");
     manifests.add_bytes("in", bytes.into());
     manifests
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Kind, Meta, ObjectId, group_of};
+use super::{Kind, Kinds, Meta, ObjectId, Reference};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -15,30 +15,21 @@ pub struct Autoscaler {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct AutoscalerSpec {
-    scale_target_ref: Target,
+    scale_target_ref: Reference,
     #[serde(alias = "minReplicaCount")]
     min_replicas: Option<u32>,
     #[serde(alias = "maxReplicaCount")]
     max_replicas: Option<u32>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Target {
-    api_version: String,
-    kind: Option<String>,
-    name: String,
-}
-
 impl Autoscaler {
+    pub(super) fn resolve_target(&mut self, kinds: Kinds) {
+        self.spec.scale_target_ref =
+            std::mem::take(&mut self.spec.scale_target_ref).resolved(kinds);
+    }
+
     pub fn target(&self) -> Option<ObjectId> {
-        let Target { api_version, kind, name } = &self.spec.scale_target_ref;
-        let kind = match kind.as_deref() {
-            None => Kind::Deployment,
-            Some(kind) if api_version.is_empty() => kind.parse().ok()?,
-            Some(kind) => Kind::identify(group_of(api_version), kind)?,
-        };
-        kind.is_scalable().then(|| ObjectId::new(kind, &self.meta.id.namespace, name))
+        self.spec.scale_target_ref.id_in(&self.meta.id.namespace)
     }
 
     /// The fewest replicas at which the target has pods to evict.
@@ -52,7 +43,7 @@ impl Autoscaler {
 
     /// An HPA leaves a workload at 0 alone; KEDA wakes it.
     pub fn is_keda(&self) -> bool {
-        self.meta.id.kind == Kind::ScaledObject
+        self.meta.id.kind == Kind::SCALED_OBJECT
     }
 
     /// The change that makes its minimum `replicas`, in words.

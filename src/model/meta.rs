@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
-use super::{Kind, Labels, group_of};
+use super::{Kind, Kinds, Labels, Sizing, group_of};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectId {
@@ -54,8 +54,11 @@ pub struct Meta {
     pub id: ObjectId,
     pub labels: Labels,
     pub annotations: Annotations,
-    pub owners: Vec<Owner>,
-    creator_kind: Option<Kind>,
+    pub owners: Vec<OwnerReference>,
+    /// None where there is no controller, or its kind is not known.
+    controller_kind: Option<Kind>,
+    /// For a Pod of a ReplicaSet: the kind whose revision label it has.
+    revised_kind: Option<Kind>,
     pub is_terminating: bool,
     /// Whether it was read from a cluster, and not from a manifest or a CREATE.
     pub is_stored: bool,
@@ -77,55 +80,60 @@ impl Meta {
         [(Self::NAMESPACE_NAME_LABEL.to_owned(), name.to_owned())].into_iter().collect()
     }
 
-    pub fn controller(&self) -> Option<&Owner> {
+    pub fn controller(&self) -> Option<&OwnerReference> {
         self.owners.iter().find(|owner| owner.controller)
     }
 
-    /// Its controller, if that is a workload which stamps it out from a template.
+    pub fn controller_kind(&self) -> Option<Kind> {
+        self.controller_kind
+    }
+
+    /// Its controller, if that is a workload whose pods it holds or is one of.
     pub fn creator(&self) -> Option<ObjectId> {
-        Some(ObjectId::new(self.creator_kind?, &self.id.namespace, &self.controller()?.name))
+        Some(ObjectId::new(self.creator_kind()?, &self.id.namespace, &self.controller()?.name))
     }
 
     pub fn creator_kind(&self) -> Option<Kind> {
-        self.creator_kind
+        self.controller_kind.filter(|controller| controller.creates(self.id.kind))
     }
 
     /// Metadata does not carry the kind, so whoever decodes the object has to tell it.
-    pub fn set_kind(&mut self, kind: Kind) {
+    pub fn set_kind(&mut self, kind: Kind, kinds: Kinds) {
         self.id.kind = kind;
-        let controller = self.controller().and_then(|own| Kind::identify(own.group(), &own.kind));
-        self.creator_kind = controller.filter(|controller| controller.creates(kind));
+        self.controller_kind =
+            self.controller().and_then(|owner| kinds.identify(owner.group(), &owner.kind));
+        if self.controller_kind == Some(Kind::REPLICA_SET) {
+            self.revised_kind = kinds.all().find(|&kind| self.name_before_revision(kind).is_some());
+        }
     }
 
-    /// The workload that a user wrote, as far as the names and labels of a Pod tell.
-    pub fn presumed_workload(&self) -> Option<ObjectId> {
-        let creator = self.creator()?;
-        let parent = match creator.kind {
-            Kind::ReplicaSet => (self.labels.value("pod-template-hash"))
-                .and_then(|hash| creator.name.strip_suffix(hash)?.strip_suffix('-'))
-                .map(|name| (Kind::Deployment, name)),
-            Kind::ReplicationController => {
-                self.labels.value("deploymentconfig").map(|name| (Kind::DeploymentConfig, name))
-            }
-            _ => None,
-        };
-        let parent = parent.map(|(kind, name)| ObjectId::new(kind, &self.id.namespace, name));
-        Some(parent.unwrap_or(creator))
+    fn name_before_revision(&self, kind: Kind) -> Option<&str> {
+        let revision = self.labels.value(kind.shape()?.revision_label?)?;
+        self.controller()?.name.strip_suffix(revision)?.strip_suffix('-')
+    }
+
+    /// The kind and name of what made a Pod's controller, as far as the Pod's own labels tell.
+    pub fn presumed_grandparent(&self) -> Option<(Kind, &str)> {
+        if self.controller_kind == Some(Kind::REPLICATION_CONTROLLER) {
+            return Some((Kind::DEPLOYMENT_CONFIG, self.labels.value("deploymentconfig")?));
+        }
+        Some((self.revised_kind?, self.name_before_revision(self.revised_kind?)?))
     }
 
     /// Whether it is a Pod whose controller has no `/scale`, which fails a budget that needs one.
     pub fn has_unscalable_controller(&self) -> bool {
-        self.belongs_to_node() || self.creator_kind == Some(Kind::Job)
+        self.belongs_to_node() || self.creator_kind().is_some_and(|kind| !kind.has_scale())
     }
 
-    fn is_mirror_pod(&self) -> bool {
-        self.id.kind == Kind::Pod && self.annotations.get(Annotations::MIRROR).is_some()
+    pub fn is_mirror_pod(&self) -> bool {
+        self.id.kind == Kind::POD && self.annotations.get(Annotations::MIRROR).is_some()
     }
 
     /// Whether its pods belong to their nodes, so that drains skip them. kubectl takes any
     /// controller called DaemonSet for one, whatever its group.
     pub fn belongs_to_node(&self) -> bool {
-        self.id.kind == Kind::DaemonSet
+        self.id.kind.is_sized_by(Sizing::OnEachNode)
+            || self.creator_kind().is_some_and(|kind| kind.is_sized_by(Sizing::OnEachNode))
             || self.is_mirror_pod()
             || self.controller().is_some_and(|owner| owner.kind == "DaemonSet")
     }
@@ -133,14 +141,14 @@ impl Meta {
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Owner {
+pub struct OwnerReference {
     api_version: CompactString,
     pub kind: CompactString,
     pub name: String,
     pub controller: bool,
 }
 
-impl Owner {
+impl OwnerReference {
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
     }
@@ -206,7 +214,7 @@ struct WireMeta {
     namespace: String,
     labels: Labels,
     annotations: Annotations,
-    owner_references: Vec<Owner>,
+    owner_references: Vec<OwnerReference>,
     deletion_timestamp: Option<IgnoredAny>,
     resource_version: Option<IgnoredAny>,
     uid: Option<IgnoredAny>,
@@ -247,7 +255,8 @@ impl From<WireMeta> for Meta {
             labels: wire.labels,
             annotations: wire.annotations,
             owners: wire.owner_references,
-            creator_kind: None,
+            controller_kind: None,
+            revised_kind: None,
             is_terminating: wire.deletion_timestamp.is_some(),
             is_stored: wire.resource_version.is_some() || wire.uid.is_some(),
             manages_node_name: managed_specs.map(|spec| spec.node_name.is_some()).max(),

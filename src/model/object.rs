@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer};
 
-use super::{Autoscaler, Budget, Claim, Kind, Meta, Node, ObjectId, Service, Volume, Workload};
+use super::{
+    Autoscaler, Budget, Claim, Kind, Kinds, Meta, Node, ObjectId, Role, Service, Volume, Workload,
+    core_workload, custom_workload,
+};
 
 #[derive(Debug, Clone)]
 pub enum Object {
@@ -72,23 +75,23 @@ impl Object {
 #[derive(Debug, Clone, Copy)]
 pub struct ObjectType {
     pub kind: Kind,
+    /// For the kinds of the owners and targets that the object names.
+    pub kinds: Kinds,
     is_v1beta1: bool,
 }
 
 impl ObjectType {
-    pub fn identify(api_version: &str, kind: &str) -> Option<Self> {
+    pub fn new(kinds: Kinds, kind: Kind) -> Self {
+        Self { kind, kinds, is_v1beta1: false }
+    }
+
+    pub fn identify(kinds: Kinds, api_version: &str, kind: &str) -> Option<Self> {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        Self::in_group(group, version, kind)
+        Self::in_group(kinds, group, version, kind)
     }
 
-    pub fn in_group(group: &str, version: &str, kind: &str) -> Option<Self> {
-        Some(Self { kind: Kind::identify(group, kind)?, is_v1beta1: version == "v1beta1" })
-    }
-}
-
-impl From<Kind> for ObjectType {
-    fn from(kind: Kind) -> Self {
-        Self { kind, is_v1beta1: false }
+    pub fn in_group(kinds: Kinds, group: &str, version: &str, kind: &str) -> Option<Self> {
+        Some(Self { kind: kinds.identify(group, kind)?, kinds, is_v1beta1: version == "v1beta1" })
     }
 }
 
@@ -102,38 +105,35 @@ impl<'de> DeserializeSeed<'de> for ObjectType {
     type Value = Object;
 
     fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Object, D::Error> {
-        let mut object = match self.kind {
-            Kind::Pod
-            | Kind::Deployment
-            | Kind::StatefulSet
-            | Kind::ReplicaSet
-            | Kind::ReplicationController
-            | Kind::DaemonSet
-            | Kind::Job
-            | Kind::CronJob
-            | Kind::DeploymentConfig => Object::Workload(Workload::decode(self.kind, from)?.into()),
-            Kind::PodDisruptionBudget => {
+        let mut object = match self.kind.role() {
+            Role::Workload(shape) => Object::Workload(Arc::new(match shape.declaration {
+                None => core_workload::decode(self.kind, from)?,
+                Some(declaration) => custom_workload::decode(declaration, self.kinds, from)?,
+            })),
+            Role::Budget => {
                 let mut budget = Budget::deserialize(from)?;
                 // `{}` selects everything in policy/v1, and nothing before it.
                 budget.selector.take_if(|selector| self.is_v1beta1 && selector.is_empty());
                 Object::Budget(budget.into())
             }
-            Kind::HorizontalPodAutoscaler | Kind::ScaledObject => {
-                Object::Autoscaler(Autoscaler::deserialize(from)?.into())
+            Role::Autoscaler => {
+                let mut autoscaler = Autoscaler::deserialize(from)?;
+                autoscaler.resolve_target(self.kinds);
+                Object::Autoscaler(autoscaler.into())
             }
-            Kind::Service => Object::Service(Service::deserialize(from)?.into()),
-            Kind::PersistentVolumeClaim => Object::Claim(Claim::deserialize(from)?.into()),
-            Kind::PersistentVolume => Object::Volume(Volume::deserialize(from)?.into()),
-            Kind::Namespace => Object::Namespace(MetadataOnly::deserialize(from)?.metadata.into()),
-            Kind::Node => Object::Node(Node::deserialize(from)?.into()),
+            Role::Service => Object::Service(Service::deserialize(from)?.into()),
+            Role::Claim => Object::Claim(Claim::deserialize(from)?.into()),
+            Role::Volume => Object::Volume(Volume::deserialize(from)?.into()),
+            Role::Namespace => Object::Namespace(MetadataOnly::deserialize(from)?.metadata.into()),
+            Role::Node => Object::Node(Node::deserialize(from)?.into()),
         };
         let meta = object.meta_mut();
-        meta.set_kind(self.kind);
+        meta.set_kind(self.kind, self.kinds);
         meta.id.unnamed |= u32::from(meta.id.name.is_empty());
         if !self.kind.is_namespaced() {
             meta.id.namespace.clear();
         }
-        if self.kind == Kind::Namespace {
+        if self.kind == Kind::NAMESPACE {
             meta.labels.set(Meta::NAMESPACE_NAME_LABEL, meta.id.name.clone());
         }
         Ok(object)

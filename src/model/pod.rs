@@ -23,7 +23,7 @@ static NO_AFFINITY: Affinity = Affinity {
 pub struct PodSpec {
     pub node_name: Option<String>,
     pub node_selector: Labels,
-    affinity: Option<Box<Affinity>>,
+    pub(super) affinity: Option<Box<Affinity>>,
     pub spread: Vec<SpreadConstraint>,
     pub tolerations: Vec<Toleration>,
     /// What the scheduler reserves for the whole pod.

@@ -10,7 +10,7 @@ use super::*;
 use crate::document::wire::{self, Wire};
 use crate::document::yaml;
 use crate::rules::RULES;
-use crate::testing::seeded;
+use crate::testing::{kinds, seeded};
 
 /// Between them, these have every field that the model reads.
 fn samples() -> Vec<Value> {
@@ -43,7 +43,7 @@ fn pointers(value: &Value, at: &str, found: &mut Vec<String>) {
 }
 
 fn type_of(object: &Value) -> Option<ObjectType> {
-    ObjectType::identify(object["apiVersion"].as_str()?, object["kind"].as_str()?)
+    ObjectType::identify(kinds(), object["apiVersion"].as_str()?, object["kind"].as_str()?)
 }
 
 fn from_wire(object_type: ObjectType, text: &str) -> serde_json::Result<Object> {
@@ -100,10 +100,10 @@ fn the_wire_takes_the_densest_valid_object_and_refuses_denser_ones() {
         json!({"matchExpressions": [{"key": "a", "operator": "In", "values": vec![""; 1 << 20]}]});
     let densest = json!({"spec": {"selector": term}}).to_string();
     assert!(densest.len() > 3 << 20);
-    assert!(from_wire(Kind::PodDisruptionBudget.into(), &densest).is_ok());
+    assert!(from_wire(ObjectType::new(kinds(), Kind::BUDGET), &densest).is_ok());
 
     let list = |field| format!(r#"{{"spec": {{"{field}": [{}{{}}]}}}}"#, "{},".repeat(1 << 20));
-    let error = from_wire(Kind::Pod.into(), &list("tolerations")).unwrap_err();
+    let error = from_wire(ObjectType::new(kinds(), Kind::POD), &list("tolerations")).unwrap_err();
     assert!(wire::has_too_many_values(&error), "{error}");
-    assert!(from_wire(Kind::Pod.into(), &list("hostAliases")).is_ok());
+    assert!(from_wire(ObjectType::new(kinds(), Kind::POD), &list("hostAliases")).is_ok());
 }

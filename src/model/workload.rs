@@ -1,22 +1,27 @@
 //! Every kind that is or makes pods, in one shape.
 
 use foldhash::HashSet;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use super::node::Condition;
-use super::{Annotations, Kind, Labels, Meta, PodSpec, Requirement, Selector, SelectorOperator};
+use super::core_workload::TemplateMeta;
+use super::kind::{JOB_NAME_LABELS, POD_INDEX_LABEL, POD_NAME_LABEL, REVISION_LABEL};
+use super::{
+    Annotations, Kind, Labels, Meta, ObjectId, PodSpec, Reference, Requirement, Selector,
+    SelectorOperator, Sizing,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct Workload {
     pub meta: Meta,
     pub spec: PodSpec,
     /// None for a Pod, whose own metadata serves.
-    template: Option<TemplateMeta>,
+    pub(super) template: Option<TemplateMeta>,
     /// How many pods it runs at once. 0 for a DaemonSet that has not counted its nodes yet.
     pub replicas: u32,
     /// Whether `replicas` is only the default, so that applying it keeps a live workload's size.
     pub omits_replicas: bool,
     pub stateful: Option<Box<Stateful>>,
+    pub(super) custom: Option<Box<Custom>>,
     /// Whether it is a Job that fails when one of its pods is evicted.
     pub fails_on_eviction: bool,
     pub phase: Phase,
@@ -30,9 +35,17 @@ pub struct Stateful {
     pub claim_templates: Vec<String>,
     /// Whether a pod is created only once all with lower ordinals are ready.
     pub starts_in_order: bool,
-    first_ordinal: u32,
+    pub(super) first_ordinal: u32,
     /// During an update, the old revision, from which it still recreates some pods.
-    outgoing_revision: Option<String>,
+    pub(super) outgoing_revision: Option<String>,
+}
+
+/// What only a custom resource has.
+#[derive(Debug, Clone)]
+pub(super) struct Custom {
+    pub replicas_per_shard: Option<u32>,
+    pub template_ref: Option<Reference>,
+    pub has_own_budget: bool,
 }
 
 /// Of a Pod; a Job can be `Finished` too.
@@ -55,22 +68,17 @@ pub enum Coverage {
     DependsOnPod,
 }
 
-const REVISION_LABEL: &str = "controller-revision-hash";
-const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
-const POD_INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
-const JOB_NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
-
 impl Workload {
     pub fn kind(&self) -> Kind {
         self.meta.id.kind
     }
 
     pub fn is_pod(&self) -> bool {
-        self.kind() == Kind::Pod
+        self.kind() == Kind::POD
     }
 
     pub fn is_batch(&self) -> bool {
-        matches!(self.kind(), Kind::Job | Kind::CronJob)
+        self.kind().is_sized_by(Sizing::Parallelism)
     }
 
     pub fn pod_labels(&self) -> &Labels {
@@ -81,14 +89,40 @@ impl Workload {
         self.template.as_ref().map_or(&self.meta.annotations, |template| &template.annotations)
     }
 
-    /// The full path of a field of its pods, such as `spec.tolerations[0]`.
-    pub fn pod_path(&self, field: impl std::fmt::Display) -> String {
-        let template = match self.kind() {
-            Kind::Pod => "",
-            Kind::CronJob => "spec.jobTemplate.spec.template.",
-            _ => "spec.template.",
-        };
-        format!("{template}{field}")
+    /// The full path of a field of its pods, such as `spec.tolerations[0]`. None for a field that
+    /// the workload's kind gives no way to set.
+    pub fn pod_path(&self, field: &str) -> Option<String> {
+        let shape = self.kind().shape()?;
+        match shape.template_path {
+            Some("") => Some(field.to_owned()),
+            Some(template) => Some(format!("{template}.{field}")),
+            None => shape.declaration?.pod_fields.iter().find_map(|(known, path)| {
+                Some(format!("{}{}", path.as_str(), field.strip_prefix(known.path())?))
+            }),
+        }
+    }
+
+    pub fn size_path(&self) -> &'static str {
+        self.kind().shape().map_or("", |shape| shape.size_path)
+    }
+
+    /// How many pods each unit of its `/scale` stands for. A Prometheus is scaled by shards.
+    pub fn pods_per_scale(&self) -> u32 {
+        self.custom.as_ref().and_then(|custom| custom.replicas_per_shard).unwrap_or(1)
+    }
+
+    /// The workload whose template it runs, if it has none of its own.
+    pub fn template_ref(&self) -> Option<&Reference> {
+        self.custom.as_ref()?.template_ref.as_ref()
+    }
+
+    pub fn template_ref_id(&self) -> Option<ObjectId> {
+        self.template_ref()?.id_in(&self.meta.id.namespace)
+    }
+
+    /// Whether its operator makes a budget that always keeps one of its pods.
+    pub fn has_own_budget(&self) -> bool {
+        self.custom.as_ref().is_some_and(|custom| custom.has_own_budget)
     }
 
     /// Whether its pods run until stopped, and a drain has to move them.
@@ -103,28 +137,17 @@ impl Workload {
 
     /// Whether it made `pod` from an earlier template than the one that it has now.
     pub fn made_from_old_template(&self, pod: &Meta) -> bool {
-        let outgoing = self.stateful.as_ref().and_then(|own| own.outgoing_revision.as_deref());
+        let outgoing =
+            self.stateful.as_ref().and_then(|stateful| stateful.outgoing_revision.as_deref());
         outgoing.is_some() && outgoing == pod.labels.value(REVISION_LABEL)
     }
 
     /// The labels that controllers add to its pods, beyond those of the template.
     pub fn generated_labels(&self) -> &'static [&'static str] {
-        match self.kind() {
-            Kind::Deployment => &["pod-template-hash"],
-            Kind::StatefulSet => &[REVISION_LABEL, POD_NAME_LABEL, POD_INDEX_LABEL],
-            Kind::DaemonSet => &[REVISION_LABEL, "pod-template-generation"],
-            Kind::DeploymentConfig => &["deployment", "deploymentconfig"],
-            Kind::Job | Kind::CronJob => &[
-                JOB_NAME_LABELS[0],
-                JOB_NAME_LABELS[1],
-                "controller-uid",
-                "batch.kubernetes.io/controller-uid",
-            ],
-            _ => &[],
-        }
+        self.kind().shape().map_or(&[], |shape| shape.generated_labels)
     }
 
-    /// Whether a controller of any kind sets this label on pods.
+    /// Whether one of Kubernetes' own controllers sets this label on pods, or it is a hash.
     pub fn is_generated_label(key: &str) -> bool {
         matches!(key, "deployment" | "deploymentconfig" | "pod-template-generation")
             || key.ends_with("-hash")
@@ -134,6 +157,9 @@ impl Workload {
     }
 
     pub fn coverage(&self, selector: &Selector) -> Coverage {
+        if self.template_ref().is_some() {
+            return Coverage::None;
+        }
         let mut coverage = Coverage::All;
         for requirement in selector.requirements() {
             match self.meets(requirement) {
@@ -199,141 +225,11 @@ impl Workload {
             return Some(requirement.allows(written));
         }
         let holds_name = key == "deploymentconfig"
-            || (self.kind() == Kind::Job && JOB_NAME_LABELS.contains(&key));
+            || (self.kind() == Kind::JOB && JOB_NAME_LABELS.contains(&key));
         let ignores_value = matches!(
             requirement.operator,
             SelectorOperator::Exists | SelectorOperator::DoesNotExist
         );
         (holds_name || ignores_value).then(|| requirement.allows(Some(&self.meta.id.name)))
     }
-
-    pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<Self, D::Error> {
-        if kind == Kind::Pod {
-            let WireWorkload { metadata: meta, spec, status } = WireWorkload::deserialize(from)?;
-            let is_ready = Condition::find(&status.conditions, "Ready") == Some(true);
-            let phase = status.phase;
-            return Ok(Self { meta, spec, replicas: 1, phase, is_ready, ..Self::default() });
-        }
-        let WireWorkload { metadata: meta, spec, status } =
-            WireWorkload::<ControllerSpec>::deserialize(from)?;
-        let spec = match spec.job_template {
-            Some(job) => job.spec,
-            None => spec,
-        };
-        let has_ended = |name| Condition::find(&status.conditions, name) == Some(true);
-        let is_finished = kind == Kind::Job && (has_ended("Complete") || has_ended("Failed"));
-        let replicas = match kind {
-            Kind::DaemonSet => status.desired_number_scheduled,
-            Kind::Job if is_finished || spec.suspend => 0,
-            Kind::Job | Kind::CronJob => {
-                spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(u32::MAX))
-            }
-            _ => spec.replicas.unwrap_or(1),
-        };
-        let stateful = (kind == Kind::StatefulSet).then(|| Stateful {
-            claim_templates: spec
-                .volume_claim_templates
-                .into_iter()
-                .map(|own| own.metadata.id.name)
-                .collect(),
-            starts_in_order: spec.pod_management_policy != "Parallel",
-            first_ordinal: spec.ordinals.start,
-            outgoing_revision: Some(status.current_revision)
-                .filter(|own| *own != status.update_revision),
-        });
-        let ignores_eviction = spec.pod_failure_policy.rules.iter().any(|rule| {
-            rule.action == "Ignore"
-                && rule.on_pod_conditions.iter().any(|own| own.r#type == "DisruptionTarget")
-        });
-        Ok(Self {
-            meta,
-            spec: spec.template.spec,
-            template: Some(spec.template.metadata),
-            replicas,
-            omits_replicas: kind.is_scalable() && spec.replicas.is_none(),
-            stateful: stateful.map(Box::new),
-            fails_on_eviction: spec.backoff_limit == Some(0) && !ignores_eviction,
-            phase: if is_finished { Phase::Finished } else { Phase::Running },
-            is_ready: false,
-        })
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct WireWorkload<Spec: Default> {
-    metadata: Meta,
-    spec: Spec,
-    status: WorkloadStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct WorkloadStatus {
-    phase: Phase,
-    conditions: Vec<Condition>,
-    desired_number_scheduled: u32,
-    current_revision: String,
-    update_revision: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ControllerSpec {
-    replicas: Option<u32>,
-    template: Template,
-    volume_claim_templates: Vec<ClaimTemplate>,
-    job_template: Option<Box<JobTemplate>>,
-    parallelism: Option<u32>,
-    completions: Option<u32>,
-    suspend: bool,
-    backoff_limit: Option<i32>,
-    pod_failure_policy: FailurePolicy,
-    pod_management_policy: String,
-    ordinals: Ordinals,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Ordinals {
-    start: u32,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct FailurePolicy {
-    rules: Vec<FailureRule>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct FailureRule {
-    action: String,
-    on_pod_conditions: Vec<Condition>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Template {
-    metadata: TemplateMeta,
-    spec: PodSpec,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-struct TemplateMeta {
-    labels: Labels,
-    annotations: Annotations,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct JobTemplate {
-    spec: ControllerSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ClaimTemplate {
-    metadata: Meta,
 }

@@ -8,7 +8,9 @@ use strum::EnumString;
 
 use super::matching::Match;
 use super::{Level, RuleId, emptied};
-use crate::document::{Error, yaml};
+use crate::document::{Error, Tree, yaml};
+use crate::model::{Declaration, Kinds};
+use crate::text::nearest;
 
 /// A drainable policy. It is laid over the profile that it extends.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -33,6 +35,8 @@ pub struct PolicyFile {
     pub deny_across_objects: Option<bool>,
     /// What the mutating webhook writes. Merges with the profile's by key.
     pub tolerations: Option<TolerationSettings>,
+    /// Custom resources that run pods. Each is added to the profile's, or replaces one of its kind.
+    pub workloads: Option<Vec<Declaration>>,
     /// Exceptions, appended to the profile's. Later entries win, and any entry beats `rules`.
     pub overrides: Option<Vec<Override>>,
 }
@@ -81,12 +85,50 @@ pub struct Override {
     pub reason: Option<String>,
 }
 
-impl PolicyFile {
-    /// Also returns warnings.
-    pub fn parse(text: &str) -> Result<(Self, Vec<Error>), Error> {
+/// A file with the tree that it was read from, which tells where each value stands.
+pub struct ParsedFile<'a> {
+    pub file: PolicyFile,
+    pub warnings: Vec<Error>,
+    document: Tree<'a>,
+}
+
+impl<'a> ParsedFile<'a> {
+    pub fn parse(text: &'a str) -> Result<Self, Error> {
         let mut document = yaml::read_strict(text)?;
         let warnings = emptied::disarm(&mut document);
-        Ok((Self::deserialize(&document)?, warnings))
+        let parsed = Self { file: PolicyFile::deserialize(&document)?, warnings, document };
+        for (index, declaration) in parsed.file.workloads.iter().flatten().enumerate() {
+            declaration
+                .validate()
+                .map_err(|cause| parsed.error_at(&format!("workloads[{index}]"), &cause))?;
+        }
+        Ok(parsed)
+    }
+
+    /// Refuses a match on a kind that is neither among `inherited` nor declared here.
+    pub fn check_kind_names(&self, inherited: Kinds) -> Result<(), Error> {
+        let declared =
+            self.file.workloads.iter().flatten().map(|declaration| declaration.kind.as_str());
+        let known: Vec<&str> = inherited.all().map(|kind| kind.name()).chain(declared).collect();
+        let operators = self.file.cluster_operators.iter().flatten().enumerate();
+        let operators =
+            operators.map(|(index, conditions)| (format!("clusterOperators[{index}]"), conditions));
+        let overrides = self.file.overrides.iter().flatten().enumerate();
+        let overrides =
+            overrides.map(|(index, entry)| (format!("overrides[{index}].match"), &entry.r#match));
+        for (path, conditions) in operators.chain(overrides) {
+            let mut names = conditions.kinds.iter().flatten().enumerate();
+            if let Some((index, name)) = names.find(|(_, name)| !known.contains(&name.as_str())) {
+                let closest = nearest(name, known).unwrap_or_default();
+                let cause = format!("unknown name `{name}`; did you mean `{closest}`?");
+                return Err(self.error_at(&format!("{path}.kinds[{index}]"), &cause));
+            }
+        }
+        Ok(())
+    }
+
+    fn error_at(&self, path: &str, cause: &str) -> Error {
+        Error::at(self.document.locate(path).start, format!("{path}: {cause}"))
     }
 }
 

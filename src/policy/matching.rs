@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use crate::model::{Kind, Labels, Meta, ObjectId, Owner, Requirement, Selector, SelectorOperator};
+use crate::model::{
+    Labels, Meta, ObjectId, OwnerReference, Requirement, Selector, SelectorOperator,
+};
 
 /// Ordered so that `min` is "and" and `max` is "or".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +33,10 @@ pub struct Subject<'a> {
     pub labels: &'a Labels,
     /// None where the Namespace object is not known.
     pub namespace_labels: Option<&'a Labels>,
+    /// The last of its creators that is of one of Kubernetes' own kinds.
     pub workload: Parent<'a>,
+    /// The custom resource above that. A match may describe either.
+    pub custom_workload: Parent<'a>,
 }
 
 /// The workload that made an object, and whose exemptions it shares.
@@ -43,25 +48,27 @@ pub enum Parent<'a> {
     Named(ObjectId),
 }
 
+impl Parent<'_> {
+    fn id<'s>(&'s self, child: &'s Meta) -> &'s ObjectId {
+        match self {
+            Self::None => &child.id,
+            Self::Known(meta) => &meta.id,
+            Self::Named(id) => id,
+        }
+    }
+
+    /// Whether the child's metadata, or else its own, passes `test`.
+    fn either_meta(&self, child: &Meta, test: impl Fn(&Meta) -> bool) -> Answer {
+        match self {
+            _ if test(child) => Answer::Yes,
+            Self::None => Answer::No,
+            Self::Known(meta) => test(meta).into(),
+            Self::Named(_) => Answer::Undecided,
+        }
+    }
+}
+
 impl Subject<'_> {
-    fn id(&self) -> &ObjectId {
-        match &self.workload {
-            Parent::None => &self.meta.id,
-            Parent::Known(meta) => &meta.id,
-            Parent::Named(id) => id,
-        }
-    }
-
-    /// Whether the object's metadata, or else its workload's, passes `test`.
-    fn either_meta(&self, test: impl Fn(&Meta) -> bool) -> Answer {
-        match self.workload {
-            _ if test(self.meta) => Answer::Yes,
-            Parent::None => Answer::No,
-            Parent::Known(meta) => test(meta).into(),
-            Parent::Named(_) => Answer::Undecided,
-        }
-    }
-
     fn namespace_matches(&self, selector: &Selector) -> Answer {
         let meets = |requirement: &Requirement| match self.namespace_labels {
             Some(labels) => requirement.allows(labels.value(&requirement.key)).into(),
@@ -83,7 +90,7 @@ pub struct Match {
     /// The object's name; for a controller's Pod, its workload's.
     names: Option<Vec<Glob>>,
     /// The object's kind; for a controller's Pod, its workload's.
-    kinds: Option<Vec<Kind>>,
+    pub(super) kinds: Option<Vec<String>>,
     annotation_keys: Option<Vec<Glob>>,
     owners: Option<Vec<OwnerKind>>,
     /// Reads a workload's pod labels, and any other object's own.
@@ -98,11 +105,19 @@ impl Match {
     }
 
     pub fn test(&self, subject: &Subject) -> Answer {
-        let id = subject.id();
+        let answer = self.test_under(&subject.workload, subject);
+        match &subject.custom_workload {
+            Parent::None => answer,
+            custom => answer.max(self.test_under(custom, subject)),
+        }
+    }
+
+    fn test_under(&self, parent: &Parent, subject: &Subject) -> Answer {
+        let id = parent.id(subject.meta);
         let plain_conditions_hold = self
             .kinds
             .as_ref()
-            .is_none_or(|kinds| kinds.contains(&id.kind))
+            .is_none_or(|kinds| kinds.iter().any(|name| name == id.kind.name()))
             && self.namespaces.as_ref().is_none_or(|globs| any_glob(globs, &id.namespace))
             && self.except_namespaces.as_ref().is_none_or(|globs| !any_glob(globs, &id.namespace))
             && self.names.as_ref().is_none_or(|globs| any_glob(globs, &id.name))
@@ -111,11 +126,13 @@ impl Match {
             return Answer::No;
         }
         let annotated = self.annotation_keys.as_ref().map(|globs| {
-            subject.either_meta(|meta| meta.annotations.keys().any(|key| any_glob(globs, key)))
+            parent.either_meta(subject.meta, |meta| {
+                meta.annotations.keys().any(|key| any_glob(globs, key))
+            })
         });
         let owned = self.owners.as_ref().map(|kinds| {
-            let is_listed = |owner: &Owner| kinds.iter().any(|kind| kind.describes(owner));
-            subject.either_meta(|meta| meta.owners.iter().any(is_listed))
+            let is_listed = |owner: &OwnerReference| kinds.iter().any(|kind| kind.describes(owner));
+            parent.either_meta(subject.meta, |meta| meta.owners.iter().any(is_listed))
         });
         let in_namespace =
             self.namespace_selector.as_ref().map(|selector| subject.namespace_matches(&selector.0));
@@ -177,7 +194,7 @@ struct OwnerKind {
 }
 
 impl OwnerKind {
-    fn describes(&self, owner: &Owner) -> bool {
+    fn describes(&self, owner: &OwnerReference) -> bool {
         self.kind == owner.kind && self.group == owner.group()
     }
 }

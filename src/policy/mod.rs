@@ -11,13 +11,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use file::Profile;
-use file::{Override, PolicyFile, TolerationSettings};
+use file::{Override, ParsedFile, PolicyFile, TolerationSettings};
 pub use matching::{Answer, Match, Parent, Subject};
 pub use rule_id::{Level, RuleId};
 use strum::IntoEnumIterator;
 
 use crate::document::{self, Cursor, decode_text};
 use crate::model::toleration::DEFAULT_SECONDS;
+use crate::model::{Declaration, Kind, Kinds};
 
 #[derive(Debug, Default)]
 pub struct Policy {
@@ -26,6 +27,7 @@ pub struct Policy {
     highest_levels: Vec<Level>,
     pub cluster_operators: Vec<Match>,
     pub refuse_existing_workloads: bool,
+    pub kinds: Kinds,
     pub enforce: bool,
     pub deny_across_objects: bool,
     pub base_tolerations: Tolerations,
@@ -69,19 +71,29 @@ impl Policy {
         let text = decode_text(bytes).map_err(|error| {
             PolicyError::new(name, "", &document::Error::at(0, error.to_string()))
         })?;
-        let (file, warnings) = parse_file(name, &text)?;
-        let profile = Self::profile(file.extends.unwrap_or(Profile::Default))?;
-        Ok(Self { warnings, ..profile.overlaid(file) })
+        let place = |error: document::Error| PolicyError::new(name, &text, &error);
+        let parsed = ParsedFile::parse(&text).map_err(place)?;
+        let profile = Self::profile(parsed.file.extends.unwrap_or(Profile::Default))?;
+        parsed.check_kind_names(profile.kinds).map_err(place)?;
+        let warnings = parsed.warnings.into_iter().map(place).collect();
+        Ok(Self { warnings, ..profile.overlaid(parsed.file) })
     }
 
     pub fn profile(profile: Profile) -> Result<Self, PolicyError> {
-        let (file, _) = parse_file("built-in policy", profile.text())?;
+        let place = |error| PolicyError::new("built-in policy", profile.text(), &error);
+        let file = ParsedFile::parse(profile.text()).map_err(place)?.file;
         Ok(file.extends.map(Self::profile).transpose()?.unwrap_or_default().overlaid(file))
     }
 
     fn overlaid(mut self, file: PolicyFile) -> Self {
         self.levels.extend(file.rules.unwrap_or_default());
         self.overrides.extend(file.overrides.unwrap_or_default());
+        let mut declarations: Vec<Declaration> =
+            self.kinds.all().filter_map(Kind::declaration).cloned().collect();
+        for new in file.workloads.unwrap_or_default() {
+            declarations.retain(|old| (&old.group, &old.kind) != (&new.group, &new.kind));
+            declarations.push(new);
+        }
         let highest_level = |rule| {
             let overridden =
                 self.overrides.iter().filter_map(|entry| entry.rules.get(&rule).copied());
@@ -92,6 +104,7 @@ impl Policy {
             cluster_operators: file.cluster_operators.unwrap_or(self.cluster_operators),
             refuse_existing_workloads: (file.refuse_existing_workloads)
                 .unwrap_or(self.refuse_existing_workloads),
+            kinds: Kinds::declare(&declarations),
             enforce: file.enforce.unwrap_or(self.enforce),
             deny_across_objects: file.deny_across_objects.unwrap_or(self.deny_across_objects),
             base_tolerations: self.base_tolerations.overlaid(file.tolerations.unwrap_or_default()),
@@ -159,12 +172,6 @@ impl Policy {
         let overridden = self.overrides.iter().map(|entry| &entry.r#match);
         overridden.chain(&self.cluster_operators).any(Match::reads_namespace_labels)
     }
-}
-
-fn parse_file(name: &str, text: &str) -> Result<(PolicyFile, Vec<PolicyError>), PolicyError> {
-    let place = |error: document::Error| PolicyError::new(name, text, &error);
-    let (file, warnings) = PolicyFile::parse(text).map_err(place)?;
-    Ok((file, warnings.into_iter().map(place).collect()))
 }
 
 impl PolicyError {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Report;
 use crate::document::Position;
-use crate::model::{Kind, ObjectId};
+use crate::model::ObjectId;
 use crate::policy::{Level, RuleId};
 use crate::rules::AtAdmission;
 use crate::text::is_active;
@@ -54,7 +54,10 @@ struct Place<'a> {
 
 #[derive(Serialize)]
 struct ObjectJson<'a> {
-    kind: Kind,
+    /// Only for a custom resource, whose kind's name may be ambiguous.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<&'a str>,
+    kind: &'a str,
     namespace: &'a str,
     name: &'a str,
 }
@@ -67,7 +70,12 @@ impl<'a> Place<'a> {
 
 impl<'a> From<&'a ObjectId> for ObjectJson<'a> {
     fn from(id: &'a ObjectId) -> Self {
-        Self { kind: id.kind, namespace: &id.namespace, name: &id.name }
+        Self {
+            group: id.kind.declaration().map(|_| id.kind.group()),
+            kind: id.kind.name(),
+            namespace: &id.namespace,
+            name: &id.name,
+        }
     }
 }
 

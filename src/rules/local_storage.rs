@@ -54,7 +54,7 @@ fn check(case: &WorkloadCase) -> Problems {
     }
     let (workload, inventory) = (case.workload, case.view.inventory);
     let id = &workload.meta.id;
-    let claim_id = |name: &str| ObjectId::new(Kind::PersistentVolumeClaim, &id.namespace, name);
+    let claim_id = |name: &str| ObjectId::new(Kind::CLAIM, &id.namespace, name);
     let local_claim = |path: String, claim: &ObjectId| {
         let volume = inventory.bound_volume(claim).filter(|volume| volume.is_local())?;
         let message = format!(
@@ -66,7 +66,8 @@ fn check(case: &WorkloadCase) -> Problems {
     };
 
     let volumes = workload.spec.volumes.iter().filter_map(|volume| {
-        let path = || workload.pod_path(format!("spec.volumes[{}]", volume.index));
+        let path =
+            || workload.pod_path(&format!("spec.volumes[{}]", volume.index)).unwrap_or_default();
         match &volume.source {
             VolumeSource::HostData(directory) => Some(Problem::new(
                 path(),

@@ -88,7 +88,7 @@ fn check(case: &BudgetCase) -> Problems {
     }
     let unscaled = members
         .iter()
-        .find(|member| member.size.autoscaler.is_none() && member.workload.kind().is_scalable());
+        .find(|member| member.size.autoscaler.is_none() && member.workload.kind().has_replicas());
     problem.cleared_by_autoscaler = needed
         .zip(unscaled)
         .map(|(needed, member)| needed.saturating_sub(pods) + u64::from(member.size.replicas));
@@ -101,7 +101,7 @@ fn growth(members: &[&Member], needed: u64) -> Option<String> {
         return Some(format!(", or run at least {needed} replicas in all"));
     };
     let Some(autoscaler) = only.size.autoscaler else {
-        let is_scalable = only.workload.kind().is_scalable();
+        let is_scalable = only.workload.kind().has_replicas();
         return is_scalable.then(|| format!(", or run at least {needed} replicas"));
     };
     Some(format!(", or {}", autoscaler.raising_to(needed)))

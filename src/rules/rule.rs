@@ -94,12 +94,16 @@ pub struct WorkloadCase<'a> {
 impl WorkloadCase<'_> {
     /// Whether it is a movable workload with a number of replicas, which a Pod is not.
     pub fn is_replicated(&self) -> bool {
-        self.is_movable && self.workload.kind().is_scalable()
+        self.is_movable && self.workload.kind().has_replicas()
     }
 
     /// A problem with a field of its pods.
     pub fn problem(&self, field: &str, message: String, fix: impl Into<String>) -> Problem {
-        Problem::new(self.workload.pod_path(field), message, fix)
+        Problem::new(
+            self.workload.pod_path(field).unwrap_or_else(|| "spec".to_owned()),
+            message,
+            fix,
+        )
     }
 }
 

@@ -130,7 +130,7 @@ impl<'a> Planner<'a> {
         let requests = requests.map(|(name, amount)| (self.resources.number(name), amount.0));
         let requests = std::iter::once((PODS, 1000)).chain(requests).collect();
         let volume = |claim| {
-            let claim = ObjectId::new(Kind::PersistentVolumeClaim, &pod.meta.id.namespace, claim);
+            let claim = ObjectId::new(Kind::CLAIM, &pod.meta.id.namespace, claim);
             self.inventory.bound_volume(&claim)?.node_affinity()
         };
         let volume_affinities = spec.claims().filter_map(volume).collect();
@@ -163,7 +163,7 @@ impl<'a> Planner<'a> {
             constraints.map(|constraint| self.spread(constraint, pod)).collect()
         };
         let (required_spread, mut preferred_spread) = (spreads(true), spreads(false));
-        let siblings = (pod.meta.creator().filter(|creator| creator.kind.is_scalable()))
+        let siblings = (pod.meta.creator().filter(|creator| creator.kind.has_replicas()))
             .map(|creator| self.sets.number((PodSet::Siblings(creator), BY_NODE)));
         if spec.spread.is_empty() && siblings.is_some() {
             preferred_spread = self.default_spreads(siblings);

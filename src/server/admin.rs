@@ -27,7 +27,7 @@ pub fn answer<B>(app: &App, request: &Request<B>) -> Response {
 /// the Service.
 fn readiness(app: &App) -> Response {
     let lacks_namespaces =
-        app.cache.as_ref().is_some_and(|cache| !cache.sync(Kind::Namespace).has_been_listed);
+        app.cache.as_ref().is_some_and(|cache| !cache.sync(Kind::NAMESPACE).has_been_listed);
     if app.shutdown.draining.is_cancelled() {
         reply::text(StatusCode::SERVICE_UNAVAILABLE, "shutting down")
     } else if !app.tls.has_started_certificate() {

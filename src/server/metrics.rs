@@ -15,7 +15,7 @@ use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::admission::Decision;
 use crate::engine::Finding;
-use crate::live::{CACHED_KINDS, Cache, State};
+use crate::live::{Cache, State};
 use crate::policy::{Level, RuleId};
 
 /// A family with `N` labels of fixed names and values.
@@ -55,8 +55,8 @@ pub struct Metrics {
     reload_failures: By<1, Counter>,
     reload_failing: By<1, Gauge>,
     certificate_expiry: Gauge,
-    cache_state: By<2, Gauge>,
-    cache_version: By<1, Gauge>,
+    cache_state: Family<[(&'static str, String); 2], Gauge>,
+    cache_version: Family<[(&'static str, String); 1], Gauge>,
     cache_unreadable: Gauge,
     standing: Family<StandingLabels, Gauge>,
     /// By namespace. A scrape copies them into `standing`, if the cache is current.
@@ -180,11 +180,15 @@ impl Metrics {
     }
 
     fn read_cache(&self, cache: &Cache) {
-        for kind in CACHED_KINDS {
-            let (sync, kind) = (cache.sync(kind), ("kind", kind.into()));
-            self.cache_version.get_or_create(&[kind]).set(sync.resource_version);
+        self.cache_version.clear();
+        self.cache_state.clear();
+        for (kind, sync) in cache.kinds() {
+            let kind = || ("kind", kind.to_string());
+            self.cache_version.get_or_create(&[kind()]).set(sync.resource_version);
             for state in State::iter() {
-                let gauge = self.cache_state.get_or_create(&[kind, ("state", state.into())]);
+                let gauge = self
+                    .cache_state
+                    .get_or_create(&[kind(), ("state", <&str>::from(state).to_owned())]);
                 gauge.set((state == sync.state).into());
             }
         }

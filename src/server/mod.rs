@@ -15,6 +15,7 @@ mod shutdown;
 mod standing;
 mod tasks;
 mod tls;
+mod watches;
 mod webhook;
 
 use std::net::SocketAddr;
@@ -31,7 +32,7 @@ use reload::Files;
 pub use shutdown::Exit;
 use shutdown::{Shutdown, Signals};
 
-use crate::live::{self, CACHED_KINDS, Cache};
+use crate::live::Cache;
 use crate::policy::{Policy, PolicySource, Profile};
 
 pub struct Settings {
@@ -136,13 +137,10 @@ impl Server {
             app.supervise("listener", move || listener.clone().serve(shared.clone()));
         }
         if let Some((client, cache)) = settings.cluster.zip(app.cache.clone()) {
-            tracing::info!("the cache is cold; cross-object rules are silent until it is current");
-            for kind in CACHED_KINDS {
-                let (client, cache) = (client.clone(), cache.clone());
-                app.supervise("watch", move || {
-                    live::keep_current(client.clone(), cache.clone(), kind)
-                });
-            }
+            let (shared, watched) = (app.clone(), cache.clone());
+            app.supervise("watch", move || {
+                watches::keep_watching(shared.clone(), watched.clone(), client.clone())
+            });
             let shared = app.clone();
             app.supervise("standing_findings", move || {
                 standing::keep_counting(shared.clone(), cache.clone())

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::App;
 
@@ -16,7 +17,16 @@ impl App {
         name: &'static str,
         start: impl FnMut() -> Task + Send + 'static,
     ) {
-        tokio::spawn(restart_on_panic(name, self.metrics.task_restarts(name), start));
+        tokio::spawn(self.supervised(name, start));
+    }
+
+    /// The same, for a caller that spawns it and may end it.
+    pub(super) fn supervised<Task: Future<Output = ()> + Send + 'static, Start: FnMut() -> Task>(
+        &self,
+        name: &'static str,
+        start: Start,
+    ) -> impl Future<Output = ()> + use<Task, Start> {
+        restart_on_panic(name, self.metrics.task_restarts(name), start)
     }
 }
 
@@ -25,7 +35,7 @@ async fn restart_on_panic<Task: Future<Output = ()> + Send + 'static>(
     restarts: Counter,
     mut start: impl FnMut() -> Task,
 ) {
-    while tokio::spawn(start()).await.is_err_and(|error| error.is_panic()) {
+    while AbortOnDropHandle::new(tokio::spawn(start())).await.is_err_and(|error| error.is_panic()) {
         restarts.inc();
         tracing::error!(task = name, "a background task panicked; starting it again");
         tokio::time::sleep(RESTART_DELAY).await;

@@ -15,6 +15,7 @@ use super::metrics::ReviewLabels;
 use super::reply::{self, Refusal, Response};
 use crate::admission::{Decision, Knowledge, Mutable, Payload, Request, Reviewed};
 use crate::live::Snapshot;
+use crate::policy::Policy;
 use crate::text::{clip, plain};
 
 pub async fn answer(app: &Arc<App>, request: hyper::Request<Incoming>) -> Response {
@@ -89,20 +90,22 @@ fn answer_if_quick<T: Payload>(
 
 struct Review<T> {
     request: Request<T>,
+    policy: Arc<Policy>,
     /// None without `--cluster`.
     cached: Option<Snapshot>,
 }
 
 impl<T: Payload> Review<T> {
     fn parse(app: &App, body: &Buffered) -> Result<Self, Refusal> {
-        let request = Request::parse(&body.bytes)?;
+        let policy = app.policy();
+        let request = Request::parse(&body.bytes, policy.kinds)?;
         let cached = app.cache.as_ref().map(|cache| cache.snapshot(&request.namespace));
-        Ok(Self { request, cached })
+        Ok(Self { request, policy, cached })
     }
 
     fn answer(self, app: &App, started: Instant) -> Result<Vec<u8>, Refusal> {
-        let Self { mut request, cached } = self;
-        let decision = T::decide(&mut request, &app.policy(), knowledge(cached.as_ref()));
+        let Self { mut request, policy, cached } = self;
+        let decision = T::decide(&mut request, &policy, knowledge(cached.as_ref()));
         let json = decision.to_json(&request).map_err(|_| Refusal::Internal)?;
         log(&request, &decision);
         let labels = ReviewLabels {

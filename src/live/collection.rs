@@ -1,0 +1,102 @@
+//! Finding a kind in the API, and listing it page by page.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
+use kube::Client;
+use kube::api::ListParams;
+use serde::de::DeserializeOwned;
+
+use super::{ApiError, page};
+use crate::model::{Object, ObjectType};
+
+const PAGE_SIZE: u32 = 250;
+
+/// Where the cluster serves a kind.
+pub struct Collection {
+    pub(super) object_type: ObjectType,
+    version: String,
+}
+
+impl Collection {
+    /// None where the cluster does not serve the kind. It asks discovery, because without a
+    /// permission even an API that does not exist is forbidden.
+    pub async fn find(client: &Client, object_type: ObjectType) -> Result<Option<Self>, ApiError> {
+        let kind = object_type.kind;
+        if let Some(version) = kind.version() {
+            return Ok(Some(Self { object_type, version: version.to_owned() }));
+        }
+        let Some(group) = discover::<APIGroup>(client, kind.group()).await? else {
+            return Ok(None);
+        };
+        for served in group.preferred_version.into_iter().chain(group.versions) {
+            let resources = discover::<APIResourceList>(client, &served.group_version).await?;
+            let mut resources = resources.into_iter().flat_map(|list| list.resources);
+            match resources
+                .find(|resource| resource.kind == kind.name() && !resource.name.contains('/'))
+            {
+                Some(resource) if resource.name != kind.resource() => {
+                    let cause = format!(
+                        "the cluster calls them {}; set that as `resource` in the policy",
+                        resource.name
+                    );
+                    return Err(ApiError::failed("list", &kind.qualified_resource(), cause));
+                }
+                Some(_) => return Ok(Some(Self { object_type, version: served.version })),
+                None => {}
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn request(&self, namespace: Option<&str>) -> kube::core::Request {
+        let kind = self.object_type.kind;
+        let root = if kind.group().is_empty() {
+            "api".to_owned()
+        } else {
+            format!("apis/{}", kind.group())
+        };
+        let scope =
+            namespace.filter(|_| kind.is_namespaced()).map(|name| format!("namespaces/{name}/"));
+        kube::core::Request::new(format!(
+            "/{root}/{}/{}{}",
+            self.version,
+            scope.unwrap_or_default(),
+            kind.resource()
+        ))
+    }
+
+    /// Hands over every object, and returns the version to watch from.
+    pub async fn list(
+        &self,
+        client: &Client,
+        namespace: Option<&str>,
+        mut receive: impl FnMut(Object),
+    ) -> Result<String, ApiError> {
+        let resource = self.object_type.kind.qualified_resource();
+        let mut params = ListParams::default().limit(PAGE_SIZE);
+        loop {
+            let request = (self.request(namespace).list(&params))
+                .map_err(|error| ApiError::failed("list", &resource, error))?;
+            let page =
+                ApiError::call("list", &resource, page::fetch(client, self.object_type, request))
+                    .await?;
+            let page =
+                page.ok_or_else(|| ApiError::failed("list", &resource, "the answer is no list"))?;
+            page.objects.into_iter().for_each(&mut receive);
+            if page.metadata.r#continue.is_empty() {
+                return Ok(page.metadata.resource_version);
+            }
+            params.continue_token = Some(page.metadata.r#continue);
+        }
+    }
+}
+
+async fn discover<T: DeserializeOwned>(client: &Client, api: &str) -> Result<Option<T>, ApiError> {
+    let path = format!("/apis/{api}");
+    let request = hyper::Request::get(&path)
+        .body(Vec::new())
+        .map_err(|error| ApiError::failed("get", &path, error))?;
+    match ApiError::call("get", &path, client.request(request)).await {
+        Err(ApiError::NotFound { .. }) => Ok(None),
+        answer => answer.map(Some),
+    }
+}
