@@ -287,8 +287,10 @@ webhooks:
         expression: >-
           request.resource.resource != 'pods' || !(
           object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue() ||
-          object.metadata.?ownerReferences.orValue([]).exists(o,
-          o.kind == 'DaemonSet' && o.?controller.orValue(false)))
+          has(object.metadata.ownerReferences) &&
+          size(object.metadata.ownerReferences) <= 100 &&
+          object.metadata.ownerReferences.exists(owner,
+          owner.kind == 'DaemonSet' && owner.?controller.orValue(false)))
       - name: changes-the-template
         expression: >-
           request.operation == 'CREATE' || object.spec.template != oldObject.spec.template
@@ -381,8 +383,10 @@ webhooks:
         expression: >-
           request.resource.resource != 'pods' || !(
           object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue() ||
-          object.metadata.?ownerReferences.orValue([]).exists(o,
-          o.kind == 'DaemonSet' && o.?controller.orValue(false)))
+          has(object.metadata.ownerReferences) &&
+          size(object.metadata.ownerReferences) <= 100 &&
+          object.metadata.ownerReferences.exists(owner,
+          owner.kind == 'DaemonSet' && owner.?controller.orValue(false)))
       - name: changes-what-rules-read
         expression: >-
           request.operation == 'CREATE' || (request.resource.resource == 'pods'
@@ -393,10 +397,12 @@ webhooks:
         expression: "!has(object.metadata.deletionTimestamp)"
       - name: not-made-by-a-reviewed-workload
         expression: >-
-          !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) &&
-          o.apiVersion + ' ' + o.kind + ' ' + request.resource.resource in [
-          'apps/v1 Deployment replicasets', 'batch/v1 CronJob jobs',
-          'apps.openshift.io/v1 DeploymentConfig replicationcontrollers'])
+          request.resource.resource == 'pods' || !has(object.metadata.ownerReferences) ||
+          size(object.metadata.ownerReferences) > 100 ||
+          !object.metadata.ownerReferences.exists(owner, owner.?controller.orValue(false) &&
+          [string(owner.apiVersion), string(owner.kind), string(request.resource.resource)] in [
+          ['apps/v1', 'Deployment', 'replicasets'], ['batch/v1', 'CronJob', 'jobs'],
+          ['apps.openshift.io/v1', 'DeploymentConfig', 'replicationcontrollers']])
       - name: only-sticky-services
         expression: >-
           request.resource.resource != 'services' || object.spec.?sessionAffinity.orValue('') == 'ClientIP'

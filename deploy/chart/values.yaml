@@ -22,6 +22,9 @@ webhooks:
   bootstrapRunLevels: ["0", "1"]
   # Never reviewed. The release's own namespace is always left out.
   excludedNamespaces: []
+  # Have the API server skip the calls whose answer is known from `policy` above: with a built-in
+  # profile, both calls for most pods. Turn it off if you edit the policy's ConfigMap by hand.
+  skipOrdinaryPods: true
   timeoutSeconds: 3
 
 certificates:

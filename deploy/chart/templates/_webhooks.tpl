@@ -39,13 +39,21 @@ namespaceSelector:
     {{- end }}
 {{- end }}
 
+{{/*
+Searching a long list takes the API server seconds, and can exceed CEL's cost budget. Above this
+length, a match condition has the webhook called instead.
+*/}}
+{{- define "drainable.longestSearchedList" }}100{{ end }}
+
 {{- define "drainable.notNodeBound" -}}
 - name: no-daemonset-or-mirror-pod
   expression: >-
     request.resource.resource != 'pods' || !(
     object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue() ||
-    object.metadata.?ownerReferences.orValue([]).exists(o,
-    o.kind == 'DaemonSet' && o.?controller.orValue(false)))
+    has(object.metadata.ownerReferences) &&
+    size(object.metadata.ownerReferences) <= {{ include "drainable.longestSearchedList" . }} &&
+    object.metadata.ownerReferences.exists(owner,
+    owner.kind == 'DaemonSet' && owner.?controller.orValue(false)))
 {{- end }}
 
 {{- define "drainable.validatingConditions" -}}
@@ -60,10 +68,12 @@ namespaceSelector:
   expression: "!has(object.metadata.deletionTimestamp)"
 - name: not-made-by-a-reviewed-workload
   expression: >-
-    !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) &&
-    o.apiVersion + ' ' + o.kind + ' ' + request.resource.resource in [
-    'apps/v1 Deployment replicasets', 'batch/v1 CronJob jobs',
-    'apps.openshift.io/v1 DeploymentConfig replicationcontrollers'])
+    request.resource.resource == 'pods' || !has(object.metadata.ownerReferences) ||
+    size(object.metadata.ownerReferences) > {{ include "drainable.longestSearchedList" . }} ||
+    !object.metadata.ownerReferences.exists(owner, owner.?controller.orValue(false) &&
+    [string(owner.apiVersion), string(owner.kind), string(request.resource.resource)] in [
+    ['apps/v1', 'Deployment', 'replicasets'], ['batch/v1', 'CronJob', 'jobs'],
+    ['apps.openshift.io/v1', 'DeploymentConfig', 'replicationcontrollers']])
 - name: only-sticky-services
   expression: >-
     request.resource.resource != 'services' || object.spec.?sessionAffinity.orValue('') == 'ClientIP'

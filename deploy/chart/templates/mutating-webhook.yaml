@@ -23,3 +23,6 @@ webhooks:
       - name: changes-the-template
         expression: >-
           request.operation == 'CREATE' || object.spec.template != oldObject.spec.template
+      {{- with include "drainable.mutatingNarrowing" . }}
+      {{- trim . | nindent 6 }}
+      {{- end }}

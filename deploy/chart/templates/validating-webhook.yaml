@@ -30,4 +30,7 @@ webhooks:
       {{- .rules | nindent 6 }}
     matchConditions:
       {{- include "drainable.validatingConditions" $ | nindent 6 }}
+      {{- with include "drainable.validatingNarrowing" $ }}
+      {{- trim . | nindent 6 }}
+      {{- end }}
   {{- end }}

@@ -27,7 +27,9 @@ fn objects(text: &str) -> Vec<Value> {
 #[test]
 #[ignore = "needs helm: use tests/run"]
 fn install_yaml_is_current() {
-    let rendered = template("createNamespace=true").succeeds().stdout;
+    // Its users edit the policy's ConfigMap by hand, which the match conditions cannot follow.
+    let values = "createNamespace=true,webhooks.skipOrdinaryPods=false";
+    let rendered = template(values).succeeds().stdout;
     let path = project_file("deploy/install.yaml");
     if std::env::var_os("UPDATE").is_some() {
         let header = "# Rendered from deploy/chart by `UPDATE=1 tests/run`. Set the image before you apply it.\n";

@@ -9,11 +9,9 @@ use serde_json::{Value, json};
 
 use crate::support::api::{Api, Failure, collection};
 use crate::support::control_plane::{ControlPlane, Options};
-use crate::support::install::{Installation, MUTATING, SECRET, VALIDATING};
+use crate::support::install::{HELM, Installation, MUTATING, SECRET, VALIDATING};
 use crate::support::objects::{budget, deployment, pod, tolerating_cordon};
 use crate::support::{wait_for, wait_until};
-
-const HELM: &str = "upgrade --install drainable deploy/chart -n drainable --create-namespace";
 
 /// A steady stream of pod creations, from enough clients to keep several connections open.
 struct Writes {
@@ -122,7 +120,9 @@ fn install_yaml_bootstraps_one_ca_and_keeps_it() {
 fn no_write_fails_across_renewal_rotation_reload_upgrade_and_shutdown() {
     let plane = ControlPlane::start(&Options::default());
     let api = &plane.api;
-    let values = "--set webhooks.failClosed=true,webhooks.timeoutSeconds=20,certificates.validity=24s,certificates.caValidity=54s";
+    // Every write has to go through both routes.
+    let values = "--set webhooks.skipOrdinaryPods=false,webhooks.failClosed=true,\
+        webhooks.timeoutSeconds=20,certificates.validity=24s,certificates.caValidity=54s";
     let notes = plane.run("helm", &format!("{HELM} {values}"), "").succeeds().stdout;
     let mut webhook = Installation::of_stored_objects(&plane);
     webhook.start_replicas(2);

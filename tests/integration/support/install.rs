@@ -4,7 +4,7 @@ use std::fs;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::api::{Api, collection};
 use super::control_plane::ControlPlane;
@@ -12,6 +12,7 @@ use super::server::{Server, serve};
 use super::service::Service;
 use super::{objects, policy, wait_until};
 
+pub const HELM: &str = "upgrade --install drainable deploy/chart -n drainable --create-namespace";
 pub const SECRET: &str = "/api/v1/namespaces/drainable/secrets/drainable-tls";
 pub const MUTATING: &str =
     "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/drainable";
@@ -123,7 +124,7 @@ impl Installation {
                 .sum()
         };
         let before = ["mutate", "validate"].map(|route| (route, reviews(route)));
-        let probe = objects::pod("probe", json!({}));
+        let probe = objects::always_reviewed_pod();
         wait_until("the API server to call both routes", || {
             let _ = self.api.call(
                 "POST",

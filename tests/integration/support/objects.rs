@@ -32,6 +32,17 @@ pub fn pod(name: &str, extra: Value) -> Value {
     object("v1", "Pod", name, pod_spec(extra))
 }
 
+/// It has more tolerations than the chart's match conditions search, so both routes get it.
+pub fn always_reviewed_pod() -> Value {
+    pod("probe", unrelated_tolerations(101))
+}
+
+/// Gives `object` a controller, which need not exist.
+pub fn controlled_by(api_version: &str, kind: &str, object: Value) -> Value {
+    let owner = json!({"apiVersion": api_version, "kind": kind, "name": "owner", "uid": "1", "controller": true});
+    merged(object, json!({"metadata": {"ownerReferences": [owner]}}))
+}
+
 /// Its pods have `labels`, and one that tells them from any other workload's.
 pub fn workload(kind: &str, name: &str, replicas: usize, labels: Value, extra: Value) -> Value {
     let own = json!({"workload": name});
@@ -114,4 +125,9 @@ pub fn custom_resource_definition(api_version: &str, kind: &str, extra: Value) -
 
 pub fn tolerating_cordon() -> Value {
     json!({"tolerations": [{"operator": "Exists", "effect": "NoSchedule"}]})
+}
+
+pub fn unrelated_tolerations(count: usize) -> Value {
+    let toleration = |index| json!({"key": format!("taint-{index}")});
+    json!({"tolerations": (0..count).map(toleration).collect::<Vec<_>>()})
 }
