@@ -6,3 +6,4 @@ mod cache;
 mod chart;
 mod forecast;
 mod lifecycle;
+mod narrowing;

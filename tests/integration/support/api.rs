@@ -83,7 +83,13 @@ pub fn collection(namespace: &str, object: &Value) -> String {
     let root = if version == "v1" { "api" } else { "apis" };
     let plural = plural(kind);
     match kind {
-        "Namespace" | "Node" | "PersistentVolume" | "PriorityClass" | "RuntimeClass" => {
+        "Namespace"
+        | "Node"
+        | "PersistentVolume"
+        | "PriorityClass"
+        | "RuntimeClass"
+        | "MutatingWebhookConfiguration"
+        | "ValidatingWebhookConfiguration" => {
             format!("/{root}/{version}/{plural}")
         }
         _ => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
