@@ -11,8 +11,8 @@ use crate::inputs::{self, DEPLOYMENT_REVIEW};
 use crate::load::{Target, interleaved, start_drainable};
 use crate::support::api::Api;
 use crate::support::control_plane::{ControlPlane, Options};
-use crate::support::install::Installation;
-use crate::support::objects::{budget, pod};
+use crate::support::install::{HELM, Installation};
+use crate::support::objects::{budget, controlled_by, pod};
 use crate::support::process::run;
 use crate::support::{in_parallel, wait_until};
 use crate::{median, megabytes, table_head};
@@ -23,23 +23,44 @@ const PER_NAMESPACE: usize = 1000;
 pub fn added_latency() -> Result<()> {
     const CREATES: usize = 1000;
     let plane = ControlPlane::start(&Options::default());
-    let webhook = Installation::running(&plane, "");
+    plane.run("helm", HELM, "").succeeds();
+    let mut webhook = Installation::of_stored_objects(&plane);
+    webhook.start_replicas(1);
     // The webhook leaves out its own namespace, which so serves as the control.
     plane.add_namespace("drainable");
-    plane.kubectl("label namespace drainable pod-security.kubernetes.io/enforce-").succeeds();
     let reviews = || webhook.replicas[0].metric("reviews_total", &[]);
-    let (before, mut times) = (reviews(), [Vec::new(), Vec::new()]);
-    for index in 0..CREATES {
-        for (namespace, own) in ["drainable", "default"].into_iter().zip(&mut times) {
-            let started = Instant::now();
-            plane.api.create(namespace, &pod(&format!("pod-{index}"), json!({})));
-            own.push(started.elapsed().as_secs_f64() * 1e3);
+    let controllers_pod = |name: &str| controlled_by("apps/v1", "ReplicaSet", pod(name, json!({})));
+
+    table_head(&[
+        "`skipOrdinaryPods`",
+        "Calls",
+        "Pod create without the webhook (ms)",
+        "With it",
+        "Added",
+    ]);
+    for (skips, calls) in [(true, 0.0), (false, 2.0)] {
+        let upgrade = format!("{HELM} --set webhooks.skipOrdinaryPods={skips}");
+        plane.run("helm", &upgrade, "").succeeds();
+        wait_until("the API server to load the conditions", || {
+            let before = reviews();
+            plane.dry_run("default", &controllers_pod("probe")).succeeds();
+            reviews() - before == calls
+        });
+
+        let (before, mut times) = (reviews(), [Vec::new(), Vec::new()]);
+        for index in 0..CREATES {
+            let pod = controllers_pod(&format!("pod-{skips}-{index}"));
+            for (namespace, samples) in ["drainable", "default"].into_iter().zip(&mut times) {
+                let started = Instant::now();
+                plane.api.create(namespace, &pod);
+                samples.push(started.elapsed().as_secs_f64() * 1e3);
+            }
         }
+        let made = reviews() - before;
+        ensure!(made == calls * CREATES as f64, "{made} calls, not {calls} for each create");
+        let [without, with] = times.map(median);
+        println!("| {skips} | {calls} | {without:.2} | {with:.2} | {:.2} |", with - without);
     }
-    ensure!(reviews() - before == 2.0 * CREATES as f64, "not every create was reviewed twice");
-    let [without, with] = times.map(median);
-    table_head(&["Pod create without the webhook (ms)", "With both calls", "Added"]);
-    println!("| {without:.2} | {with:.2} | {:.2} |", with - without);
     Ok(())
 }
 
