@@ -1,52 +1,39 @@
-//! Where kube-scheduler's default profile puts a pod.
+//! Predicts where kube-scheduler's default profile puts a pod.
 //!
-//! A replacement has the labels and spec of the pod that it replaces, so it is the same `PodId` on
-//! another node. All label matching is therefore done once, up front, and placing a pod costs
-//! only look-ups in counts that are kept as pods come and go.
+//! `framework` runs the filters in order and adds up the weighted scores. `plugins` has one file
+//! for each kube-scheduler plugin. `state` records which pod is on which node.
+//!
+//! A forecast moves the same pods many times. A replacement has the labels and spec of the pod that
+//! it replaces, so it is modelled as the same `PodId` on another node. All pod selectors can
+//! therefore be matched once, up front. Placing a pod then only looks up counts, which are updated
+//! as pods come and go. Four ideas that kube-scheduler does not have make this work:
+//!
+//! - A **plan** is one pod's spec, prepared for scheduling. It holds the pod's requests, affinity
+//!   terms and spread constraints, with each pod selector replaced by the number of a tally.
+//! - A **class** is all the pods that have the same `nodeSelector`, node affinity and tolerations
+//!   (their `NodeRules`). These are matched against each node once for the whole class. It has
+//!   nothing to do with a PriorityClass or a RuntimeClass.
+//! - A **topology** is one `topologyKey`. It records which domain each node is in. Nodes that have
+//!   the same value for that label are in the same domain.
+//! - A **tally** counts the pods of one set in each domain of one topology. All terms that have the
+//!   same selector, namespaces and `topologyKey` share a tally.
+//!
+//! For example, take ten `app: web` pods with a required anti-affinity to `app: web` by zone. They
+//! have ten plans and one class. Their ten terms share one tally, which counts the `app: web` pods
+//! in each zone. The filter asks the topology for a node's zone, and rejects the node if the
+//! tally's count for that zone is above zero.
 
-mod filter;
+mod framework;
 mod node_rules;
 mod plan;
-mod preempt;
-mod score;
-mod spread;
+mod plugins;
+mod rejection;
 mod state;
 mod tally;
 
-pub use filter::NoFit;
 pub use node_rules::NodeRules;
+pub use rejection::NoFit;
 pub use state::Scheduler;
 
 pub type NodeId = usize;
 pub type PodId = usize;
-
-/// Like the real scheduler, it ranks only a sample of a large cluster's nodes that fit.
-const SAMPLE_SIZE: usize = 100;
-
-impl Scheduler<'_> {
-    /// The best node for a pod that is on none. `origin` is always considered, and wins a tie:
-    /// the real scheduler throws dice, and a pod's return is the outcome to warn of.
-    pub fn choose(&self, pod: PodId, origin: NodeId) -> Result<NodeId, NoFit> {
-        let filter = self.filter_for(pod);
-        let mut no_fit = NoFit::default();
-        let mut feasible = Vec::with_capacity(SAMPLE_SIZE);
-        for node in self.search_order(pod, origin) {
-            match filter.test(node) {
-                Ok(()) => feasible.push(node),
-                Err(rejection) => no_fit.count(rejection),
-            }
-            if feasible.len() == SAMPLE_SIZE {
-                break;
-            }
-        }
-        self.best(pod, &feasible).ok_or(no_fit)
-    }
-
-    /// Starts at a place that depends on the pod alone, so that samples differ and runs do not.
-    fn search_order(&self, pod: PodId, origin: NodeId) -> impl Iterator<Item = NodeId> {
-        let count = self.nodes.len();
-        let start = if count > SAMPLE_SIZE { pod * 7919 % count } else { 0 };
-        let others = (start..count).chain(0..start).filter(move |&node| node != origin);
-        std::iter::once(origin).chain(others).filter(|&node| self.nodes[node].is_present)
-    }
-}

@@ -1,8 +1,9 @@
-//! The conditions that a pod puts on a node, whatever else runs there.
+//! What a pod requires of a node itself, regardless of the other pods on it.
 
 use crate::model::{Effect, Labels, Node, NodeAffinity, PodSpec, Taint, Toleration};
 
-/// Equal for most pods of a cluster, so that answers can be shared.
+/// A pod's `nodeSelector`, node affinity and tolerations. Most pods of a cluster have the same
+/// ones, so the results for a node can be shared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct NodeRules<'a> {
     selector: &'a Labels,
@@ -25,7 +26,8 @@ impl<'a> NodeRules<'a> {
             && self.affinity.required.as_ref().is_none_or(|required| required.matches(node))
     }
 
-    /// Whether every taint that bars scheduling is tolerated, the cordon aside.
+    /// Whether the pod tolerates every taint that bars scheduling. The cordon is checked
+    /// separately.
     pub fn tolerates(self, node: &Node) -> bool {
         self.untolerated(node).all(|taint| taint.effect == Effect::PreferNoSchedule)
     }
@@ -46,8 +48,8 @@ impl<'a> NodeRules<'a> {
     }
 
     fn untolerated(self, node: &Node) -> impl Iterator<Item = &Taint> {
-        node.taints
-            .iter()
-            .filter(move |taint| !self.tolerations.iter().any(|own| own.tolerates(taint)))
+        node.taints.iter().filter(move |taint| {
+            !self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+        })
     }
 }

@@ -1,4 +1,5 @@
-//! Turns pod specs into plans: their constraints, in terms of shared tallies and classes.
+//! Turns each pod's spec into a plan, and numbers the classes, topologies and tallies that the
+//! plans share.
 
 use std::hash::Hash;
 
@@ -12,43 +13,53 @@ use crate::model::{
     SpreadConstraint, WeightedPodTerm, Workload, ZONE_LABEL,
 };
 
-/// Resources that have a fixed place in a node's amounts.
-pub const CPU: usize = 0;
-pub const MEMORY: usize = 1;
-const PODS: usize = 2;
+pub type ClassId = usize;
+/// An index into `Scheduler::resources`, and into each node's `room`.
+pub type ResourceId = usize;
 
+// These resources always have the same numbers.
+pub const CPU: ResourceId = 0;
+pub const MEMORY: ResourceId = 1;
+const PODS: ResourceId = 2;
+
+/// One pod's spec, prepared for scheduling.
 pub struct Plan<'a> {
     pub pod: &'a Workload,
     /// Pods of one class have the same `NodeRules`.
-    pub class: usize,
-    /// By resource, in thousandths.
-    pub requests: Vec<(usize, i64)>,
+    pub class: ClassId,
+    /// The amounts are in thousandths.
+    pub requests: Vec<(ResourceId, i64)>,
     pub volume_affinities: Vec<&'a NodeSelector>,
-    /// The tallies whose set this pod is in.
+    /// The tallies that count this pod as a member.
     pub member_of: Vec<TallyId>,
-    /// A None is a term that no pod can meet.
+    /// The required pod affinity terms. None stands for a term that no pod can match.
     pub affinity: Vec<Option<TallyId>>,
+    /// The required pod anti-affinity terms.
     pub anti_affinity: Vec<TallyId>,
-    /// Negative for anti-affinity.
+    /// The preferred terms with their weights. The weight is negative for anti-affinity.
     pub preferences: Vec<(TallyId, i64)>,
-    /// How this pod, once placed, weighs on the choice for others.
+    /// The terms and weights by which this pod, once bound, changes other pods' node scores.
     pub attractions: Vec<(TallyId, i64)>,
     pub required_spread: Vec<Spread>,
     pub preferred_spread: Vec<Spread>,
 }
 
+/// One topology spread constraint.
 pub struct Spread {
-    /// By node, since only eligible nodes count. None where the selector counts no pod.
+    /// Counts the selected pods by node, because only those on eligible nodes count. None if the
+    /// selector can match no pod.
     pub tally: Option<TallyId>,
     pub topology: TopologyId,
     pub max_skew: i64,
     pub min_domains: usize,
     pub honors_node_affinity: bool,
     pub honors_taints: bool,
-    /// The scheduler's own, which does not mind nodes that lack the label.
+    /// Whether it is one of kube-scheduler's default constraints. Those do not penalize a node that
+    /// lacks the label.
     pub is_default: bool,
 }
 
+/// The pods that one term or constraint selects.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Query {
     selector: Selector,
@@ -135,19 +146,21 @@ impl<'a> Planner<'a> {
         };
         let volume_affinities = spec.claims().filter_map(volume).collect();
 
-        let mut weighted = |terms: &'a [WeightedPodTerm], sign: i64| -> Vec<(TallyId, i64)> {
-            let weigh = |own: &'a WeightedPodTerm| {
-                Some((self.term_tally(&own.term, pod)?, sign * i64::from(own.weight)))
+        let mut weigh_all = |terms: &'a [WeightedPodTerm], sign: i64| -> Vec<(TallyId, i64)> {
+            let weigh = |weighted: &'a WeightedPodTerm| {
+                Some((self.term_tally(&weighted.term, pod)?, sign * i64::from(weighted.weight)))
             };
             terms.iter().filter_map(weigh).collect()
         };
         let preferences =
-            [weighted(&affinity.pod.preferred, 1), weighted(&affinity.anti.preferred, -1)].concat();
-        // A required affinity draws the pods that it names, with weight 1.
+            [weigh_all(&affinity.pod.preferred, 1), weigh_all(&affinity.anti.preferred, -1)]
+                .concat();
+        // A required affinity term also attracts the pods that it selects, with weight 1.
         let hard = affinity.pod.required.iter().filter_map(|term| self.term_tally(term, pod));
         let attractions = hard.map(|tally| (tally, 1)).chain(preferences.iter().copied()).collect();
 
-        // Only a pod that matches all required terms at once satisfies any of them.
+        // A partner has to match all the required terms. Matching only some of them counts for
+        // none.
         let all_terms: Option<Vec<Query>> =
             affinity.pod.required.iter().map(|term| Query::of(term, pod)).collect();
         let required =
@@ -159,7 +172,8 @@ impl<'a> Planner<'a> {
             affinity.anti.required.iter().filter_map(|term| self.term_tally(term, pod)).collect();
 
         let mut spreads = |is_required: bool| -> Vec<Spread> {
-            let constraints = spec.spread.iter().filter(|own| own.is_required() == is_required);
+            let constraints =
+                spec.spread.iter().filter(|constraint| constraint.is_required() == is_required);
             constraints.map(|constraint| self.spread(constraint, pod)).collect()
         };
         let (required_spread, mut preferred_spread) = (spreads(true), spreads(false));
@@ -193,8 +207,9 @@ impl<'a> Planner<'a> {
     }
 
     fn spread(&mut self, constraint: &'a SpreadConstraint, holder: &Workload) -> Spread {
-        // Here, unlike everywhere else, an empty selector counts nothing.
-        let selector = constraint.selector(holder.pod_labels()).filter(|own| !own.is_empty());
+        // An empty selector usually matches every pod. In a spread constraint it counts none.
+        let selector =
+            constraint.selector(holder.pod_labels()).filter(|selector| !selector.is_empty());
         let tally = selector.map(|selector| {
             let namespaces = vec![holder.meta.id.namespace.clone()];
             let query = Query { selector, namespaces, namespace_selector: None };
@@ -224,7 +239,7 @@ impl<'a> Planner<'a> {
         spreads.into()
     }
 
-    /// Enters each pod in the sets that it matches.
+    /// Adds to each plan's `member_of` the tallies whose selectors match the pod.
     fn enrol(&self, plans: &mut [Plan]) {
         let mut by_namespace: HashMap<&str, SelectorIndex<(TallyId, &[Query])>> =
             HashMap::default();

@@ -6,19 +6,20 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::plan::{CPU, MEMORY, Plan, Planner};
-use super::spread::Eligibility;
+use super::plan::{CPU, ClassId, MEMORY, Plan, Planner, ResourceId};
+use super::plugins::pod_topology_spread::Eligibility;
 use super::tally::{BY_NODE, Counts, Domain, Tally, TallyId, Topology};
 use super::{NodeId, NodeRules, PodId};
 use crate::inventory::Inventory;
 use crate::model::{HOSTNAME_LABEL, Node, Workload};
 
-/// What ranking assumes of a pod that requests no cpu or no memory, in thousandths.
+/// The cpu and memory requests that NodeResourcesFit scores with when a pod has none. They are in
+/// thousandths.
 const ASSUMED_REQUESTS: [i64; 2] = [100, 200 * 1024 * 1024 * 1000];
 
 pub struct Scheduler<'a> {
     pub(super) nodes: Vec<NodeState>,
-    /// How many of `nodes` are the cluster's own. The rest are copies.
+    /// How many of `nodes` exist in the cluster. They come first, and the rest are from `add_copy`.
     pub(super) real_nodes: usize,
     pub(super) cordoned: BTreeSet<NodeId>,
     pub(super) plans: Vec<Plan<'a>>,
@@ -27,7 +28,7 @@ pub struct Scheduler<'a> {
     pub(super) topologies: Vec<Topology>,
     classes: Vec<Class<'a>>,
     pub(super) resources: Vec<&'a str>,
-    /// For each way of being eligible for a spread constraint, the real nodes in each domain.
+    /// A cache for PodTopologySpread: how many eligible real nodes each domain has.
     pub(super) eligible_domains: RefCell<HashMap<Eligibility, Counts>>,
     pub(super) lowest_priority: i32,
 }
@@ -37,35 +38,44 @@ pub(super) struct NodeState {
     pub is_present: bool,
     pub is_cordoned: bool,
     pub pods: Vec<PodId>,
-    /// By resource, in thousandths.
+    /// Indexed by `ResourceId`.
     pub room: Vec<Room>,
-    /// Cpu and memory in use as ranking sees it.
+    /// The cpu and memory that the pods request, with `ASSUMED_REQUESTS` for missing requests.
     pub assumed_use: [i64; 2],
 }
 
+/// One resource of one node, in thousandths.
 #[derive(Clone, Copy)]
 pub(super) struct Room {
     pub allocatable: i64,
     pub used: i64,
 }
 
+impl Room {
+    /// `amount` as a share of what is allocatable, at most 1.
+    pub fn share(self, amount: i64) -> f64 {
+        (amount as f64 / self.allocatable.max(1) as f64).min(1.0)
+    }
+}
+
+/// The pods that have the same `NodeRules`.
 struct Class<'a> {
     rules: NodeRules<'a>,
-    /// By real node, worked out when a pod of the class first moves.
-    fits: OnceCell<Vec<Fit>>,
+    /// One for each real node. They are computed when a pod of the class first moves.
+    node_matches: OnceCell<Vec<NodeMatch>>,
     usable_nodes: OnceCell<usize>,
 }
 
-/// What a class's `NodeRules` say of one node.
+/// The result of matching a class's `NodeRules` against one node.
 #[derive(Clone, Copy)]
-pub(super) struct Fit {
+pub(super) struct NodeMatch {
     pub is_selected: bool,
     pub is_tolerated: bool,
     pub aversion: u16,
     pub preference: i32,
 }
 
-impl Fit {
+impl NodeMatch {
     fn of(rules: NodeRules, node: &Node) -> Self {
         Self {
             is_selected: rules.selects(node),
@@ -77,8 +87,11 @@ impl Fit {
 }
 
 impl Plan<'_> {
-    pub fn request(&self, resource: usize) -> Option<i64> {
-        self.requests.iter().find(|(own, _)| *own == resource).map(|&(_, amount)| amount)
+    pub fn request(&self, resource: ResourceId) -> Option<i64> {
+        self.requests
+            .iter()
+            .find(|(requested, _)| *requested == resource)
+            .map(|&(_, amount)| amount)
     }
 
     pub fn assumed_requests(&self) -> [i64; 2] {
@@ -87,11 +100,13 @@ impl Plan<'_> {
 }
 
 impl<'a> Scheduler<'a> {
-    /// Nodes are numbered as `cluster.nodes()` gives them, and pods as in `pods`. None is bound yet.
+    /// Nodes are numbered in the order of `inventory.nodes()`, and pods in the order of `pods`. No
+    /// pod is bound yet.
     pub fn new(inventory: &'a Inventory, pods: &[&'a Workload]) -> Self {
         let mut planner = Planner::new(inventory);
         let plans = planner.plans(pods);
-        let class = |&rules| Class { rules, fits: OnceCell::new(), usable_nodes: OnceCell::new() };
+        let class =
+            |&rules| Class { rules, node_matches: OnceCell::new(), usable_nodes: OnceCell::new() };
         let mut scheduler = Self {
             nodes: Vec::new(),
             real_nodes: inventory.nodes().count(),
@@ -128,19 +143,19 @@ impl<'a> Scheduler<'a> {
         self.set_cordoned(id, is_cordoned);
     }
 
-    /// Adds a node like `original`, with the same DaemonSet pods taking up room.
+    /// Adds a node like `original`. The original's DaemonSet pods take up room on the copy too.
     pub fn add_copy(&mut self, original: NodeId, name: &str) -> NodeId {
         let mut node = Node::clone(self.node(original));
-        // Storage drivers name the node in labels of their own.
+        // CSI drivers put the node's name in labels of their own, so every such value is replaced.
         let old_name = std::mem::replace(&mut node.meta.id.name, name.to_owned());
         let hostname = node.meta.labels.get(HOSTNAME_LABEL).cloned();
         let rename = |(key, value): (_, String)| {
-            let is_own = value == old_name || Some(&value) == hostname.as_ref();
-            (key, if is_own { name.to_owned() } else { value })
+            let names_node = value == old_name || Some(&value) == hostname.as_ref();
+            (key, if names_node { name.to_owned() } else { value })
         };
         node.meta.labels = node.meta.labels.into_iter().map(rename).collect();
         node.is_cordoned = false;
-        // A new node does not share the old one's troubles.
+        // A new node does not inherit the taints that report the old one's conditions.
         node.taints.retain(|taint| !taint.key.starts_with("node.kubernetes.io/"));
         let free_slot = (self.real_nodes..self.nodes.len()).find(|&id| !self.nodes[id].is_present);
         let id = free_slot.unwrap_or(self.nodes.len());
@@ -153,7 +168,7 @@ impl<'a> Scheduler<'a> {
         id
     }
 
-    /// For a copy that no pod is bound to.
+    /// Removes a copy. No pod may be bound to it.
     pub fn remove_copy(&mut self, copy: NodeId) {
         self.nodes[copy].is_present = false;
     }
@@ -193,8 +208,8 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Adds or removes the trace of a pod that is terminating on `node`. It holds its room and
-    /// counts for affinity, but not for spread.
+    /// Adds or removes a pod that is terminating on `node`. Such a pod still takes up room and
+    /// counts for pod affinity. It does not count for topology spread.
     pub fn set_terminating(&mut self, pod: PodId, node: NodeId, is_there: bool) {
         let sign = if is_there { 1 } else { -1 };
         self.occupy(pod, node, sign);
@@ -205,7 +220,7 @@ impl<'a> Scheduler<'a> {
         let (plan, state) = (&self.plans[pod], &mut self.nodes[node]);
         if sign > 0 {
             state.pods.push(pod);
-        } else if let Some(index) = state.pods.iter().position(|&own| own == pod) {
+        } else if let Some(index) = state.pods.iter().position(|&other| other == pod) {
             state.pods.swap_remove(index);
         }
         for &(resource, amount) in &plan.requests {
@@ -225,10 +240,10 @@ impl<'a> Scheduler<'a> {
             let tally_is_for_affinity = tally.topology != BY_NODE;
             counts(tally).add(domain.filter(|_| for_spread || tally_is_for_affinity), amount);
         };
-        plan.member_of.iter().for_each(|&tally| add(tally, |own| &mut own.members, sign));
-        plan.anti_affinity.iter().for_each(|&tally| add(tally, |own| &mut own.repellers, sign));
-        for &(tally, weight) in &plan.attractions {
-            add(tally, |own| &mut own.attraction, sign * weight);
+        plan.member_of.iter().for_each(|&id| add(id, |tally| &mut tally.members, sign));
+        plan.anti_affinity.iter().for_each(|&id| add(id, |tally| &mut tally.repellers, sign));
+        for &(id, weight) in &plan.attractions {
+            add(id, |tally| &mut tally.attraction, sign * weight);
         }
     }
 
@@ -236,23 +251,25 @@ impl<'a> Scheduler<'a> {
         self.topologies[tally.topology].domain(node)
     }
 
-    pub(super) fn rules(&self, class: usize) -> NodeRules<'a> {
+    pub(super) fn rules(&self, class: ClassId) -> NodeRules<'a> {
         self.classes[class].rules
     }
 
-    pub(super) fn fit(&self, class: usize, node: NodeId) -> Fit {
-        let Class { rules, fits, .. } = &self.classes[class];
-        let of = |state: &NodeState| Fit::of(*rules, &state.node);
-        let fits = fits.get_or_init(|| self.nodes[..self.real_nodes].iter().map(of).collect());
-        fits.get(node).copied().unwrap_or_else(|| of(&self.nodes[node]))
+    pub(super) fn node_match(&self, class: ClassId, node: NodeId) -> NodeMatch {
+        let Class { rules, node_matches, .. } = &self.classes[class];
+        let of = |state: &NodeState| NodeMatch::of(*rules, &state.node);
+        let node_matches =
+            node_matches.get_or_init(|| self.nodes[..self.real_nodes].iter().map(of).collect());
+        node_matches.get(node).copied().unwrap_or_else(|| of(&self.nodes[node]))
     }
 
-    /// How many of the cluster's nodes the pod's selectors and tolerations allow, room aside.
+    /// How many of the cluster's nodes the pod's selectors and tolerations allow. Free resources
+    /// are not considered.
     pub fn usable_nodes(&self, pod: PodId) -> usize {
         let class = self.plans[pod].class;
         let is_usable = |&node: &NodeId| {
-            let fit = self.fit(class, node);
-            fit.is_selected && fit.is_tolerated && !self.node(node).is_cordoned
+            let node_match = self.node_match(class, node);
+            node_match.is_selected && node_match.is_tolerated && !self.node(node).is_cordoned
         };
         *self.classes[class]
             .usable_nodes

@@ -12,7 +12,7 @@ pub type TallyId = usize;
 /// The topology in which each node is its own domain, whatever its labels.
 pub const BY_NODE: TopologyId = 0;
 
-/// Which domain each node is in, for one label.
+/// Which domain each node is in, for one `topologyKey`.
 pub struct Topology {
     /// None for `BY_NODE`.
     label: Option<String>,
@@ -42,7 +42,7 @@ impl Topology {
     }
 }
 
-/// Holds no zeros, so that its length is the number of domains in use.
+/// A number for each domain. Zeros are not stored, so the length is the number of domains in use.
 #[derive(Default)]
 pub struct Counts(HashMap<Domain, i64>);
 
@@ -73,14 +73,15 @@ impl Counts {
     }
 }
 
-/// For one set of pods and one topology, shared by all terms that name them.
+/// Counts by domain, for one set of pods and one topology. All terms that name the same set and
+/// topology share it.
 #[derive(Default)]
 pub struct Tally {
     pub topology: TopologyId,
-    /// The pods of the set.
+    /// The pods that are in the set.
     pub members: Counts,
-    /// Pods with a required anti-affinity to the set.
+    /// The pods that have a required anti-affinity to the set.
     pub repellers: Counts,
-    /// The summed weights with which pods draw the set, or push it away.
+    /// The summed weights of the bound pods' terms that select the set. Anti-affinity is negative.
     pub attraction: Counts,
 }

@@ -1,9 +1,10 @@
-//! Makes room for a pod that fits nowhere by removing pods of lower priority.
+//! DefaultPreemption: makes room for a pod that fits nowhere by removing pods of lower priority.
 
 use std::cmp::Reverse;
 
-use super::filter::Rejection;
-use super::{NodeId, PodId, SAMPLE_SIZE, Scheduler};
+use crate::scheduling::framework::SAMPLE_SIZE;
+use crate::scheduling::rejection::Rejection;
+use crate::scheduling::{NodeId, PodId, Scheduler};
 
 pub struct Preemption {
     pub node: NodeId,
@@ -12,8 +13,11 @@ pub struct Preemption {
 }
 
 impl Scheduler<'_> {
-    /// Changes nothing. Given would-be victims in order, `breaks_budget` tells for each whether
-    /// its budget has run out by then: the scheduler avoids those, but is not bound to.
+    /// Chooses a node and the victims on it, but leaves every pod where it was.
+    ///
+    /// `breaks_budget` gets the possible victims in order. It tells for each whether the earlier
+    /// ones have used up its PodDisruptionBudget. The scheduler tries to spare such a pod, but
+    /// preempts it if it has to.
     pub fn find_preemption(
         &mut self,
         pod: PodId,
@@ -23,10 +27,13 @@ impl Scheduler<'_> {
         if !self.plans[pod].pod.spec.may_preempt || self.priority(pod) <= self.lowest_priority {
             return None;
         }
-        let filter = self.filter_for(pod);
+        let filters = self.pre_filter(pod);
         let removals_may_help = |&node: &NodeId| {
-            use Rejection::{AntiAffinity, HostPort, Lacks, Spread};
-            matches!(filter.test(node), Err(Lacks(_) | HostPort | Spread | AntiAffinity))
+            use Rejection::{InterPodAntiAffinity, NodePorts, NodeResourcesFit, PodTopologySpread};
+            matches!(
+                filters.run(node),
+                Err(NodeResourcesFit(_) | NodePorts | PodTopologySpread | InterPodAntiAffinity)
+            )
         };
         let nodes: Vec<NodeId> = self.search_order(pod, origin).filter(removals_may_help).collect();
         let options =
@@ -34,8 +41,10 @@ impl Scheduler<'_> {
         let options: Vec<Preemption> = options.take(SAMPLE_SIZE).collect();
         options.into_iter().min_by_key(|Preemption { victims, budgets_broken, .. }| {
             let priorities = victims.iter().map(|&victim| self.priority(victim));
-            // Shifted to be positive, so that more victims never look better than fewer.
-            let sum: i64 = priorities.clone().map(|own| i64::from(own) - i64::from(i32::MIN)).sum();
+            // Priorities are shifted to start at zero, so that one more victim never lowers the
+            // sum.
+            let sum: i64 =
+                priorities.clone().map(|priority| i64::from(priority) - i64::from(i32::MIN)).sum();
             (*budgets_broken, priorities.max(), sum, victims.len())
         })
     }
@@ -44,7 +53,7 @@ impl Scheduler<'_> {
         self.plans[pod].pod.spec.priority
     }
 
-    /// Removes all lower pods, then puts back as many as still leave room.
+    /// Removes all pods of lower priority, then puts back each one that still lets `pod` fit.
     fn victims_on(
         &mut self,
         node: NodeId,
@@ -61,7 +70,7 @@ impl Scheduler<'_> {
         reprieve_order.sort_by_key(|&(breaks, _)| !breaks);
 
         reprieve_order.iter().for_each(|&(_, other)| self.assign(other, None));
-        let fits = |scheduler: &Self| scheduler.filter_for(pod).test(node).is_ok();
+        let fits = |scheduler: &Self| scheduler.pre_filter(pod).run(node).is_ok();
         let fits_at_all = fits(self);
         let mut preemption = Preemption { node, victims: Vec::new(), budgets_broken: 0 };
         for (breaks, other) in reprieve_order {

@@ -1,0 +1,18 @@
+//! TaintToleration: the node's taints against the pod's tolerations. `NodeRules` matches them.
+
+use super::{MAX_NODE_SCORE, normalize};
+use crate::scheduling::plan::Plan;
+use crate::scheduling::rejection::Rejection;
+use crate::scheduling::state::NodeMatch;
+use crate::scheduling::{NodeId, Scheduler};
+
+/// The pod must tolerate every NoSchedule and NoExecute taint.
+pub fn filter(node_match: NodeMatch) -> Result<(), Rejection> {
+    if node_match.is_tolerated { Ok(()) } else { Err(Rejection::TaintToleration) }
+}
+
+/// Prefers nodes with fewer PreferNoSchedule taints that the pod does not tolerate.
+pub fn score(scheduler: &Scheduler, plan: &Plan, nodes: &[NodeId]) -> impl Iterator<Item = i64> {
+    let taints = nodes.iter().map(|&node| scheduler.node_match(plan.class, node).aversion.into());
+    normalize(taints.collect()).into_iter().map(|penalty| MAX_NODE_SCORE - penalty)
+}
