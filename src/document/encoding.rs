@@ -10,7 +10,7 @@ pub enum EncodingError {
     Nul,
 }
 
-/// Decodes `bytes` and drops byte order marks, which concatenated files have on later lines too.
+/// Decodes `bytes` and drops byte order marks. Concatenated files also have them on later lines.
 pub fn decode_text(bytes: Vec<u8>) -> Result<String, EncodingError> {
     let text = decode(bytes)?;
     Ok(if text.contains('\u{feff}') { text.replace("\n\u{feff}", "\n") } else { text })

@@ -1,4 +1,5 @@
-//! JSON to trees. serde_json parses; borrowed raw values tell where each part stood.
+//! JSON to trees. serde_json does the parsing. Its raw values borrow from the text, so their
+//! addresses give their positions.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,7 +10,7 @@ use serde_json::value::RawValue;
 use super::tree::Entry;
 use super::{Error, MAX_DEPTH, Span, Tree, Value, scalar};
 
-/// Where `raw`, which borrows from `text`, stands in it.
+/// The span of `raw` in `text`. `raw` must borrow from `text`.
 pub fn span_of(text: &str, raw: &RawValue) -> Span {
     let start = raw.get().as_ptr().addr() - text.as_ptr().addr();
     start..start + raw.get().len()
@@ -55,7 +56,7 @@ fn unquote(raw: &RawValue) -> serde_json::Result<Cow<'_, str>> {
     borrowed.or_else(|_| serde_json::from_str(raw.get()).map(Cow::Owned))
 }
 
-/// A syntax error that serde_json found in the whole of `text`.
+/// Converts a serde_json error. Its line and column must refer to the whole of `text`.
 pub fn syntax_error(text: &str, error: &serde_json::Error) -> Error {
     let lines_before = text.split_inclusive('\n').take(error.line().saturating_sub(1));
     let line_start: usize = lines_before.map(str::len).sum();

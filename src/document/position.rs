@@ -7,8 +7,8 @@ pub struct Position {
     pub column: usize,
 }
 
-/// Finds positions in one pass over the text when asked in rising order, which keeps a
-/// one-line JSON dump with many findings linear.
+/// Finds positions in one pass over the text, if the offsets come in rising order. This keeps the
+/// time linear for a one-line JSON dump with many findings.
 pub struct Cursor<'a> {
     text: &'a str,
     offset: usize,

@@ -26,7 +26,7 @@ pub fn number(text: &str) -> Option<Value<'static>> {
         return Some(Value::Int(integer));
     }
     let float = text.parse::<f64>().ok().filter(|float| float.is_finite())?;
-    // kubectl passes through JSON, where 3.0 is written as 3.
+    // kubectl converts YAML to JSON, which turns 3.0 into 3.
     let is_whole = float.fract() == 0.0 && float.abs() < 2f64.powi(53);
     Some(if is_whole { Value::Int(float as i64) } else { Value::Float(float) })
 }

@@ -31,7 +31,7 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Value<'a> {
-    /// A map in which the last of equal keys wins.
+    /// Makes a map. If a key is repeated, its last entry wins.
     pub(super) fn map(mut entries: Vec<Entry<'a>>) -> Self {
         let mut seen = HashSet::default();
         let mut is_last: Vec<bool> = entries.iter().rev().map(|e| seen.insert(&*e.key)).collect();
@@ -63,8 +63,8 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// Where the value at a path such as `spec.tolerations[1]` or `metadata.labels["a.b"]` stands.
-    /// For a field that is absent, where its nearest present parent is named.
+    /// The span of the value at a path such as `spec.tolerations[1]` or `metadata.labels["a.b"]`.
+    /// If the field is absent, it is the span that names the nearest parent that is present.
     pub fn locate(&self, mut path: &str) -> Span {
         let mut node = self;
         let mut named_at = self.entry("kind").map_or(&self.span, |kind| &kind.key_span);

@@ -1,8 +1,8 @@
 //! JSON from the API server, decoded without a tree.
 //!
-//! Two things are added to serde_json. A null reads as an absent field, as it does in files and
-//! in Kubernetes. And the memory that one object may decode into is bounded, because three bytes
-//! of `{},` make a whole toleration. Fields that are skipped cost nothing.
+//! This adds two things to serde_json. First, a null reads as an absent field, as it does in files
+//! and in Kubernetes. Second, the memory that one object may decode into is limited, because the
+//! three bytes `{},` decode into a whole toleration. Skipped fields do not count towards the limit.
 
 use std::cell::Cell;
 use std::fmt;
@@ -18,10 +18,10 @@ use serde::de::{
 const DECODED_BYTES: usize = 32 << 20;
 const TOO_MANY_VALUES: &str = "the object holds more values than an API server would store";
 
-/// Wraps the seed of one object.
+/// Wraps the `DeserializeSeed` of one object.
 pub struct Wire<S>(pub S);
 
-/// The seed for a type that needs none of its own.
+/// The seed for a type that implements `Deserialize`.
 pub fn typed<T>() -> Wire<PhantomData<T>> {
     Wire(PhantomData)
 }
@@ -38,7 +38,7 @@ impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Wire<S> {
     }
 }
 
-/// Wraps each of serde's parts in turn, so that both additions hold at every depth.
+/// Wraps each of serde's parts, so that null handling and the memory limit apply at every depth.
 struct Tracked<'a, T> {
     inner: T,
     bytes_left: &'a Cell<usize>,
@@ -49,7 +49,7 @@ impl<'a, T> Tracked<'a, T> {
         Tracked { inner, bytes_left: self.bytes_left }
     }
 
-    /// Accounts for one more item of a list or entry of a map.
+    /// Counts one more list item or map entry against the memory limit.
     fn charge<E: Error>(&self, bytes: usize) -> Result<(), E> {
         let left = self.bytes_left.get().checked_sub(bytes);
         self.bytes_left.set(left.ok_or_else(|| E::custom(TOO_MANY_VALUES))?);
@@ -203,7 +203,8 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Tracked<'_, A> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
-        // A map keeps its key and a value of about the same size. A struct's key is one byte.
+        // A map stores its key and a value of about the same size. A struct's key takes only one
+        // byte.
         let key = self.inner.next_key_seed(seed)?;
         self.charge(2 * key.as_ref().map_or(0, size_of_val))?;
         Ok(key)
@@ -214,7 +215,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Tracked<'_, A> {
     }
 }
 
-/// Gives each type its empty value, which is what the model takes for an absent field.
+/// Deserializes each type as its empty value. The model uses that value for an absent field.
 struct Null<E>(PhantomData<E>);
 
 macro_rules! empty_values {

@@ -8,11 +8,11 @@ use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle, Tag};
 use super::tree::Entry;
 use super::{Error, MAX_DEPTH, Span, Tree, Value, scalar};
 
-/// How many values anchors and aliases may copy in one file, on top of one for each byte in it.
+/// How many values anchors and aliases may copy in one file. Each byte of the file allows one more.
 const ALIAS_ALLOWANCE: usize = 1_000_000;
 
-/// Reads a file of exactly one document in which no key is repeated: for our own formats,
-/// where letting the last key win would silently drop a setting.
+/// Reads a file that must have exactly one document and no repeated key. This is for our own
+/// formats, where letting the last key win would silently drop a setting.
 pub fn read_strict(text: &str) -> Result<Tree<'_>, Error> {
     let mut reader = Reader::new(text);
     reader.refuse_repeated_keys = true;
@@ -24,7 +24,8 @@ pub fn read_strict(text: &str) -> Result<Tree<'_>, Error> {
     }
 }
 
-/// Offered each element of a document's `items`; gives back those that must stay in the tree.
+/// Called with each element of a document's `items`. It returns the element if it must stay in the
+/// tree.
 type ItemFilter<'f, 'a> = &'f mut dyn FnMut(Tree<'a>) -> Option<Tree<'a>>;
 
 pub struct Reader<'a> {
@@ -161,7 +162,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// A block collection ends with its last value; its end event stands after any comments.
+/// A block collection's span ends with its last value. Its end event is not used, because that
+/// comes after any comments.
 fn close(span: Span, style: StructureStyle, end: Span) -> Span {
     if style == StructureStyle::Flow { span.start..end.end.max(span.end) } else { span }
 }
@@ -187,8 +189,8 @@ fn key_text(key: Tree<'_>) -> Result<Cow<'_, str>, Error> {
     }
 }
 
-/// As in kubectl, merged keys replace those written above the merge, and the first of several
-/// merged maps wins.
+/// As in kubectl, merged keys replace those written above the merge. If several merged maps have
+/// the same key, the first wins.
 fn merge<'a>(source: Tree<'a>, into: &mut Vec<Entry<'a>>) -> Result<(), Error> {
     match source.value {
         Value::Map(entries) => into.extend(entries),

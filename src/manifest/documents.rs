@@ -10,9 +10,9 @@ use crate::model::{Kinds, Object, ObjectType};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Strictness {
-    /// A document that is no Kubernetes object is an error, as it is to kubectl.
+    /// A document that is not a Kubernetes object is an error, as it is for kubectl.
     ObjectsOnly,
-    /// Such a document is passed over.
+    /// A document that is not a Kubernetes object is skipped.
     AnyYaml,
 }
 
@@ -29,7 +29,7 @@ enum Body<'a> {
 }
 
 impl Item<'_> {
-    /// Where it starts in its text, which identifies it there.
+    /// Where the object starts in its text. This also identifies the object within that text.
     pub fn offset(&self) -> usize {
         match self.body {
             Body::Tree(node) => node.span.start,
@@ -39,7 +39,7 @@ impl Item<'_> {
 
     pub fn decode(&self) -> Result<Option<Object>, Error> {
         let Some(object_type) = self.object_type else { return Ok(None) };
-        // A tree costs more than decoding. It is needed only for repeated keys and errors.
+        // Building a tree is slower than decoding directly. Only repeated keys and errors need one.
         if let Body::Json { raw, .. } = self.body
             && let Ok(object) = Wire(object_type).deserialize(raw)
         {
@@ -68,7 +68,7 @@ impl Item<'_> {
 
 type Visit<'f> = &'f mut dyn FnMut(Result<Item, Error>);
 
-/// Visits every object and every fault in `text`. A syntax error ends the text.
+/// Visits every object and every error in `text`. Nothing after a syntax error is read.
 pub fn for_each(text: &str, kinds: Kinds, strictness: Strictness, visit: Visit) {
     let mut walk = Walk { text, kinds, strictness, visit };
     if !text.trim_start().starts_with('{') {
@@ -79,10 +79,10 @@ pub fn for_each(text: &str, kinds: Kinds, strictness: Strictness, visit: Visit) 
     }
     match serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<_>, _>>() {
         Ok(documents) => documents.into_iter().for_each(|raw| walk.json(raw)),
-        // A tool's settings, with comments.
+        // Skip another tool's settings file, such as JSON with comments.
         Err(_)
             if strictness == Strictness::AnyYaml
-                && !["kind", "apiVersion", "{{"].iter().any(|own| text.contains(own)) => {}
+                && !["kind", "apiVersion", "{{"].iter().any(|marker| text.contains(marker)) => {}
         // YAML's flow style starts with a brace too.
         Err(as_json) => match walk.yaml() {
             Ok(()) => {}
@@ -101,7 +101,7 @@ struct Walk<'t, 'f> {
     visit: Visit<'f>,
 }
 
-/// The `apiVersion` and `kind` that a typed list lends to items without their own.
+/// The `apiVersion` and `kind` that an item inherits from a typed list if it has none itself.
 type Inherited<'a> = Option<(&'a str, &'a str)>;
 
 #[derive(Deserialize)]
@@ -118,7 +118,8 @@ impl Walk<'_, '_> {
         let mut reader = yaml::Reader::new(self.text);
         loop {
             let document = reader.next_document(&mut |item| {
-                // An item without a type has to wait for the list's, which may come after it.
+                // Keep an item that has no type until the list's type is known. That may come later
+                // in the text.
                 if item.text("apiVersion").is_none() || item.text("kind").is_none() {
                     return Some(item);
                 }
@@ -211,7 +212,8 @@ fn unrendered_template(offset: usize) -> Error {
     Error::at(offset, format!("this is an unrendered template; {advice}"))
 }
 
-/// A Helm template fails as YAML in many ways, and none of them names the cause.
+/// Blames a Helm template where there is one. Templates cause many different YAML errors, and none
+/// of those names the cause.
 fn blame_template(text: &str, error: Error) -> Error {
     let mut offset = 0;
     let mut action = None;

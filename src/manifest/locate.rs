@@ -1,5 +1,5 @@
-//! Field paths to places in the source. Files are read a second time for it, so that no tree has
-//! to be kept for the many objects without a finding.
+//! Finds where a field path is in the source. Files are parsed a second time for this, so that no
+//! tree has to be kept for the many objects without a finding.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use super::documents::{self, Strictness};
 use crate::document::{Cursor, Position, Span};
 use crate::model::ObjectId;
 
-/// How much of the source is shown: a whole file can be one line of JSON.
+/// Limits on how much source is shown, because a whole file can be one line of JSON.
 const CONTEXT_BYTES: usize = 120;
 const MARKED_BYTES: usize = 400;
 const MARKED_LINES: usize = 5;
@@ -21,7 +21,7 @@ pub struct Location<'a> {
     span: Span,
 }
 
-/// The lines that a location is on, split around it.
+/// The source lines of a location, split into the text before it, in it and after it.
 pub struct Excerpt<'a> {
     pub before: &'a str,
     pub marked: &'a str,
@@ -44,7 +44,7 @@ impl<'a> Location<'a> {
 }
 
 impl Manifests {
-    /// Where each field stands; None for an object that came from no file.
+    /// The location of each field. It is None if the object did not come from a file.
     pub fn locate(&self, fields: &[(&ObjectId, &str)]) -> Vec<Option<Location<'_>>> {
         let mut wanted: BTreeMap<usize, BTreeMap<usize, Vec<usize>>> = BTreeMap::new();
         for (index, (id, _)) in fields.iter().enumerate() {

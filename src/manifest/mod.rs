@@ -30,9 +30,9 @@ pub struct Manifests {
     sources: Vec<Source>,
     origins: HashMap<ObjectId, Origin>,
     files_seen: HashSet<std::path::PathBuf>,
-    /// Those of the kinds that rules read, each once.
+    /// The objects of the kinds that rules read, without duplicates.
     pub objects: Vec<Object>,
-    /// Objects of any kind.
+    /// How many objects were read, of any kind.
     pub objects_read: usize,
     pub errors: Vec<InputError>,
     /// Objects that are defined more than once.
@@ -50,7 +50,7 @@ struct Origin {
     /// Where the object starts in its source.
     offset: usize,
     position: Position,
-    /// Its place in `objects`.
+    /// The object's index in `objects`.
     index: usize,
 }
 
@@ -86,7 +86,7 @@ impl Manifests {
         }
     }
 
-    /// Adds a file, the manifests anywhere under a directory, or for `-` standard input.
+    /// Adds a file, or all manifests anywhere under a directory. The path `-` means standard input.
     pub fn add_path(&mut self, path: &Path) {
         if path == Path::new("-") {
             self.add_read(STDIN_NAME, read_bounded(io::stdin(), 0), Strictness::ObjectsOnly);
@@ -119,7 +119,8 @@ impl Manifests {
                 Ok(_) => {}
                 Err(error) => {
                     let path = error.path().unwrap_or(root);
-                    // A link back to a parent, or a dangling one that is no manifest, hides nothing.
+                    // Two errors are ignored because they hide no manifest: a symlink to a parent,
+                    // and a dangling symlink that is not named like a manifest.
                     if let Some(cause) = error.io_error()
                         && (cause.kind() != io::ErrorKind::NotFound || is_manifest(path))
                     {

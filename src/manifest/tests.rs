@@ -118,9 +118,9 @@ proptest! {
         let policy = crate::testing::policy("");
         let engine = crate::engine::Engine { policy: &policy, floor: crate::policy::Level::Note };
         let findings = engine.judge_set(&manifests.objects.iter().cloned().collect());
-        let fields: Vec<_> = findings.iter().map(|own| (own.object.id(), &*own.problem.path)).collect();
+        let fields: Vec<_> = findings.iter().map(|finding| (finding.object.id(), &*finding.problem.path)).collect();
         for location in manifests.locate(&fields) {
-            prop_assert!(location.is_some_and(|own| own.excerpt().marked.len() <= 400));
+            prop_assert!(location.is_some_and(|location| location.excerpt().marked.len() <= 400));
         }
     }
 }

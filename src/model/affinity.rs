@@ -24,7 +24,7 @@ pub struct NodeAffinity {
     pub preferred: Vec<WeightedNodeTerm>,
 }
 
-/// Terms of which any one must hold.
+/// A node matches if it matches any one of the terms.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct NodeSelector {
@@ -51,7 +51,7 @@ impl NodeSelector {
         self.terms.iter().any(|term| term.matches(node))
     }
 
-    /// The node's name, if every term names the same single one.
+    /// The node's name, if every term selects only that one node by name.
     pub fn only_node(&self) -> Option<&str> {
         let mut names = self.terms.iter().map(NodeTerm::only_node);
         let first = names.next()??;
@@ -106,21 +106,22 @@ pub struct PodAffinityTerm {
 }
 
 impl PodAffinityTerm {
-    /// The pods it means when a pod with the labels `own` holds it. None means no pod.
-    pub fn selector(&self, own: &Labels) -> Option<Selector> {
-        let same = keyed(&self.match_label_keys, SelectorOperator::In, own);
-        let different = keyed(&self.mismatch_label_keys, SelectorOperator::NotIn, own);
+    /// The selector of this term when it is on a pod with `pod_labels`. None selects no pod.
+    pub fn selector(&self, pod_labels: &Labels) -> Option<Selector> {
+        let same = keyed(&self.match_label_keys, SelectorOperator::In, pod_labels);
+        let different = keyed(&self.mismatch_label_keys, SelectorOperator::NotIn, pod_labels);
         let written = self.label_selector.as_ref()?.requirements().iter().cloned();
         Some(written.chain(same).chain(different).collect())
     }
 
-    /// Whether it certainly means the replicas of the pod that holds it.
+    /// Whether the term is certain to select the replicas of `holder`, the workload that has it.
     pub fn selects_own_replicas(&self, holder: &Workload) -> bool {
-        let own = holder.pod_labels();
+        let pod_labels = holder.pod_labels();
         let covers_namespace = self.namespaces.contains(&holder.meta.id.namespace)
             || (self.namespace_selector.as_ref())
                 .map_or(self.namespaces.is_empty(), Selector::is_empty);
-        covers_namespace && self.selector(own).is_some_and(|selector| selector.matches(own))
+        covers_namespace
+            && self.selector(pod_labels).is_some_and(|selector| selector.matches(pod_labels))
     }
 }
 
@@ -150,17 +151,21 @@ impl SpreadConstraint {
         self.node_taints_policy.as_deref() == Some("Honor")
     }
 
-    /// The pods it counts when a pod with the labels `own` holds it. None means no pod.
-    pub fn selector(&self, own: &Labels) -> Option<Selector> {
+    /// The selector of this constraint when it is on a pod with `pod_labels`. None selects no pod.
+    pub fn selector(&self, pod_labels: &Labels) -> Option<Selector> {
         let written = self.label_selector.as_ref()?.requirements().iter().cloned();
-        Some(written.chain(keyed(&self.match_label_keys, SelectorOperator::In, own)).collect())
+        Some(
+            written
+                .chain(keyed(&self.match_label_keys, SelectorOperator::In, pod_labels))
+                .collect(),
+        )
     }
 }
 
 fn keyed(
     keys: &[String],
     operator: SelectorOperator,
-    own: &Labels,
+    pod_labels: &Labels,
 ) -> impl Iterator<Item = Requirement> {
-    keys.iter().filter_map(move |key| Some(Requirement::one(key, operator, own.value(key)?)))
+    keys.iter().filter_map(move |key| Some(Requirement::one(key, operator, pod_labels.value(key)?)))
 }

@@ -1,4 +1,5 @@
-//! Small string-keyed maps, as sorted vectors: a `BTreeMap` takes 500 bytes for its first label.
+//! Small maps with string keys. They are sorted vectors, because a `BTreeMap` takes 500 bytes for
+//! its first label.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -18,9 +19,9 @@ impl<V> Default for Pairs<V> {
 }
 
 impl<V> Pairs<V> {
-    /// The last of equal keys wins.
+    /// If a key is repeated, its last value wins.
     fn sorted(mut pairs: Vec<(CompactString, V)>) -> Self {
-        // The API server writes maps in order.
+        // The API server writes map keys in order, so sorting is rarely needed.
         if !pairs.is_sorted_by(|a, b| a.0 < b.0) {
             pairs.reverse();
             pairs.sort_by(|a, b| a.0.cmp(&b.0));
@@ -35,7 +36,7 @@ impl<V> Pairs<V> {
     }
 
     fn search(&self, key: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|(own, _)| own.as_str().cmp(key))
+        self.0.binary_search_by(|(stored, _)| stored.as_str().cmp(key))
     }
 
     pub fn get(&self, key: &str) -> Option<&V> {

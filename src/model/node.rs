@@ -12,7 +12,7 @@ pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 pub struct Node {
     pub meta: Meta,
     pub is_cordoned: bool,
-    /// Without the cordon's own taint, which follows `is_cordoned`.
+    /// Leaves out the `node.kubernetes.io/unschedulable` taint, which only mirrors `is_cordoned`.
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
     pub is_ready: bool,
@@ -55,9 +55,12 @@ pub(super) struct Condition {
 }
 
 impl Condition {
-    /// Whether the condition of this type is true, if it is reported at all.
+    /// Whether the condition of this type is true. None if it is not reported.
     pub(super) fn find(conditions: &[Self], name: &str) -> Option<bool> {
-        conditions.iter().find(|own| own.r#type == name).map(|own| own.status == "True")
+        conditions
+            .iter()
+            .find(|condition| condition.r#type == name)
+            .map(|condition| condition.status == "True")
     }
 }
 

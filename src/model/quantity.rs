@@ -16,7 +16,7 @@ impl Resources {
         self.get(name).map_or(0, |quantity| quantity.0)
     }
 
-    /// Folds `other` in, resource by resource.
+    /// Combines each amount in `other` with the amount of the same resource here, using `fold`.
     pub fn combine(&mut self, other: &Self, fold: fn(i64, i64) -> i64) {
         if other.is_empty() {
             return;
@@ -29,7 +29,8 @@ impl Resources {
 }
 
 impl Quantity {
-    /// Rounds up, as Kubernetes does. Integer arithmetic, because 0.07 * 1000 is not 70 in floats.
+    /// Rounds up, as Kubernetes does. It uses integers, because 0.07 * 1000 is not 70 in floating
+    /// point.
     fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         let text = text.strip_prefix('+').unwrap_or(text);
@@ -40,7 +41,7 @@ impl Quantity {
         digits.peek()?;
         let digits = digits
             .try_fold(0u128, |sum, c| sum.checked_mul(10)?.checked_add(c.to_digit(10)?.into()))?;
-        let position = |suffixes: &[&str]| suffixes.iter().position(|own| *own == suffix);
+        let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix);
         let (binary, decimal) = if let Some(at) = position(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
             (10 * (at + 1), 0)
         } else if let Some(at) = position(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {

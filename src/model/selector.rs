@@ -61,7 +61,7 @@ impl Requirement {
         &self.values
     }
 
-    /// Whether a label with this value, or none, meets the requirement.
+    /// Whether a label with this value meets the requirement. None stands for an absent label.
     pub fn allows(&self, value: Option<&str>) -> bool {
         let is_listed = || {
             value.is_some_and(|value| {
@@ -96,7 +96,8 @@ impl Requirement {
     }
 }
 
-/// Requirements that must all hold, in a canonical order so that equal selectors compare equal.
+/// Requirements that must all hold. They are kept in a canonical order, so that equal selectors
+/// compare equal.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "WireSelector")]
 pub struct Selector(Vec<Requirement>);

@@ -6,7 +6,7 @@ pub const CORDON: &str = "node.kubernetes.io/unschedulable";
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
-/// What the API server's `DefaultTolerationSeconds` plugin gives a pod.
+/// The `tolerationSeconds` that the API server's `DefaultTolerationSeconds` plugin gives a pod.
 pub const DEFAULT_SECONDS: u32 = 300;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -61,13 +61,14 @@ impl Toleration {
         self.matches(CORDON, "", Effect::NoSchedule)
     }
 
-    /// Whether it delays the eviction that follows the node condition with this taint key.
+    /// Whether it delays the eviction caused by the NoExecute taint `key`, which a node condition
+    /// sets.
     pub fn delays_eviction(&self, key: &str) -> bool {
         self.matches(key, "", Effect::NoExecute)
     }
 
-    /// Whether the API server's plugin leaves out its default for `key` because of this entry.
-    /// Unlike the scheduler, the plugin ignores operator and value.
+    /// Whether this toleration stops `DefaultTolerationSeconds` from adding its default for `key`.
+    /// Unlike the scheduler, that plugin ignores operator and value.
     pub fn suppresses_default(&self, key: &str) -> bool {
         self.addresses(key, Effect::NoExecute)
     }
@@ -92,8 +93,8 @@ impl Toleration {
             && match self.operator {
                 TolerationOperator::Exists => true,
                 TolerationOperator::Equal => self.value == value,
-                TolerationOperator::Lt => numbers().is_some_and(|(taint, own)| taint < own),
-                TolerationOperator::Gt => numbers().is_some_and(|(taint, own)| taint > own),
+                TolerationOperator::Lt => numbers().is_some_and(|(taint, limit)| taint < limit),
+                TolerationOperator::Gt => numbers().is_some_and(|(taint, limit)| taint > limit),
                 TolerationOperator::Unknown => false,
             }
     }

@@ -8,8 +8,12 @@ use crate::text::plain;
 
 pub fn write(out: &mut dyn Write, forecast: &Forecast) -> io::Result<()> {
     let after_roll = forecast.roll.iter().flat_map(|roll| &roll.bunched_after);
-    let namespaces: BTreeSet<_> =
-        forecast.bunched.iter().chain(after_roll).map(|own| plain(&own.namespace)).collect();
+    let namespaces: BTreeSet<_> = forecast
+        .bunched
+        .iter()
+        .chain(after_roll)
+        .map(|workload| plain(&workload.namespace))
+        .collect();
     let scope = if namespaces.is_empty() {
         "          {} # Nothing is bunched now, so this covers every namespace.".to_owned()
     } else {

@@ -24,8 +24,8 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
             out,
             name,
             rule,
-            location.map(|own| own.file),
-            location.map(|own| own.position),
+            location.map(|location| location.file),
+            location.map(|location| location.position),
             &message,
         )?;
     }

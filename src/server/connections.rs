@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 #[derive(Default)]
 pub struct Connections {
     open: Mutex<Vec<Arc<Activity>>>,
-    /// Ticks with every connection and request.
+    /// A logical clock. It advances with every connection and request.
     clock: AtomicU64,
 }
 
@@ -22,7 +22,7 @@ struct Activity {
     evicted: CancellationToken,
 }
 
-/// A place in the set, which is given up on drop.
+/// One connection's entry in the set. Dropping it removes the entry.
 pub struct Seat {
     activity: Arc<Activity>,
     set: Arc<Connections>,
@@ -40,11 +40,12 @@ impl Connections {
         seat
     }
 
-    /// Closes the least recently used connection of the larger class: those that have been served,
-    /// or those that have not. So a flood of either kind displaces only its own.
+    /// Closes the least recently used connection of the larger group. One group is the connections
+    /// that have been served, and the other is those that have not. A flood of either kind
+    /// therefore displaces only connections of that kind.
     pub fn evict_one(&self) {
         let mut open = self.open.lock();
-        let served = open.iter().filter(|own| own.has_been_served.load(Relaxed)).count();
+        let served = open.iter().filter(|activity| activity.has_been_served.load(Relaxed)).count();
         let larger_class = served * 2 > open.len();
         let rank = |&index: &usize| {
             let Activity { has_been_served, last_used, .. } = &*open[index];
@@ -72,7 +73,7 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.set.open.lock().retain(|own| !Arc::ptr_eq(own, &self.activity));
+        self.set.open.lock().retain(|activity| !Arc::ptr_eq(activity, &self.activity));
     }
 }
 
@@ -90,7 +91,7 @@ mod tests {
             seats[1].touch();
             set.evict_one();
             let evicted: Vec<_> =
-                seats.iter().map(|own| own.activity.evicted.is_cancelled()).collect();
+                seats.iter().map(|seat| seat.activity.evicted.is_cancelled()).collect();
             assert_eq!(evicted, [false, false, true, false]);
         }
     }

@@ -59,12 +59,12 @@ impl Listener {
                     ));
                 }
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
-                // Out of file descriptors, most likely: free one and go on.
+                // The most likely cause is a lack of file descriptors. Free one and continue.
                 Err(_) => {
                     let both = [&app.admin_connections, &app.webhook_connections];
                     evict(
                         &app,
-                        both.into_iter().max_by_key(|own| own.len()).unwrap_or(open),
+                        both.into_iter().max_by_key(|set| set.len()).unwrap_or(open),
                         "accept_error",
                     );
                     tokio::time::sleep(Duration::from_millis(1)).await;
@@ -121,7 +121,8 @@ async fn http(
         if response.status().is_success() {
             seat.mark_served();
         }
-        // Closing with an answer cannot cross a request, as closing an idle connection can.
+        // Close the connection with this response. Closing it when idle could race with a new
+        // request.
         if app.shutdown.draining.is_cancelled() {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }

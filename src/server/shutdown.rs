@@ -1,4 +1,4 @@
-//! Leaving without failing a request.
+//! Shuts down without failing a request.
 
 use std::io;
 use std::time::Duration;
@@ -47,9 +47,10 @@ impl Signals {
 }
 
 impl Shutdown {
-    /// Waits for a signal, then winds down. `delay` is for the Service to stop sending requests.
+    /// Waits for a signal, then shuts down. `delay` gives the Service time to stop sending
+    /// requests.
     pub async fn on(&self, mut signals: Signals, delay: Duration) -> Exit {
-        // Ctrl-C comes from a person, with no Service in front.
+        // Ctrl-C comes from a person at a terminal, so there is no Service to wait for.
         let delay =
             if signals.next().await == SignalKind::interrupt() { Duration::ZERO } else { delay };
         self.draining.cancel();

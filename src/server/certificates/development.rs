@@ -19,7 +19,7 @@ const CERTIFICATE_FILE: &str = "certs/tls.crt";
 const KEY_FILE: &str = "certs/tls.key";
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
-/// Reuses the files while they are valid for `address` and another day.
+/// Reuses the existing files if they are valid for `address` and for at least one more day.
 pub(in crate::server) fn ensure(address: IpAddr) -> anyhow::Result<Files> {
     let mut names = Vec::from(["localhost", "127.0.0.1", "::1"].map(String::from));
     if !address.is_unspecified() && !names.contains(&address.to_string()) {
@@ -42,7 +42,7 @@ pub(in crate::server) fn ensure(address: IpAddr) -> anyhow::Result<Files> {
     Ok(Files::KeyPair { certificate: CERTIFICATE_FILE.into(), key: KEY_FILE.into() })
 }
 
-/// The CA's key is thrown away, so that trusting the CA trusts nothing but this certificate.
+/// The CA's key is discarded. The CA can then never sign anything but this one certificate.
 fn create(names: &[String], now: OffsetDateTime) -> anyhow::Result<()> {
     let ca = Pair::new_ca(now, 90 * DAY)?;
     let serving = ca.issue(names, now, 90 * DAY)?;

@@ -11,7 +11,7 @@ use time::OffsetDateTime;
 use x509_parser::certificate::X509Certificate;
 use x509_parser::extensions::GeneralName;
 
-/// Certificates start this long ago, for API servers whose clocks are behind.
+/// Certificates are backdated by this much, for API servers whose clocks are behind.
 const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 const CA_NAME: &str = "drainable CA";
 
@@ -24,7 +24,8 @@ pub struct Pair {
 
 impl Pair {
     pub fn new_ca(now: OffsetDateTime, validity: Duration) -> Result<Self, rcgen::Error> {
-        // Old and new CA stand in one bundle, and some clients look up an issuer by name alone.
+        // Each CA gets a different name. The old and the new CA share a bundle, and some clients
+        // look up an issuer by name alone.
         let name = format!("{CA_NAME} {}", now.unix_timestamp());
         let mut params = params(&name, Vec::new(), now, now + validity)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -33,7 +34,7 @@ impl Pair {
         Ok(Self { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
     }
 
-    /// A serving certificate from this CA, which it never outlives.
+    /// Issues a serving certificate from this CA. It expires no later than the CA.
     pub fn issue(
         &self,
         names: &[String],
@@ -50,40 +51,42 @@ impl Pair {
         Ok(Self { certificate: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
     }
 
-    /// Whether both parts can be read and belong together.
+    /// Whether the certificate and the key can be parsed and belong together.
     pub fn is_whole(&self) -> bool {
         let Ok(key) = KeyPair::from_pem(&self.key) else { return false };
-        inspect(&self.certificate, |own| own.public_key().raw == key.subject_public_key_info())
-            == Some(true)
+        inspect(&self.certificate, |parsed| {
+            parsed.public_key().raw == key.subject_public_key_info()
+        }) == Some(true)
     }
 
     pub fn is_ca(&self) -> bool {
-        self.is_whole() && inspect(&self.certificate, |own| own.is_ca()) == Some(true)
+        self.is_whole() && inspect(&self.certificate, |parsed| parsed.is_ca()) == Some(true)
     }
 
-    /// Whether a client that trusts `ca` would accept it for all of `names`, expiry aside.
+    /// Whether a client that trusts `ca` would accept the certificate for all of `names`. Expiry is
+    /// not checked.
     pub fn serves(&self, names: &[String], ca: &str) -> bool {
-        let is_valid = |own: &X509Certificate| {
-            let listed = own.subject_alternative_name().ok().flatten();
+        let is_valid = |parsed: &X509Certificate| {
+            let listed = parsed.subject_alternative_name().ok().flatten();
             let listed =
                 listed.map(|extension| &extension.value.general_names[..]).unwrap_or_default();
             names.iter().all(|name| listed.iter().any(|entry| is_name(entry, name)))
-                && inspect(ca, |ca| own.verify_signature(Some(ca.public_key())).is_ok())
+                && inspect(ca, |ca| parsed.verify_signature(Some(ca.public_key())).is_ok())
                     == Some(true)
         };
         self.is_whole() && inspect(&self.certificate, is_valid) == Some(true)
     }
 }
 
-/// Long past for what is no certificate.
+/// When the certificate expires. Text that is not a certificate counts as expired long ago.
 pub fn expiry(certificate: &str) -> OffsetDateTime {
-    inspect(certificate, |own| own.validity().not_after.to_datetime())
+    inspect(certificate, |parsed| parsed.validity().not_after.to_datetime())
         .unwrap_or(OffsetDateTime::UNIX_EPOCH)
 }
 
 /// Whether it is a certificate that someone else issued.
 pub fn is_foreign(certificate: &str) -> bool {
-    inspect(certificate, |own| !own.issuer().to_string().contains(CA_NAME)) == Some(true)
+    inspect(certificate, |parsed| !parsed.issuer().to_string().contains(CA_NAME)) == Some(true)
 }
 
 fn params(
@@ -106,9 +109,9 @@ fn inspect<T>(certificate: &str, read: impl FnOnce(&X509Certificate) -> T) -> Op
 
 fn is_name(entry: &GeneralName, name: &str) -> bool {
     match (entry, name.parse()) {
-        (GeneralName::IPAddress(own), Ok(IpAddr::V4(address))) => *own == address.octets(),
-        (GeneralName::IPAddress(own), Ok(IpAddr::V6(address))) => *own == address.octets(),
-        (GeneralName::DNSName(own), _) => *own == name,
+        (GeneralName::IPAddress(listed), Ok(IpAddr::V4(address))) => *listed == address.octets(),
+        (GeneralName::IPAddress(listed), Ok(IpAddr::V6(address))) => *listed == address.octets(),
+        (GeneralName::DNSName(listed), _) => *listed == name,
         _ => false,
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps one CA and certificate for all replicas in a Secret, and `caBundle` in step with it.
 //!
-//! There is no leader. Every write names the version that it read, so one replica wins and the
-//! others adopt what it wrote.
+//! There is no leader. Every write carries the `resourceVersion` that was read. One replica
+//! therefore wins, and the others adopt what it wrote.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,7 +28,8 @@ use crate::text::{plain, with_causes};
 const FIELD_MANAGER: &str = "drainable";
 const SHORTEST_POLL: Duration = Duration::from_millis(250);
 const LONGEST_POLL: Duration = Duration::from_secs(3);
-/// How many polls a bundle stands before every API server is taken to have loaded it.
+/// After a bundle has been in place for this many polls, every API server is assumed to have loaded
+/// it.
 const SETTLING_POLLS: u32 = 10;
 
 #[derive(Clone)]
@@ -47,7 +48,7 @@ struct Keeper {
     poll: Duration,
     /// What the Secret last held.
     material: Option<Material>,
-    /// Since when every configuration has had its bundle.
+    /// Since when every webhook configuration has had the current bundle.
     published_since: Option<Instant>,
 }
 
@@ -64,7 +65,7 @@ pub(in crate::server) async fn keep_valid(app: Arc<App>, settings: ManagedSettin
     let mut last_cause = None;
     loop {
         let cause = match keeper.reconcile().await {
-            // Another replica was first.
+            // Another replica wrote first.
             Err(error) if matches!(error.downcast_ref(), Some(ApiError::Conflict { .. })) => {
                 tokio::time::sleep(SHORTEST_POLL).await;
                 continue;
@@ -83,8 +84,8 @@ pub(in crate::server) async fn keep_valid(app: Arc<App>, settings: ManagedSettin
 
 impl Keeper {
     async fn reconcile(&mut self) -> anyhow::Result<()> {
-        // Read before the Secret: a bundle from an older Secret then meets a conflict, and cannot
-        // replace a newer one.
+        // Read the configurations before the Secret. Publishing a bundle from an outdated Secret
+        // then fails with a conflict, so it cannot replace a newer bundle.
         let configurations = self.configurations().await;
         let published_since = self.published_since.take();
         let known_bundle = self.material.as_ref().map(Material::bundle);
@@ -92,14 +93,16 @@ impl Keeper {
             published_since.is_some_and(|at| at.elapsed() >= self.poll * SETTLING_POLLS);
         let trusted_bundle = known_bundle.clone().filter(|bundle| {
             has_stood
-                && configurations.as_ref().is_ok_and(|all| all.iter().all(|own| own.has(bundle)))
+                && configurations
+                    .as_ref()
+                    .is_ok_and(|all| all.iter().all(|config| config.has(bundle)))
         });
         let material = self.update_secret(trusted_bundle).await?;
 
         let bundle = material.bundle();
         let published = async {
             let mut was_in_place = true;
-            for configuration in configurations?.iter().filter(|own| !own.has(&bundle)) {
+            for configuration in configurations?.iter().filter(|config| !config.has(&bundle)) {
                 configuration.publish(&self.settings.configuration, &bundle).await?;
                 was_in_place = false;
             }
@@ -111,7 +114,7 @@ impl Keeper {
                 published_since.filter(|_| known_bundle.as_ref() == Some(&bundle));
             self.published_since = unchanged_since.or_else(|| Some(Instant::now()));
         }
-        // Even if publishing failed: someone else may set the bundle.
+        // Adopt the certificate even if publishing failed, because someone else may set the bundle.
         self.adopt(material)?;
         Ok(published.map(drop)?)
     }
@@ -183,11 +186,11 @@ impl Configuration {
         self.webhooks().all(|webhook| webhook["clientConfig"]["caBundle"] == encoded)
     }
 
-    /// Sets that one field, so that Helm and GitOps tools keep owning the rest.
+    /// Sets only `caBundle`, so that Helm and GitOps tools keep owning the other fields.
     async fn publish(&self, name: &str, bundle: &str) -> Result<(), ApiError> {
         let config = json!({"caBundle": BASE64_STANDARD.encode(bundle)});
         let webhooks =
-            self.webhooks().map(|own| json!({"name": own["name"], "clientConfig": config}));
+            self.webhooks().map(|webhook| json!({"name": webhook["name"], "clientConfig": config}));
         let patch = Patch::Strategic(json!({
             "metadata": {"resourceVersion": self.object.metadata.resource_version},
             "webhooks": webhooks.collect::<Vec<_>>(),

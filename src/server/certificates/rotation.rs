@@ -1,7 +1,8 @@
 //! What the certificate Secret holds, and its next state. No I/O and no clock.
 //!
-//! A CA is replaced in three steps, so that the API server trusts whatever any replica serves:
-//! the next CA joins the bundle, then it starts signing, and the previous one leaves on expiry.
+//! A CA is replaced in three steps, so that the API server always trusts what any replica serves.
+//! First the next CA is added to the bundle. Then it starts signing. Last, the previous CA is
+//! removed when it expires.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -41,7 +42,7 @@ impl Material {
         Ok(Self { ca, serving, next_ca: None, previous_ca: None })
     }
 
-    /// None without a usable CA. Anything else that is amiss is mended by `advanced`.
+    /// Returns None if there is no usable CA. `advanced` repairs any other damage.
     pub fn read(data: &Data) -> Option<Self> {
         let text =
             |key: &str| data.get(key).map(|bytes| String::from_utf8_lossy(&bytes.0).into_owned());
@@ -57,7 +58,7 @@ impl Material {
         })
     }
 
-    /// Keys that are not ours stay.
+    /// Writes our keys, and leaves the Secret's other keys alone.
     pub fn write(&self, data: &mut Data) {
         let mut set = |key: &str, pem: Option<&String>| match pem {
             Some(pem) => data.insert(key.to_owned(), ByteString(pem.clone().into_bytes())),
@@ -79,7 +80,8 @@ impl Material {
         all.into_iter().flatten().map(|pem| format!("{}\n", pem.trim_end())).collect()
     }
 
-    /// `bundle_is_trusted`: the API servers have had time to load the present bundle.
+    /// The next state. `bundle_is_trusted` means that the API servers have had time to load the
+    /// current bundle.
     pub fn advanced(
         mut self,
         terms: &Terms,
@@ -89,7 +91,7 @@ impl Material {
         let ca_expiry = expiry(&self.ca.certificate);
         self.previous_ca.take_if(|previous| expiry(previous) <= now);
         self.next_ca.take_if(|next| expiry(&next.certificate) <= now);
-        // An expired CA has no trust left to hand over.
+        // If the CA has expired, nothing trusts it any more, so there is no reason to wait.
         if let Some(next) = self.next_ca.take_if(|_| bundle_is_trusted || ca_expiry <= now) {
             self.previous_ca = Some(std::mem::replace(&mut self.ca, next).certificate);
         } else if ca_expiry <= now {
