@@ -16,9 +16,9 @@ const DRAINABLE: &str = env!("CARGO_BIN_EXE_drainable");
 struct Job<'a> {
     name: &'a str,
     program: &'a str,
-    /// The last is the input file.
+    /// The last argument is the input file.
     args: &'a [&'a str],
-    /// What its output must hold for the timing to count.
+    /// The timing counts only if the output contains this text.
     expected: &'a str,
 }
 
@@ -73,7 +73,7 @@ pub fn forecast() -> Result<()> {
 fn measure(directory: &Path, jobs: &[Job]) -> Result<()> {
     let mut samples = vec![Vec::new(); jobs.len()];
     for _ in 0..ROUNDS {
-        for (job, own) in jobs.iter().zip(&mut samples) {
+        for (job, runs) in jobs.iter().zip(&mut samples) {
             let started = Instant::now();
             let mut command = Command::new("/usr/bin/time");
             let outcome = run(
@@ -87,13 +87,14 @@ fn measure(directory: &Path, jobs: &[Job]) -> Result<()> {
                 outcome.stdout.lines().last()
             );
             let kilobytes: u64 = outcome.stderr.lines().last().unwrap_or_default().parse()?;
-            own.push((started.elapsed().as_secs_f64(), megabytes(kilobytes * 1024)));
+            runs.push((started.elapsed().as_secs_f64(), megabytes(kilobytes * 1024)));
         }
     }
     table_head(&["Work", "File (MB)", "Seconds", "Peak memory (MB)"]);
-    for (job, own) in jobs.iter().zip(samples) {
+    for (job, runs) in jobs.iter().zip(samples) {
         let size = megabytes(directory.join(job.args[job.args.len() - 1]).metadata()?.len());
-        let (seconds, memory) = (median(own.iter().map(|s| s.0)), median(own.iter().map(|s| s.1)));
+        let (seconds, memory) =
+            (median(runs.iter().map(|s| s.0)), median(runs.iter().map(|s| s.1)));
         println!("| {} | {size:.0} | {seconds:.2} | {memory:.0} |", job.name);
     }
     Ok(())

@@ -19,7 +19,8 @@ pub struct App {
     pub budget: Value,
 }
 
-/// Three replicas under a budget. As in a Helm chart, the selector has a label that all share.
+/// Three replicas under a budget. As in a Helm chart, the selector includes a label that all apps
+/// share.
 pub fn app(namespace: &str, index: usize) -> Result<App> {
     let name = format!("app-{index}");
     let labels = json!({"app": name, "app.kubernetes.io/component": "server"});
@@ -60,8 +61,8 @@ pub fn write_manifests(path: &Path, objects: usize, apps_per_namespace: usize) -
     Ok(out.flush()?)
 }
 
-/// 30 pods on each node, in Deployments of 10 with a budget and required anti-affinity. Every other
-/// one is also spread over zones, and one budget in a thousand is shut.
+/// 30 pods on each node, in Deployments of 10 with a budget and required anti-affinity. Every
+/// second Deployment is also spread over zones. One budget in a thousand allows no disruption.
 pub fn write_snapshot(path: &Path, nodes: usize) -> Result<()> {
     let recorded: Value = serde_json::from_str(SNAPSHOT)?;
     let items = recorded["items"].as_array().context("no items")?;
@@ -84,9 +85,9 @@ pub fn write_snapshot(path: &Path, nodes: usize) -> Result<()> {
     }
     for index in 0..nodes * 3 {
         let (name, namespace) = (format!("app-{}", index % 30), format!("team-{}", index / 30));
-        let metadata = |own: &str, owner: Option<(&str, &str)>| {
+        let metadata = |object_name: &str, owner: Option<(&str, &str)>| {
             let owners = owner.map(|(kind, name)| json!([{"apiVersion": "apps/v1", "kind": kind, "name": name, "controller": true}]));
-            json!({"name": own, "namespace": namespace, "labels": {"app": name}, "ownerReferences": owners})
+            json!({"name": object_name, "namespace": namespace, "labels": {"app": name}, "ownerReferences": owners})
         };
         let selector = json!({"matchLabels": {"app": name}});
         let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": selector});

@@ -13,10 +13,11 @@ use crate::support::process::run;
 use crate::support::server::Server;
 
 const ROUNDS: usize = 7;
-/// wrk stalls for up to 80 ms over its own handshakes. In a shorter run that becomes the p99.
+/// wrk stalls for up to 80 ms during its handshakes. In a shorter run, that would be the p99.
 const SECONDS: u32 = 10;
 
-/// Posts the file named by its first argument. With a second, closes every so many requests.
+/// Posts the file named by its first argument. A second argument, N, closes the connection after
+/// every N requests.
 const SCRIPT: &str = r#"
 function init(args)
   wrk.method = "POST"
@@ -76,18 +77,18 @@ pub fn sample(directory: &Path, target: &Target, body: &str, close_every: u32) -
     Ok(serde_json::from_str(output.lines().last().unwrap_or_default())?)
 }
 
-/// The median rate and p99 of each target, over rounds that take the targets in turn.
+/// The median rate and p99 of each target. Each round measures every target in turn.
 pub fn interleaved(directory: &Path, targets: &[Target], body: &str) -> Result<Vec<(f64, f64)>> {
     let mut samples: Vec<Vec<Sample>> = targets.iter().map(|_| Vec::new()).collect();
     for _ in 0..ROUNDS {
-        for (target, own) in targets.iter().zip(&mut samples) {
+        for (target, runs) in targets.iter().zip(&mut samples) {
             let sample = sample(directory, target, body, 0)?;
             ensure!(sample.errors == 0, "{} failed {} requests", target.name, sample.errors);
-            own.push(sample);
+            runs.push(sample);
         }
     }
-    let medians = |own: &Vec<Sample>| {
-        (median(own.iter().map(|s| s.rate)), median(own.iter().map(|s| s.p99_ms)))
+    let medians = |runs: &Vec<Sample>| {
+        (median(runs.iter().map(|s| s.rate)), median(runs.iter().map(|s| s.p99_ms)))
     };
     Ok(samples.iter().map(medians).collect())
 }

@@ -53,9 +53,10 @@ fn large_bodies_are_judged_or_refused_within_the_charts_memory_limit() {
         announcing.reply().is_ok_and(|reply| reply.status == 413 && reply.body.contains("40 MiB"))
     );
 
-    // One that is refused in mid-body may find its connection closed, or run out of time.
+    // A request that is refused partway through its body may have its connection closed, or time
+    // out.
     let statuses = in_parallel(&[(); 8], 8, |()| {
-        server.connect().post("/validate", &padded).map(|own| own.status).ok()
+        server.connect().post("/validate", &padded).map(|response| response.status).ok()
     });
     assert!(
         statuses.iter().flatten().all(|status| [200, 408, 503].contains(status)),

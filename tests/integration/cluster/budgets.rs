@@ -16,7 +16,7 @@ const MIXES: u64 = 80;
 struct Mix {
     workloads: Vec<Value>,
     pods: usize,
-    /// With each, its selector as kubectl writes it.
+    /// Each budget, with its selector in kubectl's syntax.
     budgets: Vec<(Value, String)>,
 }
 
@@ -51,7 +51,7 @@ fn mix(rng: &mut Rng) -> Mix {
         ));
         mix.pods += replicas;
     }
-    let has_ownerless = mix.workloads.iter().any(|own| own["kind"] == "Pod");
+    let has_ownerless = mix.workloads.iter().any(|workload| workload["kind"] == "Pod");
     for index in 0..rng.choice([1, 1, 2]).unwrap() {
         let expression = |key, operator, values: &[&str]| json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
         let selectors = [
@@ -68,8 +68,9 @@ fn mix(rng: &mut Rng) -> Mix {
             ),
         ];
         let (selector, query) = rng.choice(selectors).unwrap();
-        // Kubernetes counts an ownerless pod as healthy but not as expected, so it lends even a
-        // shut budget one eviction. It never returns, and the rule rightly reports the budget.
+        // Kubernetes counts an ownerless pod as healthy but not as expected. Even a shut budget
+        // then allows one eviction. The pod never comes back, so the rule is right to report the
+        // budget.
         let shut = [json!({"maxUnavailable": 0}), json!({"minAvailable": "100%"}), json!({})];
         let limit = match rng.usize(usize::from(has_ownerless)..8) {
             0 => rng.choice(shut).unwrap(),
@@ -91,7 +92,7 @@ fn mix(rng: &mut Rng) -> Mix {
 fn compare(plane: &ControlPlane, seed: u64) -> Vec<String> {
     let (mix, namespace, api) = (mix(&mut Rng::with_seed(seed)), format!("mix-{seed}"), &plane.api);
     plane.add_namespace(&namespace);
-    mix.workloads.iter().for_each(|own| drop(api.create(&namespace, own)));
+    mix.workloads.iter().for_each(|workload| drop(api.create(&namespace, workload)));
     let pods = plane.wait_for_ready_pods(&namespace, mix.pods);
     let selected = |query: &str| {
         let query =
@@ -103,7 +104,8 @@ fn compare(plane: &ControlPlane, seed: u64) -> Vec<String> {
             let path = object_path(&namespace, budget);
             let ready = selected(query).iter().filter(|pod| is_ready(pod)).count();
             wait_until("the budget's status", || {
-                // A pod's change wakes the controller for only one of its budgets.
+                // A change to a pod makes the disruption controller sync only one of the pod's
+                // budgets.
                 let nudge =
                     json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}});
                 let status = &api.call("PATCH", &path, &nudge).unwrap()["status"];
@@ -116,17 +118,21 @@ fn compare(plane: &ControlPlane, seed: u64) -> Vec<String> {
     wait_for_budgets();
 
     // A DaemonSet's manifest does not tell its size; the stored object does.
-    let manifest = |own: &Value| {
-        merged(own.clone(), json!({"status": {"desiredNumberScheduled": NODES}})).to_string()
+    let manifest = |object: &Value| {
+        merged(object.clone(), json!({"status": {"desiredNumberScheduled": NODES}})).to_string()
     };
-    let manifests: String =
-        mix.workloads.iter().chain(mix.budgets.iter().map(|(own, _)| own)).map(manifest).collect();
+    let manifests: String = mix
+        .workloads
+        .iter()
+        .chain(mix.budgets.iter().map(|(budget, _)| budget))
+        .map(manifest)
+        .collect();
     let report = plane.run("drainable", "check -o json -", &manifests).json();
     let findings: Vec<_> = report["findings"]
         .as_array()
         .unwrap()
         .iter()
-        .filter(|own| own["level"] != "note")
+        .filter(|finding| finding["level"] != "note")
         .collect();
     let evictable = |pod: &&Value| pod["metadata"]["ownerReferences"][0]["kind"] != "DaemonSet";
     let names = |pods: &[Value]| -> BTreeSet<String> {
@@ -134,7 +140,7 @@ fn compare(plane: &ControlPlane, seed: u64) -> Vec<String> {
     };
     let under: Vec<_> = mix.budgets.iter().map(|(_, query)| names(&selected(query))).collect();
 
-    // The rules speak of any time: while the Jobs run, and after they have ended.
+    // The findings must cover both times: while the Jobs run, and after they have ended.
     let refused_now = || {
         let is_refused =
             |pod: &&Value| matches!(api.evict(pod, "?dryRun=All"), Err((429 | 500, _)));
@@ -155,9 +161,9 @@ fn compare(plane: &ControlPlane, seed: u64) -> Vec<String> {
 
     let mut predicted = BTreeSet::new();
     for finding in &findings {
-        let own = &under[usize::from(finding["object"]["name"] == "b1")];
+        let covered = &under[usize::from(finding["object"]["name"] == "b1")];
         let held =
-            if finding["rule"] == "pdb-overlap" { &under[0] & &under[1] } else { own.clone() };
+            if finding["rule"] == "pdb-overlap" { &under[0] & &under[1] } else { covered.clone() };
         let is_idle = held.is_empty() && finding["rule"] == "pdb-allows-no-disruption";
         assert!(
             is_idle || !held.is_disjoint(&refused),
@@ -165,7 +171,7 @@ fn compare(plane: &ControlPlane, seed: u64) -> Vec<String> {
         );
         predicted.extend(held);
     }
-    // A budget that shuts only when a Job has ended never holds that Job's own pods.
+    // If a budget shuts only after a Job has ended, it never blocks that Job's own pods.
     let expected = &predicted - &(&names(&of_jobs) - &refused);
     assert_eq!(expected, refused, "seed {seed}: {manifests}\n{findings:#?}");
     findings.iter().map(|finding| finding["rule"].as_str().unwrap().to_owned()).collect()

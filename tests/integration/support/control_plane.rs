@@ -18,7 +18,7 @@ const ADMIN_TOKEN: &str = "test-admin";
 
 #[derive(Default)]
 pub struct Options {
-    /// Without them there is no controller manager, scheduler or kubelet.
+    /// Whether to run the controller manager, the scheduler and the simulated kubelets.
     pub controllers: bool,
     pub nodes: usize,
     pub api_server_flags: &'static [&'static str],
@@ -44,11 +44,12 @@ impl ControlPlane {
         let turn = Turn::wait();
         let directory = TempDir::with_prefix("drainable-cluster-").unwrap();
         let home = directory.path();
-        // An address of its own, so that no other test can take a port between choosing and binding.
+        // Each control plane has its own address. No other test can then take a port after it is
+        // chosen and before it is bound.
         let host = Ipv4Addr::new(127, fastrand::u8(1..64), fastrand::u8(..), fastrand::u8(1..255));
         let ports = [(); 3]
             .map(|()| TcpListener::bind((host, 0)).unwrap())
-            .map(|own| own.local_addr().unwrap());
+            .map(|listener| listener.local_addr().unwrap());
         let [store, peer, secure] = ports;
 
         let mut etcd = Command::new("etcd");
@@ -138,7 +139,7 @@ impl ControlPlane {
         self._kubelet = Some(AbortOnDropHandle::new(RUNTIME.spawn(kubelet::run(self.api.clone()))));
     }
 
-    /// Returns once they are schedulable.
+    /// Returns once the nodes are schedulable.
     pub fn add_nodes(&self, nodes: &[Value]) {
         let created: Vec<Value> = nodes.iter().map(|node| self.api.create("", node)).collect();
         for node in &created {

@@ -15,7 +15,7 @@ pub struct Server {
     pub process: Daemon,
     pub address: SocketAddr,
     pub admin: SocketAddr,
-    /// The development CA, if it made one.
+    /// The development CA, if the server made one.
     pub ca: String,
 }
 
@@ -54,12 +54,13 @@ impl Server {
         http::tls(self.address, &self.ca, None).unwrap()
     }
 
-    /// The log lines whose message starts so.
+    /// The log lines whose message starts with `message`.
     pub fn logged(&self, message: &str) -> Vec<Value> {
         logged(&self.process, message)
     }
 
-    /// The first such line. Logs are written after the answer that they are about.
+    /// Waits for the first log line whose message starts with `message`. The server logs a request
+    /// only after it has answered it.
     pub fn wait_for_log(&self, message: &str) -> Value {
         wait_for(message, || self.logged(message).into_iter().next())
     }
@@ -91,6 +92,6 @@ fn logged(process: &Daemon, message: &str) -> Vec<Value> {
     let log = process.log();
     let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     lines
-        .filter(|line| line["message"].as_str().is_some_and(|own| own.starts_with(message)))
+        .filter(|line| line["message"].as_str().is_some_and(|text| text.starts_with(message)))
         .collect()
 }

@@ -43,7 +43,10 @@ impl Service {
     }
 
     pub fn routes_to(&self, webhook: SocketAddr) -> bool {
-        self.endpoints.lock().iter().any(|own| own.webhook == webhook && own.is_ready)
+        self.endpoints
+            .lock()
+            .iter()
+            .any(|endpoint| endpoint.webhook == webhook && endpoint.is_ready)
     }
 }
 
@@ -59,12 +62,16 @@ async fn probe(endpoints: Arc<Mutex<Vec<Endpoint>>>) {
     }
 }
 
-/// A connection stays with its replica, ready or not.
+/// An open connection stays with its replica, even if the replica stops being ready.
 async fn forward(listener: TcpListener, endpoints: Arc<Mutex<Vec<Endpoint>>>) {
     for turn in 0.. {
         let Ok((mut client, _)) = listener.accept().await else { continue };
-        let ready: Vec<_> =
-            endpoints.lock().iter().filter(|own| own.is_ready).map(|own| own.webhook).collect();
+        let ready: Vec<_> = endpoints
+            .lock()
+            .iter()
+            .filter(|endpoint| endpoint.is_ready)
+            .map(|endpoint| endpoint.webhook)
+            .collect();
         let Some(&target) = ready.get(turn % ready.len().max(1)) else { continue };
         tokio::spawn(async move {
             let mut replica = TcpStream::connect(target).await?;

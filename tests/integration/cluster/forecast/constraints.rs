@@ -1,4 +1,5 @@
-//! For each constraint, scenarios on both sides of it in which chance plays no part.
+//! For each constraint, one scenario that meets it and one that does not. No outcome depends on
+//! chance.
 
 use serde_json::{Value, json};
 
@@ -74,7 +75,8 @@ fn evictions() -> Vec<Case> {
     ]
 }
 
-/// Each gives a scenario in which the pod on node 0 fits elsewhere, or does not.
+/// A name, and a function that makes a scenario. Its argument says whether the pod on node 0 fits
+/// on another node.
 type Placement = (&'static str, fn(bool) -> Scenario);
 
 fn web(spec: Value) -> Scenario {
@@ -239,7 +241,7 @@ fn placements() -> Vec<Case> {
     placements.into_iter().flat_map(both_sides).collect()
 }
 
-/// In each, node 2 wins, although node 1 comes first.
+/// In each case node 2 scores highest, although node 1 comes first.
 fn rankings() -> Vec<Case> {
     let web = |spec| Scenario::of(3).deployment("web", &[0], spec);
     let index = |value| node_term("index", "In", &[value]);

@@ -28,8 +28,9 @@ fn each_constraint_is_forecast_as_it_plays_out() {
     assert_eq!(faults.into_iter().flatten().collect::<Vec<_>>().join("\n"), "");
 }
 
-/// Prints how often forecast and dry run are right. The scheduler breaks ties at random, so on
-/// tight scenarios a miss is no fault, and only a small share of them is tolerated.
+/// Prints how often the forecast and a dry run are right. The scheduler breaks ties at random, so a
+/// miss on a tight scenario need not be a bug. The test still tolerates only a small share of
+/// misses.
 #[test]
 #[ignore = "takes minutes: SCENARIOS=200 tests/run --nocapture random_scenarios"]
 fn random_scenarios() {
@@ -45,10 +46,10 @@ fn random_scenarios() {
         trial
     });
     let share = |holds: &dyn Fn(&Trial) -> bool| trials.iter().filter(|trial| holds(trial)).count();
-    let verdicts = share(&|own| own.forecast.finishes == own.real.finishes);
+    let verdicts = share(&|trial| trial.forecast.finishes == trial.real.finishes);
     println!(
         "scenarios: {count}, of which the real drain hung in {}",
-        share(&|own| !own.real.finishes)
+        share(&|trial| !trial.real.finishes)
     );
     println!("forecast right on whether it finishes: {verdicts}");
     println!(
@@ -57,7 +58,7 @@ fn random_scenarios() {
     );
     println!(
         "--dry-run=server right on whether it finishes: {}",
-        share(&|own| own.dry_run_finishes == Some(own.real.finishes))
+        share(&|trial| trial.dry_run_finishes == Some(trial.real.finishes))
     );
     assert!(verdicts * 100 >= trials.len() * 95);
 }

@@ -67,7 +67,7 @@ pub fn scenario(seed: u64) -> Scenario {
     scenario
 }
 
-fn constraint(rng: &mut Rng, own: &str, apps: &[&str]) -> Value {
+fn constraint(rng: &mut Rng, app: &str, apps: &[&str]) -> Value {
     let (other, topology) = (*rng.choice(apps).unwrap(), rng.choice([HOST, ZONE]).unwrap());
     let bound = rng.usize(1..4).to_string();
     match rng.u8(..12) {
@@ -75,16 +75,16 @@ fn constraint(rng: &mut Rng, own: &str, apps: &[&str]) -> Value {
             "nodeAffinity",
             node_term("index", rng.choice(["Lt", "NotIn"]).unwrap(), &[&bound]),
         ),
-        1 | 2 => required("podAntiAffinity", pod_term(own, topology)),
+        1 | 2 => required("podAntiAffinity", pod_term(app, topology)),
         3 => required("podAntiAffinity", pod_term(other, HOST)),
         4 => required("podAffinity", pod_term(other, ZONE)),
         5 | 6 => {
-            spread(own, topology, json!({"nodeTaintsPolicy": rng.choice(["Honor", "Ignore"])}))
+            spread(app, topology, json!({"nodeTaintsPolicy": rng.choice(["Honor", "Ignore"])}))
         }
         7 => mounting("data"),
         8 => json!({"priorityClassName": "@-high"}),
         9 => tolerating_cordon(),
-        10 => preferred("podAntiAffinity", &[(rng.u32(1..=100), pod_term(own, topology))]),
+        10 => preferred("podAntiAffinity", &[(rng.u32(1..=100), pod_term(app, topology))]),
         _ => json!({"tolerations": [{"key": "dedicated", "operator": "Exists"}]}),
     }
 }

@@ -1,4 +1,4 @@
-//! A small cluster with pods in chosen places, of which node 0 is drained.
+//! A small cluster with pods on chosen nodes. Node 0 is the one that is drained.
 //!
 //! Scenarios share a control plane, so each has its own nodes, namespaces and topology labels:
 //! `@` in any string stands for the scenario's name.
@@ -13,16 +13,17 @@ pub const ZONE: &str = "zone.@/name";
 #[derive(Debug, Clone, Default)]
 pub struct Scenario {
     pub nodes: Vec<Value>,
-    /// Each with the nodes that its pods start on.
+    /// Each workload, with the nodes that its pods start on.
     pub workloads: Vec<(Value, Vec<usize>)>,
     /// Created before the workloads.
     pub prerequisites: Vec<Value>,
     pub budgets: Vec<Value>,
     /// Drain node 1 at the same time.
     pub together: bool,
-    /// Without `--force` and `--delete-emptydir-data`.
+    /// Drain without `--force` and `--delete-emptydir-data`.
     pub is_careful: bool,
-    /// Whether ranking decides where each pod lands, so that it can be compared.
+    /// Whether to compare the pods' destinations. Set it only if the scores decide them without a
+    /// tie.
     pub compares_destinations: bool,
 }
 
@@ -143,7 +144,7 @@ impl Scenario {
         self
     }
 
-    /// A class called `@-<name>`.
+    /// A PriorityClass called `@-<name>`.
     pub fn priority(self, name: &str, value: i32, policy: &str) -> Self {
         let metadata = json!({"name": format!("@-{name}")});
         self.needs(json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": metadata, "value": value, "preemptionPolicy": policy}))

@@ -11,9 +11,10 @@ use crate::support::control_plane::ControlPlane;
 use crate::support::process::Daemon;
 use crate::support::{wait_for, wait_until};
 
-/// That nothing more will happen shows only as silence. kubectl retries after 5 s.
+/// A drain counts as settled when nothing has changed for this long. kubectl retries after 5 s.
 const SILENCE: Duration = Duration::from_secs(7);
-/// Before a disagreement is believed: the scheduler backs off for up to 10 s, and Jobs for 10 s more.
+/// How long to wait before accepting that the drain differs from the forecast. The scheduler backs
+/// off for up to 10 s, and Jobs for 10 s more.
 const LONG_SILENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, PartialEq)]
@@ -22,7 +23,7 @@ pub struct Ending {
     leaves_pending: bool,
     returns_pod: bool,
     preempts: bool,
-    /// The indexes of the nodes that got replacements, where the scenario compares them.
+    /// The indexes of the nodes that got replacements. Empty unless the scenario compares them.
     destinations: BTreeSet<String>,
 }
 
@@ -69,7 +70,10 @@ impl Trial {
         let before = stage.build();
         let (forecast, nodes) = stage.forecast();
         let dry_run_finishes = with_dry_run.then(|| {
-            stage.drain("--dry-run=server --timeout=4s").iter_mut().all(|own| own.wait() == 0)
+            stage
+                .drain("--dry-run=server --timeout=4s")
+                .iter_mut()
+                .all(|kubectl| kubectl.wait() == 0)
         });
         let real = stage.watch(stage.drain("--timeout=300s"), &before, &forecast);
         let _details =
@@ -103,7 +107,7 @@ impl Stage<'_> {
             .scenario
             .workloads
             .iter()
-            .filter_map(|(own, _)| own["metadata"]["namespace"].as_str());
+            .filter_map(|(workload, _)| workload["metadata"]["namespace"].as_str());
         named.chain(["@"]).map(|namespace| namespace.replace('@', self.name)).collect()
     }
 
@@ -123,7 +127,7 @@ impl Stage<'_> {
             });
         }
         for (workload, on) in &scenario.workloads {
-            // Admission learns of a new class a moment after it is stored.
+            // Admission learns of a new PriorityClass a moment after it is stored.
             let object = self.named(workload);
             let path = collection(self.namespace_of(&object), &object);
             wait_until("a workload to be admitted", || api.call("POST", &path, &object).is_ok());
@@ -149,12 +153,12 @@ impl Stage<'_> {
         // One at a time, since a StatefulSet may create the next only when this one is ready.
         for (bound, &node) in on.iter().enumerate() {
             let pod = &wait_for("a workload's next pod", || {
-                let own = self
+                let replicas = self
                     .pods()
                     .into_iter()
                     .filter(|pod| pod["metadata"]["labels"]["workload"] == workload);
                 let (waiting, placed): (Vec<_>, Vec<_>) =
-                    own.partition(|pod| pod["spec"]["nodeName"].is_null());
+                    replicas.partition(|pod| pod["spec"]["nodeName"].is_null());
                 if placed.len() > bound { Some(None) } else { waiting.into_iter().next().map(Some) }
             });
             let Some(pod) = pod else { continue };
@@ -177,10 +181,10 @@ impl Stage<'_> {
         let has = |code: &str| all("reasons").any(|reason| reason["code"] == code);
         let ending = Ending {
             finishes: nodes[0]["verdict"] != "blocked",
-            leaves_pending: all("moves").any(|own| own["to"].is_null()),
+            leaves_pending: all("moves").any(|pod_move| pod_move["to"].is_null()),
             returns_pod: has("returns-to-node"),
             preempts: has("preempted"),
-            destinations: self.destinations(all("moves").map(|own| &own["to"])),
+            destinations: self.destinations(all("moves").map(|pod_move| &pod_move["to"])),
         };
         (ending, nodes)
     }
@@ -227,7 +231,8 @@ impl Stage<'_> {
         wait_for("the drain to come to rest", || {
             let statuses: Vec<_> = drains.iter_mut().map(Daemon::status).collect();
             let pods = self.pods();
-            // Not the whole pods: the scheduler's message counts other scenarios' nodes too.
+            // Compare only where the pods are. The scheduler's message in a pod's status also
+            // counts other scenarios' nodes.
             if places(&pods) != last {
                 (last, changed) = (places(&pods), Instant::now());
             }
@@ -243,7 +248,7 @@ impl Stage<'_> {
             };
             let ending = Ending {
                 finishes: statuses.iter().all(|status| *status == Some(0)),
-                // A StatefulSet may hold a replacement back altogether.
+                // A StatefulSet may not create the replacement at all.
                 leaves_pending: pods.iter().any(is_pending) || is_short(&["StatefulSet"], &pods),
                 returns_pod: pods.iter().filter(is_new).any(is_drained),
                 preempts: before.iter().any(|old| !is_drained(old) && !has_stayed(old)),
@@ -256,7 +261,8 @@ impl Stage<'_> {
         })
     }
 
-    /// Keeps the control plane small. Pods follow their owners and nodes.
+    /// Deletes the scenario, to keep the control plane small. Pods are deleted with their owners
+    /// and nodes.
     fn clear(&self) {
         let api = &self.plane.api;
         for (workload, _) in &self.scenario.workloads {
