@@ -38,6 +38,88 @@ tolerations:
   notReadySeconds: 300
   unreachableSeconds: 300
   templates: false
+workloads:
+  - group: argoproj.io
+    kind: Rollout
+    size: spec.replicas
+    template: spec.template
+    templateRef: spec.workloadRef
+    revisionLabel: rollouts-pod-template-hash
+  - group: apps.kruise.io
+    kind: CloneSet
+    size: spec.replicas
+    template: spec.template
+    generatedLabels: [controller-revision-hash, pod-template-hash]
+  - group: apps.kruise.io
+    kind: StatefulSet
+    size: spec.replicas
+    template: spec.template
+    generatedLabels: [controller-revision-hash, statefulset.kubernetes.io/pod-name, apps.kubernetes.io/pod-index]
+  - group: apps.kruise.io
+    kind: DaemonSet
+    size: status.desiredNumberScheduled
+    onEachNode: true
+    template: spec.template
+    generatedLabels: [controller-revision-hash, pod-template-generation]
+  - group: monitoring.coreos.com
+    kind: Prometheus
+    size: spec.replicas
+    shards: spec.shards
+    labels: spec.podMetadata.labels
+    podFields: &prometheus-operator
+      affinity: spec.affinity
+      annotations: spec.podMetadata.annotations
+      nodeSelector: spec.nodeSelector
+      terminationGracePeriodSeconds: spec.terminationGracePeriodSeconds
+      tolerations: spec.tolerations
+      topologySpreadConstraints: spec.topologySpreadConstraints
+    addedLabels:
+      app.kubernetes.io/instance: $name
+      app.kubernetes.io/managed-by: prometheus-operator
+      app.kubernetes.io/name: prometheus
+      operator.prometheus.io/name: $name
+      prometheus: $name
+    generatedLabels: [app.kubernetes.io/version, operator.prometheus.io/shard]
+  - group: monitoring.coreos.com
+    kind: Alertmanager
+    size: spec.replicas
+    labels: spec.podMetadata.labels
+    podFields: *prometheus-operator
+    addedLabels:
+      alertmanager: $name
+      app.kubernetes.io/instance: $name
+      app.kubernetes.io/managed-by: prometheus-operator
+      app.kubernetes.io/name: alertmanager
+    generatedLabels: [app.kubernetes.io/version]
+  - group: monitoring.coreos.com
+    kind: ThanosRuler
+    size: spec.replicas
+    labels: spec.podMetadata.labels
+    podFields: *prometheus-operator
+    addedLabels:
+      app.kubernetes.io/instance: $name
+      app.kubernetes.io/managed-by: prometheus-operator
+      app.kubernetes.io/name: thanos-ruler
+      thanos-ruler: $name
+    generatedLabels: [app.kubernetes.io/version]
+  - group: postgresql.cnpg.io
+    kind: Cluster
+    size: spec.instances
+    labels: spec.inheritedMetadata.labels
+    ownBudget: spec.enablePDB
+    podFields:
+      annotations: spec.inheritedMetadata.annotations
+      nodeSelector: spec.affinity.nodeSelector
+      tolerations: spec.affinity.tolerations
+      topologySpreadConstraints: spec.topologySpreadConstraints
+    addedLabels:
+      app.kubernetes.io/component: database
+      app.kubernetes.io/instance: $name
+      app.kubernetes.io/managed-by: cloudnative-pg
+      app.kubernetes.io/name: postgresql
+      cnpg.io/cluster: $name
+      cnpg.io/podRole: instance
+    generatedLabels: [app.kubernetes.io/version, cnpg.io/instanceName, cnpg.io/instanceRole, role]
 # Budgets that an operator holds shut on purpose, and opens when it is safe.
 overrides:
   - match: {kinds: [PodDisruptionBudget], owners: [postgresql.cnpg.io/Cluster]}
