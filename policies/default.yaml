@@ -26,6 +26,10 @@ rules:
   eviction-opt-out: note
   bare-pod: note
   no-spare-node: note
+  spread-counts-cordoned: note
+  shared-rwo-claim: note
+  pdb-protects-nothing: note
+  stateful-empty-dir: note
 clusterOperators:
   # openshift-operators holds what administrators install, not the platform itself.
   - {namespaces: ["openshift-*"], exceptNamespaces: [openshift-operators]}
@@ -128,33 +132,57 @@ overrides:
       pdb-too-tight: note
       pdb-overlap: note
       pdb-unscalable-pods: note
+    operator: CloudNativePG
     reason: CloudNativePG moves the primary off a cordoned node, which frees the pod.
   - match: {kinds: [PodDisruptionBudget], owners: [ceph.rook.io/CephCluster]}
     rules: *blocks-on-purpose
-    reason: Rook lets one failure domain drain at a time, until Ceph is healthy again.
+    operator: Rook
+    reason: Rook lets the OSDs of one failure domain go together, and the next once Ceph is healthy.
   # Rook gives this one no owner.
   - match: {kinds: [PodDisruptionBudget], names: [rook-ceph-mon-pdb]}
     rules: *blocks-on-purpose
+    operator: Rook
     reason: Rook shuts this budget while a monitor is down, to keep the quorum.
   # Longhorn gives these budgets neither an owner nor a label.
   - match: {kinds: [PodDisruptionBudget], names: ["instance-manager-*"]}
     rules: *blocks-on-purpose
+    operator: Longhorn
     reason: Longhorn deletes the budget once the node's volumes are safe elsewhere.
   - match: {kinds: [PodDisruptionBudget], owners: [kubevirt.io/VirtualMachineInstance]}
     rules: *blocks-on-purpose
+    operator: KubeVirt
     reason: KubeVirt answers the eviction by migrating the virtual machine.
   - match:
       kinds: [PodDisruptionBudget]
       selector: {matchExpressions: [{key: strimzi.io/cluster, operator: Exists}]}
     rules: *blocks-on-purpose
+    operator: Strimzi
     reason: Strimzi's Drain Cleaner answers the eviction by rolling the pod itself.
   - match: {kinds: [PodDisruptionBudget], namespaces: ["openshift-*"], names: ["*-guard-pdb"]}
     rules: *blocks-on-purpose
+    operator: OpenShift
     reason: OpenShift's guard budgets hold a node until the other control-plane nodes are healthy.
+  - match: {kinds: [PodDisruptionBudget], owners: [elasticsearch.k8s.elastic.co/Elasticsearch]}
+    rules: *blocks-on-purpose
+    operator: ECK
+    reason: ECK allows an eviction again once the cluster's health is green.
+  # Pods that an operator ties to their node on purpose, or moves in a way of its own.
+  - match:
+      selector:
+        matchExpressions:
+          - key: app
+            operator: In
+            values: [rook-ceph-osd, rook-ceph-mon, rook-ceph-crashcollector, rook-ceph-exporter]
+    rules: {pinned-to-node: note, local-storage: note}
+    operator: Rook
+    reason: Rook keeps this pod with its node's disks, and starts it again when the node returns.
+  - match: {kinds: [Pod], owners: [kubevirt.io/VirtualMachineInstance]}
+    operator: KubeVirt
   # The manifest from which OpenShift stamps out its guard pods does not show that they are pinned.
   - match:
       kinds: [Pod]
       selector: {matchLabels: {app: guard}}
       annotationKeys: [target.workload.openshift.io/management]
     rules: {operator-tolerates-cordon: note, tolerates-cordon: note, unbounded-toleration: note}
+    operator: OpenShift
     reason: OpenShift sets nodeName on a guard pod when it creates it.

@@ -2,9 +2,11 @@
 //! exports only its entry point. `docs/development.md` maps the modules.
 
 mod admission;
+mod budget;
 mod cli;
 mod document;
 mod engine;
+mod fix;
 mod forecast;
 mod inventory;
 mod live;
@@ -12,6 +14,8 @@ mod manifest;
 mod model;
 mod mutation;
 mod policy;
+#[cfg(test)]
+mod properties;
 mod report;
 mod rules;
 mod scheduling;

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use serde_json::Value;
 
+use crate::fix::Patch;
 use crate::inventory::Inventory;
 use crate::manifest::Manifests;
 use crate::model::{Kinds, Object};
@@ -36,6 +38,13 @@ pub fn object(text: &str) -> Object {
 
 pub fn inventory(text: &str) -> Inventory {
     objects(text).into_iter().collect()
+}
+
+/// Applies the patch to the one object that it names.
+pub fn apply(patch: &Patch, manifests: &mut [Value]) {
+    let is_named = |manifest: &&mut Value| object(&manifest.to_string()).id() == patch.object;
+    let manifest = manifests.iter_mut().find(is_named).unwrap();
+    json_patch::patch(manifest, &patch.operations).unwrap();
 }
 
 /// Fails if the checked-in file differs from `expected`. With `UPDATE=1`, writes it instead.

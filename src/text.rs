@@ -21,6 +21,15 @@ pub fn plain(text: &str) -> String {
     out.replace("##[", "##\\[")
 }
 
+/// `text` as one word of a POSIX shell's command.
+pub fn shell_word(text: &str) -> String {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || "-_./=:".contains(c);
+    if !text.is_empty() && text.chars().all(is_safe) {
+        return text.to_owned();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 /// A `listing` in parentheses, to follow a sentence. Empty if there are no items.
 pub fn aside(items: impl IntoIterator<Item = impl Display>) -> String {
     match listing(items) {
@@ -53,9 +62,14 @@ pub fn count<N: Display + PartialEq + From<u8>>(n: N, noun: &str) -> String {
 
 /// "a", "a and b", "a, b, c and 4 more".
 pub fn listing<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    listing_of(items, 0)
+}
+
+/// The same, where there are `unnamed` further items.
+pub fn listing_of<T: Display>(items: impl IntoIterator<Item = T>, unnamed: usize) -> String {
     let mut items = items.into_iter();
     let mut shown: Vec<String> = items.by_ref().take(3).map(|item| item.to_string()).collect();
-    match items.count() {
+    match items.count() + unnamed {
         0 => {}
         more => shown.push(format!("{more} more")),
     }

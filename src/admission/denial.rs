@@ -2,26 +2,22 @@
 
 use super::Knowledge;
 use super::write::Write;
-use crate::engine::{Finding, is_one_object};
-use crate::inventory::View;
-use crate::model::{Amount, Kind, Limit, Object};
+use crate::budget::Population;
+use crate::engine::{AtAdmission, Finding};
+use crate::inventory::Moment;
+use crate::model::{Kind, Object};
 use crate::policy::RuleId;
-use crate::rules;
-
-/// The rules that say that a budget lets no pod go.
-const BLOCKING_BUDGET_RULES: [RuleId; 4] = [
-    RuleId::PdbAllowsNoDisruption,
-    RuleId::PdbTooTight,
-    RuleId::PdbOverlap,
-    RuleId::PdbUnscalablePods,
-];
+use crate::rules::Needs;
 
 impl Write<'_> {
     pub fn can_deny(&self, finding: &Finding) -> bool {
-        if self.only_resizes || self.object.meta().is_terminating {
+        if self.only_resizes
+            || self.object.meta().is_terminating
+            || finding.at_admission == AtAdmission::WarnsOperator
+        {
             return false;
         }
-        if is_one_object(rules::rule(finding.rule)) {
+        if finding.needs == Needs::Object {
             self.introduces(finding)
         } else {
             self.engine.policy.deny_across_objects && self.causes(finding)
@@ -48,7 +44,7 @@ impl Write<'_> {
             || has_left
             || self.adds_replicas()
             || self.may_be_repair(finding)
-            || may_miss_pods(finding, self.stored))
+            || self.may_miss_pods(finding))
     }
 
     /// Refusing to wake a workload from 0 would keep it down.
@@ -64,8 +60,7 @@ impl Write<'_> {
     fn may_be_repair(&self, finding: &Finding) -> bool {
         let stood_before = |rule| self.stood_before(&finding.object, rule);
         stood_before(finding.rule)
-            || (BLOCKING_BUDGET_RULES.contains(&finding.rule)
-                && BLOCKING_BUDGET_RULES.into_iter().any(stood_before))
+            || (finding.rule.blocks_evictions() && RuleId::BLOCKING.into_iter().any(stood_before))
     }
 
     /// Whether this is a Pod whose refusal could take down a workload that is already stored.
@@ -84,21 +79,15 @@ impl Write<'_> {
         let template_is_unknown = self.stored.template_holder(meta).is_none();
         template_is_unknown
             || (self.stored.ancestors(meta))
-                .any(|owner| self.engine.fires(self.stored, &Object::Workload(owner.clone()), rule))
+                .map(|owner| Object::Workload(self.stored.template_source(owner).clone()))
+                .any(|owner| self.engine.fires(self.stored, &owner, rule))
     }
-}
 
-/// No Pods are cached, so a budget may select more than the workloads known here. Neither a refusal
-/// nor an alert may rest on that. The budget's own status tells, when compared with what is `stored`.
-pub fn may_miss_pods(finding: &Finding, stored: View) -> bool {
-    let Object::Budget(budget) = &finding.object else { return false };
-    match (finding.rule, budget.limit) {
-        (RuleId::PdbSelectsNothing, _) => true,
-        (RuleId::PdbTooTight, Limit::MinAvailable(Amount::Pods(_))) => {
-            let members = stored.population(budget).members;
-            let known: u64 = members.iter().map(|member| u64::from(member.workload.replicas)).sum();
-            budget.observed_healthy_pods > known
-        }
-        _ => false,
+    /// No Pods are cached, so a budget may select more than the workloads known here.
+    fn may_miss_pods(&self, finding: &Finding) -> bool {
+        let budget = finding.object.as_budget().filter(|_| finding.rule == RuleId::PdbTooTight);
+        budget.is_some_and(|budget| {
+            Population::of(budget, self.stored, Moment::Lowest).has_unseen_pods()
+        })
     }
 }

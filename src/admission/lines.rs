@@ -66,6 +66,7 @@ enum Omit {
     WrittenObjectsName,
     AllButOneOtherObject,
     Path,
+    AllButTheBestFix,
 }
 
 struct Line<'a> {
@@ -82,10 +83,11 @@ impl Line<'_> {
         let room = |omit| {
             limit.saturating_sub(self.head(omit).chars().count() + self.tail(omit).chars().count())
         };
-        let omit = [Omit::Nothing, Omit::WrittenObjectsName, Omit::AllButOneOtherObject]
-            .into_iter()
-            .find(|&omit| room(omit) >= message.chars().count())
-            .unwrap_or(Omit::Path);
+        let omit =
+            [Omit::Nothing, Omit::WrittenObjectsName, Omit::AllButOneOtherObject, Omit::Path]
+                .into_iter()
+                .find(|&omit| room(omit) >= message.chars().count())
+                .unwrap_or(Omit::AllButTheBestFix);
         clip(
             &format!("{}{}{}", self.head(omit), clip(&message, room(omit)), self.tail(omit)),
             limit,
@@ -132,6 +134,10 @@ impl Line<'_> {
                 format!("; ignore this if an autoscaler with minReplicas {minimum} follows")
             }
         };
-        plain(&format!("{others}. Fix: {}{autoscaler}", problem.fix))
+        let fix = match problem.fix.best() {
+            Some(best) if omit == Omit::AllButTheBestFix => best.to_string(),
+            _ => problem.fix.to_string(),
+        };
+        plain(&format!("{others}. Fix: {fix}{autoscaler}"))
     }
 }

@@ -10,7 +10,6 @@ mod tests;
 mod validate;
 mod write;
 
-pub use denial::may_miss_pods;
 pub use mutate::Mutable;
 pub use request::{BadRequest, Payload, Request};
 pub use response::Decision;

@@ -272,7 +272,7 @@ fn leaving_a_budget_can_complete_a_problem() {
 
 #[test]
 fn each_rules_example_warns_in_one_whole_line() {
-    for rule in RULES.iter().filter(|rule| rule.needs != Needs::WholeSet) {
+    for rule in RULES.iter().filter(|rule| rule.needs() != Needs::WholeSet) {
         let (stored, last) = rule.bad.rsplit_once("---\n").unwrap_or(("", rule.bad));
         let object = Value::deserialize(&yaml::read_strict(last).unwrap()).unwrap();
         let policy = format!("rules: {{{}: warn}}", rule.id);
@@ -357,7 +357,8 @@ fn across_objects_only_the_write_that_causes_a_problem_is_refused() {
         json_patch::merge(&mut object, &change);
         object
     };
-    let with_other_pods = || changed(keep(2), json!({"status": {"currentHealthy": 5}}));
+    let with_other_pods =
+        || changed(keep(2), json!({"status": {"currentHealthy": 5, "expectedPods": 5}}));
     let second = || changed(keep(0), json!({"metadata": {"name": "second"}}));
     let custom_pod = changed(
         pod(controlled_by("example.com/v1", "Db", "a"), json!([])),

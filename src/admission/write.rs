@@ -1,11 +1,12 @@
 //! The findings that a write takes part in or causes.
 
 use super::{Decision, Knowledge};
-use crate::engine::{Engine, Finding, is_one_object};
-use crate::inventory::{Member, View};
+use crate::budget::{Member, Population};
+use crate::engine::{Engine, Finding};
+use crate::inventory::{Moment, View};
 use crate::model::{Kind, Object};
 use crate::policy::{Level, RuleId};
-use crate::rules::{Needs, Rule};
+use crate::rules::{self, Needs};
 
 /// Each budget is judged with all of its workloads, so many of both would take quadratic time.
 const MOST_BUDGETS: usize = 16;
@@ -65,15 +66,22 @@ impl<'a> Write<'a> {
         if !self.reads_neighbours() {
             let is_controllers_pod = self.object.meta().creator_kind().is_some();
             let floor = if is_controllers_pod { Level::Deny } else { engine.floor };
-            return Engine { floor, ..engine }.judge(view, self.object, is_one_object);
+            return Engine { floor, ..engine }.judge(view, self.object, Needs::Object);
         }
-        let can_run = |rule: &Rule| rule.needs != Needs::WholeSet;
-        let mut findings = engine.judge(view, self.object, can_run);
-        // No Pods are cached, so a budget's count of them would be wrong.
-        let is_pod = self.object.id().kind == Kind::POD;
-        let can_count = |rule: &Rule| can_run(rule) && (!is_pod || rule.id == RuleId::PdbOverlap);
+        let mut findings = engine.judge(view, self.object, Needs::Neighbours);
         for neighbour in neighbours {
-            for finding in engine.judge(view, neighbour, can_count) {
+            // No Pods are cached, so a budget's count of them would be wrong.
+            let found = if self.object.id().kind == Kind::POD {
+                engine.judge_by(
+                    [rules::rule(RuleId::PdbOverlap)].into_iter(),
+                    view,
+                    neighbour,
+                    Needs::Neighbours,
+                )
+            } else {
+                engine.judge(view, neighbour, Needs::Neighbours)
+            };
+            for finding in found {
                 // Each of two overlapping budgets reports the other.
                 let is_mirrored = finding.rule == RuleId::PdbOverlap
                     && (findings.iter()).any(|earlier| {
@@ -97,17 +105,15 @@ impl<'a> Write<'a> {
         let budgets = |workload| view.each_budget_matching(workload).cloned().map(Object::Budget);
         let mut neighbours = Vec::new();
         for version in self.old.into_iter().chain([self.object]) {
+            if let Some(target) = version.referenced_workload().and_then(|id| view.workload(&id)) {
+                let target = view.template_source(target);
+                neighbours.extend(budgets(target).chain([Object::Workload(target.clone())]));
+            }
             match version {
                 Object::Workload(workload) => neighbours.extend(budgets(workload)),
-                Object::Budget(budget) => {
-                    neighbours.extend(view.population(budget).members.iter().map(Member::object));
-                }
-                Object::Autoscaler(autoscaler) => {
-                    if let Some(target) = autoscaler.target().and_then(|id| view.workload(&id)) {
-                        neighbours
-                            .extend(budgets(target).chain([Object::Workload(target.clone())]));
-                    }
-                }
+                Object::Budget(budget) => neighbours.extend(
+                    Population::of(budget, view, Moment::Lowest).members.iter().map(Member::object),
+                ),
                 _ => {}
             }
         }

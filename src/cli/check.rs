@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use super::cluster::{Connection, Listing, Need};
 use super::explain::unknown_rule;
 use super::{Status, load_policy, terminal};
-use crate::engine::{Engine, Finding};
+use crate::engine::{Engine, Finding, unjudged};
 use crate::inventory::Inventory;
 use crate::manifest::Manifests;
 use crate::model::{Kind, Kinds, Object, Role};
@@ -68,31 +68,40 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     let policy = load_policy(args.policy.as_deref())?;
     let engine = Engine { policy: &policy, floor: Level::Note };
     let manifests = read_manifests(args, policy.kinds)?;
-    let (findings, objects) = if !args.cluster {
-        (engine.judge_set(&manifests.objects.iter().cloned().collect()), manifests.objects_read)
+    let mut inventory = if !args.cluster {
+        manifests.objects.iter().cloned().collect()
     } else if args.paths.is_empty() {
         let live =
-            read_cluster(args, policy.kinds, args.namespace.as_deref().map(|own| vec![own]))?;
+            read_cluster(args, policy.kinds, args.namespace.as_deref().map(|name| vec![name]))?;
         ensure_namespace_exists(&live, args.namespace.as_deref())?;
-        (engine.judge_set(&live), live.objects().count())
+        live
     } else {
         let namespaces: BTreeSet<&str> =
-            manifests.objects.iter().map(|own| &*own.id().namespace).collect();
-        let live = read_cluster(
+            manifests.objects.iter().map(|object| &*object.id().namespace).collect();
+        read_cluster(
             args,
             policy.kinds,
-            Some(namespaces.into_iter().filter(|own| !own.is_empty()).collect()),
-        )?;
-        (engine.judge_overlay(live, &manifests.objects), manifests.objects_read)
+            Some(namespaces.into_iter().filter(|name| !name.is_empty()).collect()),
+        )?
     };
+    let is_audit = args.paths.is_empty();
+    let findings = if args.cluster && !is_audit {
+        engine.judge_overlay(&mut inventory, &manifests.objects)
+    } else {
+        engine.judge_set(&inventory)
+    };
+    let unjudged = unjudged(&inventory, |id| is_audit || manifests.defines(id));
+    let objects = if is_audit { inventory.objects().count() } else { manifests.objects_read };
 
     let shows_notes =
         args.notes || args.output == CheckFormat::Json || args.fail_on == FailOnLevel::Note;
     let report = Report::new(
         &findings,
+        &unjudged,
         &manifests,
         objects,
         if shows_notes { Level::Note } else { Level::Warn },
+        args.connection.kubectl(),
     );
     let write = match args.output {
         CheckFormat::Text => report::text::write,

@@ -9,6 +9,7 @@ use super::terminal;
 use crate::inventory::Inventory;
 use crate::live::{self, ApiError, Collection};
 use crate::model::{Kind, Kinds, Object, ObjectType};
+use crate::report::Kubectl;
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -38,6 +39,13 @@ pub enum Need {
 }
 
 impl Connection {
+    pub fn kubectl(&self) -> Kubectl {
+        let kubeconfig =
+            self.kubeconfig.iter().map(|path| format!("--kubeconfig={}", path.display()));
+        let context = self.context.iter().map(|name| format!("--context={name}"));
+        Kubectl { flags: kubeconfig.chain(context).collect() }
+    }
+
     pub fn read(&self, listing: &Listing) -> anyhow::Result<Inventory> {
         tokio::runtime::Builder::new_current_thread()
             .enable_all()

@@ -95,12 +95,13 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     })?;
     drop(bar);
 
-    let write = match args.output {
-        _ if args.descheduler_policy => report::descheduler::write,
-        ForecastFormat::Text => report::forecast_text::write,
-        ForecastFormat::Json => report::forecast_json::write,
-    };
-    terminal::print(|out| write(out, &forecast))?;
+    terminal::print(|out| match args.output {
+        _ if args.descheduler_policy => report::descheduler::write(out, &forecast),
+        ForecastFormat::Text => {
+            report::forecast_text::write(out, &forecast, &args.connection.kubectl())
+        }
+        ForecastFormat::Json => report::forecast_json::write(out, &forecast),
+    })?;
     let fails = |verdict| match args.fail_on {
         FailOnVerdict::Blocked => verdict >= Verdict::Blocked,
         FailOnVerdict::Disruptive => verdict >= Verdict::Disruptive,

@@ -13,6 +13,7 @@ use super::{Status, policy_source, terminal};
 use crate::live;
 use crate::server::certificates::{development, managed};
 use crate::server::{CertificateSource, Exit, LogFormat, Logging, Server, Settings};
+use crate::text::shell_word;
 
 /// One core answers more than an API server asks.
 const MOST_WORKERS: usize = 2;
@@ -171,12 +172,12 @@ fn print_example(mut address: SocketAddr) -> anyhow::Result<()> {
     }
     let ca =
         std::path::absolute(development::CA_FILE).context("cannot find the working directory")?;
-    let ca = ca.display().to_string().replace('\'', r"'\''");
+    let ca = shell_word(&ca.display().to_string());
     terminal::print(|out| {
         writeln!(out, "Serving with a development certificate. To see a denial:\n")?;
         writeln!(
             out,
-            "curl -s --cacert '{ca}' https://{address}/validate -w '\\n' -H 'Content-Type: application/json' -d '{REVIEW}'\n"
+            "curl -s --cacert {ca} https://{address}/validate -w '\\n' -H 'Content-Type: application/json' -d '{REVIEW}'\n"
         )
     })
 }

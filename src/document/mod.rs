@@ -13,7 +13,7 @@ use std::ops::Range;
 
 pub use encoding::decode_text;
 pub use position::{Cursor, Position};
-pub use tree::{Entry, Tree, Value};
+pub use tree::{Entry, Tree, Value, steps};
 
 /// How deep collections may nest. Custom resource definitions, the deepest in use, reach about 40.
 const MAX_DEPTH: usize = 120;

@@ -86,6 +86,15 @@ impl<'a> Tree<'a> {
     }
 }
 
+/// The keys and indexes of a path such as `spec.tolerations[1]`.
+pub fn steps(mut path: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let (step, rest) = (!path.is_empty()).then(|| split_step(path))?;
+        path = rest;
+        Some(step)
+    })
+}
+
 fn split_step(path: &str) -> (&str, &str) {
     let (step, rest) = if let Some(quoted) = path.strip_prefix("[\"") {
         quoted.split_once("\"]").unwrap_or((quoted, ""))

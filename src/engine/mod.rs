@@ -1,49 +1,27 @@
 //! Runs the rules, and gives what they find its level.
 
+mod enforcement;
+mod finding;
 mod overlay;
+mod sets;
+mod unjudged;
 
-use foldhash::HashSet;
+use std::cell::LazyCell;
 
-use crate::inventory::{Inventory, View};
-use crate::model::{Object, ObjectId, Phase};
+pub use enforcement::AtAdmission;
+pub use finding::Finding;
+pub use unjudged::{Unjudged, unjudged};
+
+use crate::budget::{OPERATOR_ADVICE, Population, Stance};
+use crate::inventory::{Moment, View};
+use crate::model::Object;
 use crate::policy::{Answer, Level, Policy, RuleId, Subject};
-use crate::rules::{self, AtAdmission, BudgetCase, Check, Problem, RULES, Rule, WorkloadCase};
+use crate::rules::{
+    self, Check, Needs, Problem, Problems, RULES, Rule, Surroundings, WorkloadCase,
+};
 
 const FIX_INJECTION: &str =
     "its template lacks this, so change the RuntimeClass or admission step that adds it";
-
-#[derive(Debug, Clone)]
-pub struct Finding {
-    pub rule: RuleId,
-    pub level: Level,
-    pub object: Object,
-    pub problem: Problem,
-    /// Why the policy gives it another level than the rule's own.
-    pub reason: Option<String>,
-    /// Set on a denial that the webhook would not enforce.
-    pub unenforced: Option<AtAdmission>,
-}
-
-impl Finding {
-    /// Its own object, then the related ones.
-    pub fn objects(&self) -> impl Iterator<Item = &Object> {
-        std::iter::once(&self.object).chain(&self.problem.related)
-    }
-
-    pub fn involves(&self, id: &ObjectId) -> bool {
-        self.objects().any(|object| object.id() == id)
-    }
-
-    /// Any object that takes part can silence it, so that every write gets the same answer.
-    pub fn is_silenced(&self) -> bool {
-        let annotations = self.objects().flat_map(|object| {
-            let of_pods = object.as_workload().map(|workload| workload.pod_annotations());
-            of_pods.into_iter().chain([&object.meta().annotations])
-        });
-        let mut ignored = annotations.flat_map(|own| own.ignored_rules());
-        self.level < Level::Deny && ignored.any(|name| name == self.rule.as_str())
-    }
-}
 
 #[derive(Clone, Copy)]
 pub struct Engine<'a> {
@@ -53,63 +31,59 @@ pub struct Engine<'a> {
 }
 
 impl Engine<'_> {
-    /// The findings on every object of a set, by object.
-    pub fn judge_set(self, inventory: &Inventory) -> Vec<Finding> {
-        inventory.namespaces().flat_map(|name| self.judge_namespace(inventory.view(name))).collect()
+    /// The findings on one object, of the checks that need no more than what is `known`.
+    pub fn judge(self, view: View, object: &Object, known: Needs) -> Vec<Finding> {
+        self.judge_by(RULES.iter().copied(), view, object, known)
     }
 
-    pub fn judge_namespace(self, view: View) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        let mut reported = HashSet::default();
-        for object in view.objects() {
-            let Some(workload) = object.as_workload() else {
-                findings.extend(self.judge(view, object, |_| true));
-                continue;
-            };
-            if workload.phase == Phase::Finished || workload.meta.is_terminating {
-                continue;
-            }
-            let Some(root) = view.ancestors(&workload.meta).last() else {
-                findings.extend(self.judge(view, object, |_| true));
-                continue;
-            };
-            if workload.is_pod() {
-                // Its workload speaks for it, unless something else gave the pod a violation
-                // that the webhook would refuse.
-                let denials =
-                    Self { floor: Level::Deny, ..self }.judge(view, object, is_one_object);
-                let root = Object::Workload(root.clone());
-                findings.extend(denials.into_iter().filter(|finding| {
-                    !self.fires(view, &root, finding.rule)
-                        && reported.insert((root.id().clone(), finding.rule))
-                }));
-            }
-        }
-        findings
-    }
-
-    /// The findings of the `chosen` rules on one object.
-    pub fn judge(
+    pub fn judge_by(
         self,
+        rules: impl Iterator<Item = &'static Rule>,
         view: View,
         object: &Object,
-        chosen: impl Fn(&Rule) -> bool,
+        known: Needs,
     ) -> Vec<Finding> {
         let subject = view.subject(object);
-        let rules = RULES.iter().copied().filter(|rule| chosen(rule));
         let in_force = rules.filter(|rule| self.policy.highest_level(rule.id) >= self.floor);
-        let problems = self.problems(view, object, &subject, in_force);
-        let findings = problems.into_iter().filter_map(|(rule, problem)| {
-            let ruling = self.policy.ruling(rule, &subject);
+        let problems = self.problems(view, object, &subject, in_force, known);
+        let stance = LazyCell::new(|| {
+            let (budget, operator) = (object.as_budget()?, self.policy.operator_of(&subject)?);
+            Some(Population::of(budget, view, Moment::Lowest).stance_of(operator))
+        });
+        let findings = problems.into_iter().filter_map(|(rule, needs, mut problem)| {
+            let ruling = match *stance {
+                None | Some(Stance::CanAct) => self.policy.ruling(rule, &subject),
+                Some(_) => self.policy.ruling_without_operator(rule, &subject),
+            };
             let level = ruling.level.min(self.ceiling(view, rule, &problem, &subject));
-            let reason = ruling.reason.map(String::from);
-            let unenforced = Some(rules::rule(rule).at_admission(level, self.policy))
-                .filter(|effect| level == Level::Deny && *effect != AtAdmission::Denies);
-            let mut finding =
-                Finding { rule, level, object: object.clone(), problem, reason, unenforced };
-            if level == Level::Deny && self.was_injected(view, object, rule) {
-                finding.problem.fix = FIX_INJECTION.to_owned();
+            match &*stance {
+                Some(Stance::CanAct) if rule.blocks_evictions() => {
+                    problem.fix = OPERATOR_ADVICE.into()
+                }
+                Some(Stance::Stuck(obstacle)) if rule == RuleId::PdbTooTight => {
+                    problem.message = format!("{}, and {}", problem.message, obstacle.cause);
+                    (problem.fix, problem.cleared_by_autoscaler) = (obstacle.fix.clone(), None);
+                }
+                _ if level == Level::Deny && self.was_injected(view, object, rule) => {
+                    problem.fix = FIX_INJECTION.into()
+                }
+                _ => {}
             }
+            let at_admission = match *stance {
+                Some(Stance::Stuck(_)) if level == Level::Deny => AtAdmission::WarnsOperator,
+                _ => AtAdmission::of(level, needs, self.policy),
+            };
+            let reason = ruling.reason.map(String::from);
+            let finding = Finding {
+                rule,
+                level,
+                needs,
+                object: object.clone(),
+                problem,
+                reason,
+                at_admission,
+                unnamed_related: 0,
+            };
             (level >= self.floor && !finding.is_silenced()).then_some(finding)
         });
         findings.collect()
@@ -118,7 +92,7 @@ impl Engine<'_> {
     /// Whether the rule finds anything on the object, at whatever level.
     pub fn fires(self, view: View, object: &Object, rule: RuleId) -> bool {
         let only = std::iter::once(rules::rule(rule));
-        !self.problems(view, object, &view.subject(object), only).is_empty()
+        !self.problems(view, object, &view.subject(object), only, Needs::WholeSet).is_empty()
     }
 
     fn problems(
@@ -127,29 +101,57 @@ impl Engine<'_> {
         object: &Object,
         subject: &Subject,
         rules: impl Iterator<Item = &'static Rule>,
-    ) -> Vec<(RuleId, Problem)> {
-        let workload_case = object.as_workload().map(|workload| WorkloadCase {
-            workload,
-            view,
-            size: view.size_of(workload),
-            is_movable: view.is_movable(workload),
-            is_cluster_operator: self.policy.is_cluster_operator(subject) == Answer::Yes,
-        });
-        let budget_case = match object {
-            Object::Budget(budget) => {
-                Some(BudgetCase { budget, view, population: view.population(budget) })
+        known: Needs,
+    ) -> Vec<(RuleId, Needs, Problem)> {
+        let checks = rules.flat_map(|rule| rule.checks.iter().map(move |check| (rule.id, check)));
+        let checks = checks.filter(|(_, check)| check.needs() <= known);
+        let run = |run_one: &dyn Fn(&Check) -> Problems| {
+            let found = checks.flat_map(|(rule, check)| {
+                run_one(check).into_iter().map(move |problem| (rule, check.needs(), problem))
+            });
+            found.collect()
+        };
+        match object {
+            // The workload whose template it borrows is judged in its place.
+            Object::Workload(workload) if workload.template_ref().is_some() => Vec::new(),
+            Object::Workload(workload) => {
+                let is_cluster_operator = self.policy.is_cluster_operator(subject) == Answer::Yes;
+                let case = WorkloadCase {
+                    workload,
+                    is_movable: view.is_movable(workload),
+                    is_cluster_operator,
+                };
+                let surroundings =
+                    Surroundings { view, size: view.size_of(workload, Moment::Lowest) };
+                run(&|check| match check {
+                    Check::Workload(check) => check(&case),
+                    Check::SizedWorkload(check) => check(&case, &surroundings.size),
+                    Check::WorkloadWithNeighbours(check) | Check::WorkloadInWholeSet(check) => {
+                        check(&case, &surroundings)
+                    }
+                    _ => Problems::NONE,
+                })
             }
-            _ => None,
-        };
-        let run = |rule: &Rule| match (&rule.check, object) {
-            (Check::Workload(check), _) => workload_case.as_ref().map(check),
-            (Check::Budget(check), _) => budget_case.as_ref().map(check),
-            (Check::Service(check), Object::Service(service)) => Some(check(service)),
-            (Check::Service(_), _) => None,
-        };
-        let tagged =
-            |rule: &'static Rule| run(rule).into_iter().flatten().map(|own| (rule.id, own));
-        rules.flat_map(tagged).collect()
+            Object::Budget(budget) => {
+                let population = LazyCell::new(|| Population::of(budget, view, Moment::Lowest));
+                run(&|check| match check {
+                    Check::Budget { check, advise: None } => check(budget),
+                    Check::Budget { check, advise: Some(advise) } => check(budget)
+                        .into_iter()
+                        .map(|problem| Problem { fix: advise(&population), ..problem })
+                        .collect(),
+                    Check::BudgetWithNeighbours(check) | Check::BudgetInWholeSet(check) => {
+                        check(&population)
+                    }
+                    _ => Problems::NONE,
+                })
+            }
+            Object::Service(service) => run(&|check| match check {
+                Check::Service(check) => check(service),
+                _ => Problems::NONE,
+            }),
+            _ => Vec::new(),
+        }
     }
 
     /// Whether a Pod has a violation that the template it was made from does not.
@@ -163,7 +165,7 @@ impl Engine<'_> {
         if problem.size_is_foreign || (problem.rests_on_size && !view.is_complete()) {
             return Level::Note;
         }
-        // If it is an operator after all, the other cordon rule's level holds.
+        // If it is a ClusterOperator after all, the other cordon rule's level holds.
         if rule == RuleId::ToleratesCordon
             && self.policy.is_cluster_operator(subject) == Answer::Undecided
         {
@@ -172,8 +174,4 @@ impl Engine<'_> {
         }
         Level::Deny
     }
-}
-
-pub fn is_one_object(rule: &Rule) -> bool {
-    rule.needs == rules::Needs::Object
 }

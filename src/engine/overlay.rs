@@ -8,18 +8,17 @@ use crate::model::Object;
 
 impl Engine<'_> {
     /// Reports only the findings that involve the manifests or that they cause.
-    pub fn judge_overlay(self, mut live: Inventory, manifests: &[Object]) -> Vec<Finding> {
+    pub fn judge_overlay(self, live: &mut Inventory, manifests: &[Object]) -> Vec<Finding> {
         let key = |finding: &Finding| (finding.rule, finding.object.id().clone());
-        let standing: HashSet<_> = self.judge_set(&live).iter().map(key).collect();
+        live.forget_observed_counts();
+        let standing: HashSet<_> = self.judge_set(live).iter().map(key).collect();
         let applied: HashSet<_> = manifests.iter().map(Object::id).collect();
         manifests.iter().for_each(|object| live.apply(object.clone()));
-        let mut findings = self.judge_set(&live);
-        findings.retain(|finding| {
+        self.judge_set_where(live, |finding| {
             // Running pods still have the old template, which a repair is about to replace.
             let is_new =
                 !standing.contains(&key(finding)) && finding.object.meta().creator_kind().is_none();
             is_new || finding.objects().any(|object| applied.contains(object.id()))
-        });
-        findings
+        })
     }
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::simulation::{Simulation, Wait};
 use super::world::Fate;
-use super::{Drainer, Move, NodeForecast, Reason, reasons};
+use super::{Drainer, Move, NodeForecast, Reason, reasons, refusals};
 use crate::model::Kind;
 use crate::scheduling::{NodeId, PodId};
 
@@ -43,9 +43,11 @@ impl Drain<'_, '_> {
         let mut pods = simulation.scheduler.pods_on(node);
         pods.retain(|&pod| simulation.world.pods[pod].fate != Fate::Stays);
         let is_careful = simulation.question.drainer == Drainer::Kubectl;
-        let refusals =
-            pods.iter().filter(|_| is_careful).filter_map(|&pod| reasons::refusal(simulation, pod));
-        let reasons: Vec<Reason> = refusals.collect();
+        let objections = pods
+            .iter()
+            .filter(|_| is_careful)
+            .filter_map(|&pod| reasons::kubectl_objection(simulation, pod));
+        let reasons: Vec<Reason> = objections.collect();
         // kubectl refuses the whole node before it evicts anything.
         if reasons.is_empty() {
             self.waiting.extend(pods.iter().map(|&pod| (pod, node)));
@@ -117,14 +119,15 @@ impl Drain<'_, '_> {
         let was_ready = self.simulation.is_ready[pod];
         self.simulation.stop(pod);
         self.down.insert(pod, blamed);
-        let own = &world.pods[pod];
-        if own.fate == Fate::Lost {
+        let stopped = &world.pods[pod];
+        if stopped.fate == Fate::Lost {
             self.report(blamed, reasons::lost(self.simulation, pod));
         } else if was_ready
-            && own.fate != Fate::Stays
-            && self.simulation.ready_in_group[own.group] == 0
+            && stopped.fate != Fate::WaitsForNode
+            && !stopped.object.meta.belongs_to_node()
+            && self.simulation.ready_in_group[stopped.group] == 0
         {
-            for &sibling in &world.groups[own.group].pods {
+            for &sibling in &world.groups[stopped.group].pods {
                 if let Some(&node) = self.down.get(&sibling) {
                     self.report(node, reasons::outage(self.simulation, sibling));
                 }
@@ -137,7 +140,10 @@ impl Drain<'_, '_> {
         let mut queue = VecDeque::from(pods);
         while let Some(pod) = queue.pop_front() {
             if let Some(&blamed) = self.down.get(&pod)
-                && !matches!(self.simulation.world.pods[pod].fate, Fate::Lost | Fate::Stays)
+                && !matches!(
+                    self.simulation.world.pods[pod].fate,
+                    Fate::Lost | Fate::Stays | Fate::WaitsForNode
+                )
                 && let Some(node) = (self.simulation.try_to_start(pod, blamed))
                     .or_else(|| self.preempt(pod, blamed, &mut queue))
             {
@@ -168,14 +174,18 @@ impl Drain<'_, '_> {
     fn record_start(&mut self, pod: PodId, node: NodeId, blamed: NodeId) {
         self.down.remove(&pod);
         self.record_move(pod, blamed, Some(node));
-        if self.forecasts.contains_key(&node) {
-            self.report(node, reasons::returns(self.simulation, pod));
+        if self.forecasts.contains_key(&node)
+            && let Some(reason) = reasons::returns(self.simulation, pod)
+        {
+            self.report(node, reason);
         }
     }
 
     fn explain_what_is_left(&mut self) {
         for (pod, node) in std::mem::take(&mut self.waiting) {
-            self.report(node, reasons::refused_eviction(self.simulation, pod));
+            if let Some(reason) = refusals::explain(self.simulation, pod) {
+                self.report(node, reason);
+            }
         }
         for pod in self.pending() {
             let blamed = self.down[&pod];
@@ -194,10 +204,13 @@ impl Drain<'_, '_> {
         }
     }
 
-    /// A node gets each code once for each workload, which is the first and the gravest.
+    /// A node gets each code once for each workload. The first report is the gravest, so it stays.
     fn report(&mut self, node: NodeId, reason: Reason) {
         let Some(NodeForecast { reasons, .. }) = self.forecasts.get_mut(&node) else { return };
-        if !reasons.iter().any(|own| own.code == reason.code && own.workload == reason.workload) {
+        if !reasons
+            .iter()
+            .any(|earlier| earlier.code == reason.code && earlier.workload == reason.workload)
+        {
             reasons.push(reason);
         }
     }

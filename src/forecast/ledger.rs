@@ -1,96 +1,130 @@
 //! A budget as the disruption controller and the eviction API treat it.
 
-use std::collections::BTreeSet;
+use std::cell::OnceCell;
 
-use super::world::{Group, Pod};
-use crate::model::Budget;
-use crate::policy::{Level, Policy, RuleId, Subject};
+use super::world::World;
+use crate::budget::{Census, Obstacle, Population, Stance};
+use crate::fix::Fix;
+use crate::inventory::Moment;
+use crate::model::{Budget, Object};
+use crate::policy::{Level, Operator, RuleId};
 use crate::scheduling::{NodeId, PodId};
 
 pub struct Ledger<'a> {
+    object: &'a Object,
     pub budget: &'a Budget,
+    /// The pods that have no other budget. The rest cannot be evicted whatever this one allows.
     pub pods: Vec<PodId>,
-    /// The summed replicas of its pods' controllers.
-    pub scale: u64,
-    /// Replicas of those controllers that have no pod.
-    pub missing: u64,
-    /// How many of those are taken to be ready soon, since their pod is only just terminating.
+    /// Replicas that are taken to be ready soon, since their pod is only just terminating.
     pub arriving: u64,
-    /// A workload with running pods and no `/scale`.
-    unscalable: Option<String>,
-    /// Finished pods of such workloads, and their nodes. They count until a drain deletes them.
-    pub leftovers: Vec<(String, Option<NodeId>)>,
-    /// Why it is expected to open by itself, where the policy excuses it.
+    census: Census,
+    /// If only finished pods lack a scale: their nodes. A drain deletes such pods.
+    leftover_nodes: Option<Vec<NodeId>>,
+    explanation: OnceCell<Explanation<'a>>,
+}
+
+/// What there is to say when the budget refuses an eviction.
+pub struct Explanation<'a> {
+    pub loosening: Fix,
+    pub why_unscalable: String,
+    pub without_scale: Fix,
+    /// How to run more pods, in words.
+    pub growth: String,
+    pub operator: Option<Operator>,
+    /// Why it is expected to open by itself, where the policy says so and nothing stands in the way.
     pub excuse: Option<&'a str>,
+    pub obstacle: Option<Obstacle>,
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(budget: &'a Budget, policy: &'a Policy, subject: &Subject) -> Self {
-        let rule = if budget.limit.allows_nothing() {
-            RuleId::PdbAllowsNoDisruption
-        } else {
-            RuleId::PdbTooTight
-        };
-        let ruling = policy.ruling(rule, subject);
-        let excuse = ruling.reason.filter(|_| ruling.level <= Level::Note);
+    pub fn new(object: &'a Object, budget: &'a Budget, world: &World<'a>) -> Self {
+        let population =
+            Population::of(budget, world.inventory.view(&budget.meta.id.namespace), Moment::Now);
+        let leftover_nodes = (population.culprits().flat_map(|member| &member.pods))
+            .map(|pod| world.home_of(pod).filter(|_| !pod.is_active_pod()))
+            .collect::<Option<Vec<_>>>()
+            .filter(|nodes| !nodes.is_empty());
+        let census = population.census();
         Self {
+            object,
             budget,
             pods: Vec::new(),
-            scale: 0,
-            missing: 0,
             arriving: 0,
-            unscalable: None,
-            leftovers: Vec::new(),
-            excuse,
+            census,
+            leftover_nodes,
+            explanation: OnceCell::new(),
         }
     }
 
-    pub fn sum_scale(&mut self, pods: &[Pod], groups: &[Group]) {
-        let owned = self
-            .pods
-            .iter()
-            .map(|&pod| &pods[pod])
-            .filter(|pod| pod.object.meta.controller().is_some());
-        let mut is_guessed = false;
-        for group in owned.map(|pod| pod.group).collect::<BTreeSet<_>>() {
-            let Group { name, workload, pods: siblings } = &groups[group];
-            let meta = &pods[siblings[0]].object.meta;
-            // Whether a custom controller has a `/scale` shows only in the budget's status.
-            if meta.has_unscalable_controller()
-                || (meta.creator_kind().is_none() && self.budget.sync_failed)
-            {
-                self.unscalable = Some(name.clone());
-            }
-            is_guessed |= workload.is_none();
-            self.missing += groups[group].missing();
-            self.scale +=
-                workload.map_or(siblings.len() as u64, |workload| workload.replicas.into());
-        }
-        self.scale =
-            self.budget.observed_expected_pods.filter(|_| is_guessed).unwrap_or(self.scale);
+    pub fn census(&self, was_drained: &[bool]) -> Census {
+        let leftovers_are_gone = self
+            .leftover_nodes
+            .as_ref()
+            .is_some_and(|nodes| nodes.iter().all(|&node| was_drained[node]));
+        Census { lacks_scale: self.census.lacks_scale && !leftovers_are_gone, ..self.census }
     }
 
-    /// The workload that makes the disruption controller fail this budget.
-    pub fn failed_by(&self, was_drained: &[bool]) -> Option<&str> {
-        if !self.budget.limit.needs_scale() {
-            return None;
-        }
-        let remain =
-            self.leftovers.iter().filter(|(_, node)| node.is_none_or(|own| !was_drained[own]));
-        self.unscalable.iter().chain(remain.map(|(name, _)| name)).next().map(String::as_str)
+    fn has_failed(&self, was_drained: &[bool]) -> bool {
+        self.budget.limit.needs_scale() && self.census(was_drained).lacks_scale
     }
 
     pub fn allowance(&self, healthy: u64, was_drained: &[bool]) -> u64 {
-        match self.failed_by(was_drained) {
-            Some(_) => 0,
-            None => self.budget.limit.disruptions_allowed(healthy, self.scale),
+        if self.has_failed(was_drained) {
+            0
+        } else {
+            self.budget.limit.disruptions_allowed(healthy, self.census.scale)
         }
     }
 
     pub fn allows(&self, pod_is_ready: bool, healthy: u64, was_drained: &[bool]) -> bool {
-        let desired = self.budget.limit.desired_healthy(self.scale);
-        let is_met = self.failed_by(was_drained).is_none() && desired > 0 && healthy >= desired;
+        let desired = self.budget.limit.desired_healthy(self.census.scale);
+        let is_met = !self.has_failed(was_drained) && desired > 0 && healthy >= desired;
         let goes_free = !pod_is_ready && (self.budget.always_allows_unready || is_met);
         goes_free || self.allowance(healthy, was_drained) > 0
+    }
+
+    /// Whether the budget's own status is shut though its ready pods leave room.
+    pub fn status_lags(&self, healthy: u64, was_drained: &[bool]) -> bool {
+        let has_room = self.allowance(healthy, was_drained) > 0;
+        has_room && self.budget.observed.is_some_and(|observed| observed.allowed == 0)
+    }
+
+    /// Worked out on first use, since few budgets ever refuse.
+    pub fn explanation(&self, world: &World<'a>) -> &Explanation<'a> {
+        self.explanation.get_or_init(|| {
+            let view = world.inventory.view(&self.budget.meta.id.namespace);
+            let population = Population::of(self.budget, view, Moment::Now);
+            let subject = view.subject(self.object);
+            let operator = world.policy.operator_of(&subject);
+            let rule = if self.budget.limit.allows_nothing() {
+                RuleId::PdbAllowsNoDisruption
+            } else {
+                RuleId::PdbTooTight
+            };
+            let (ruling, obstacle) = match operator.map(|operator| population.stance_of(operator)) {
+                None | Some(Stance::CanAct) => (world.policy.ruling(rule, &subject), None),
+                Some(Stance::Ordinary) => {
+                    (world.policy.ruling_without_operator(rule, &subject), None)
+                }
+                Some(Stance::Stuck(obstacle)) => {
+                    (world.policy.ruling_without_operator(rule, &subject), Some(obstacle))
+                }
+            };
+            let autoscaler = population.members.iter().find_map(|member| member.size?.autoscaler);
+            Explanation {
+                loosening: population.loosening(),
+                why_unscalable: population.why_unscalable(),
+                without_scale: population.without_scale(),
+                growth: match autoscaler {
+                    Some(autoscaler) => {
+                        format!("raise the minimum of {}", autoscaler.meta.id.short())
+                    }
+                    None => "run more replicas".to_owned(),
+                },
+                operator,
+                excuse: ruling.reason.filter(|_| ruling.level <= Level::Note),
+                obstacle,
+            }
+        })
     }
 }

@@ -6,6 +6,7 @@ mod drain;
 mod ledger;
 mod outcome;
 mod reasons;
+mod refusals;
 mod simulation;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,7 @@ mod world;
 
 use std::num::NonZeroUsize;
 
-pub use outcome::{Bunching, Code, Forecast, Move, NodeForecast, Reason, Roll, Verdict};
+pub use outcome::{Bunching, Code, Forecast, Move, NodeForecast, OwnerName, Reason, Roll, Verdict};
 use simulation::Simulation;
 use world::World;
 
@@ -75,6 +76,7 @@ pub fn forecast(
     let world = World::new(inventory, policy);
     let chosen = choose(&world, question)?;
     let mut simulation = Simulation::new(&world, question);
+    let assumptions = assumptions::list(&simulation, &chosen);
     let bunched = balance::bunched(&simulation);
     let batch_size = match question.mode {
         Mode::Alone => 1,
@@ -104,7 +106,7 @@ pub fn forecast(
         },
     });
     nodes.sort_by_key(|node| std::cmp::Reverse(node.verdict()));
-    Ok(Forecast { assumptions: assumptions::list(&world, question, &chosen), nodes, bunched, roll })
+    Ok(Forecast { assumptions, nodes, bunched, roll })
 }
 
 /// Bisects from a size whose outcome is known. Larger sizes may work by luck; none is tried.
@@ -125,7 +127,11 @@ fn largest_batch(
             simulation.bring_back(batch);
             has_room
         });
-        *(if worked { &mut works } else { &mut fails }) = size;
+        if worked {
+            works = size;
+        } else {
+            fails = size;
+        }
     }
     works
 }

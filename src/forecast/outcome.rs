@@ -2,6 +2,9 @@
 
 use strum::{Display, IntoStaticStr};
 
+use crate::fix::Fix;
+use crate::model::ObjectId;
+
 pub struct Forecast {
     pub assumptions: Vec<String>,
     /// Worst first, then in the order drained.
@@ -41,9 +44,24 @@ pub struct Reason {
     pub verdict: Verdict,
     pub pod: String,
     pub workload: String,
+    pub owner: OwnerName,
+    /// The budget that holds the drain, if one does.
+    pub budget: Option<ObjectId>,
     /// Names no pod, so that equal causes can be told once.
     pub message: String,
-    pub fix: String,
+    pub fix: Fix,
+}
+
+/// The top of a pod's owner chain.
+#[derive(Debug)]
+pub struct OwnerName {
+    /// Only for a custom resource.
+    pub group: Option<String>,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    /// "CephCluster rook-ceph", if that is another object than the workload.
+    pub above_workload: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::Question;
-use super::world::{Fate, World};
+use super::world::{Budgets, Fate, World};
 use crate::model::Phase;
 use crate::scheduling::{NoFit, NodeId, PodId, Scheduler};
 
@@ -22,8 +22,8 @@ pub struct Simulation<'a> {
     pub pending: BTreeMap<PodId, Wait>,
     /// Surge nodes, and the node that each is a copy of.
     copies: Vec<(NodeId, NodeId)>,
-    /// They get their room back when their node returns empty.
-    preempted_daemons: Vec<PodId>,
+    /// Pods that start again when their node is back: preempted daemons, and those that wait for it.
+    due_back: Vec<PodId>,
     moved: BTreeSet<PodId>,
     drained: Vec<NodeId>,
 }
@@ -47,7 +47,7 @@ impl<'a> Simulation<'a> {
             was_drained: vec![false; world.nodes.len()],
             pending: BTreeMap::new(),
             copies: Vec::new(),
-            preempted_daemons: Vec::new(),
+            due_back: Vec::new(),
             moved: BTreeSet::new(),
             drained: Vec::new(),
         };
@@ -59,7 +59,7 @@ impl<'a> Simulation<'a> {
     pub fn reset(&mut self) {
         std::mem::take(&mut self.moved).into_iter().for_each(|pod| self.send_home(pod));
         self.pending.clear();
-        self.preempted_daemons.clear();
+        self.due_back.clear();
         self.copies.drain(..).for_each(|(copy, _)| self.scheduler.remove_copy(copy));
         for node in std::mem::take(&mut self.drained) {
             self.was_drained[node] = false;
@@ -85,16 +85,16 @@ impl<'a> Simulation<'a> {
     pub fn bring_back(&mut self, batch: &[NodeId]) {
         for &node in batch {
             self.uncordon(node);
-            for daemon in self
-                .preempted_daemons
-                .extract_if(.., |&mut own| self.world.pods[own].home == Some(node))
-                .collect::<Vec<_>>()
-            {
-                self.send_home(daemon);
+            let is_here = |pod: &mut PodId| self.world.pods[*pod].home == Some(node);
+            for pod in self.due_back.extract_if(.., is_here).collect::<Vec<_>>() {
+                self.send_home(pod);
             }
             // A managed pool keeps the surge node and deletes the old one. Here the surge node
             // takes over the old one's name, which comes to the same.
-            let is_movable = |pod: &PodId| !self.world.pods[*pod].object.meta.belongs_to_node();
+            let is_movable = |&pod: &PodId| {
+                !self.world.pods[pod].object.meta.belongs_to_node()
+                    && self.world.pods[pod].fate != Fate::WaitsForNode
+            };
             let is_empty = !self.scheduler.pods_on(node).iter().any(is_movable);
             let copy = self.copies.iter().position(|&(_, original)| original == node);
             if let Some(index) = copy.filter(|_| is_empty && !self.scheduler.node(node).is_cordoned)
@@ -114,12 +114,12 @@ impl<'a> Simulation<'a> {
 
     /// Starts a stopped pod's replacement where it fits, or else leaves it pending.
     pub fn try_to_start(&mut self, pod: PodId, origin: NodeId) -> Option<NodeId> {
-        let own = &self.world.pods[pod];
-        let place = match own.home {
+        let original = &self.world.pods[pod];
+        let place = match original.home {
             _ if self.world.predecessors(pod).any(|other| !self.is_ready[other]) => {
                 Err(Wait::ForPredecessor)
             }
-            Some(home) if own.fate == Fate::ReplacedInPlace => Ok(home),
+            Some(home) if original.fate == Fate::ReplacedInPlace => Ok(home),
             _ => self.scheduler.choose(pod, origin).map_err(Wait::ForRoom),
         };
         let node = place.map_err(|wait| self.pending.insert(pod, wait)).ok()?;
@@ -132,14 +132,16 @@ impl<'a> Simulation<'a> {
     }
 
     fn send_home(&mut self, pod: PodId) {
-        let own = &self.world.pods[pod];
-        self.scheduler.assign(pod, own.home);
-        self.set_ready(pod, own.object.is_ready);
+        let original = &self.world.pods[pod];
+        self.scheduler.assign(pod, original.home);
+        self.set_ready(pod, original.object.is_ready);
     }
 
     pub fn stop(&mut self, pod: PodId) {
         self.moved.insert(pod);
-        self.preempted_daemons.extend((self.world.pods[pod].fate == Fate::Stays).then_some(pod));
+        self.due_back.extend(
+            matches!(self.world.pods[pod].fate, Fate::Stays | Fate::WaitsForNode).then_some(pod),
+        );
         self.scheduler.assign(pod, None);
         self.set_ready(pod, false);
     }
@@ -154,24 +156,24 @@ impl<'a> Simulation<'a> {
     fn set_ready(&mut self, pod: PodId, is_ready: bool) {
         let change =
             i64::from(is_ready) - i64::from(std::mem::replace(&mut self.is_ready[pod], is_ready));
-        let own = &self.world.pods[pod];
+        let original = &self.world.pods[pod];
         let apply = |count: &mut u64| *count = count.saturating_add_signed(change);
-        apply(&mut self.ready_in_group[own.group]);
-        own.ledgers.iter().for_each(|&ledger| apply(&mut self.healthy[ledger]));
+        apply(&mut self.ready_in_group[original.group]);
+        self.world.ledgers_of(pod).for_each(|ledger| apply(&mut self.healthy[ledger]));
     }
 
     /// What the eviction API would answer now.
     pub fn may_evict(&self, pod: PodId) -> bool {
-        let own = &self.world.pods[pod];
-        match own.ledgers[..] {
-            _ if own.object.phase == Phase::Pending && !self.is_ready[pod] => true,
-            [] => true,
-            [only] => self.world.ledgers[only].allows(
+        let original = &self.world.pods[pod];
+        match original.budgets {
+            _ if original.object.phase == Phase::Pending && !self.is_ready[pod] => true,
+            Budgets::None => true,
+            Budgets::One(ledger) => self.world.ledgers[ledger].allows(
                 self.is_ready[pod],
-                self.healthy[only],
+                self.healthy[ledger],
                 &self.was_drained,
             ),
-            _ => false,
+            Budgets::Several => false,
         }
     }
 
@@ -180,13 +182,12 @@ impl<'a> Simulation<'a> {
         let Self { world, healthy, was_drained, .. } = self;
         let breaks_budget = |victims: &[PodId]| {
             let mut spent: HashMap<usize, u64> = HashMap::default();
-            let mut overdraws = |&ledger: &usize| {
+            let mut overdraws = |ledger: usize| {
                 let spent = *spent.entry(ledger).and_modify(|pods| *pods += 1).or_insert(1);
                 spent > world.ledgers[ledger].allowance(healthy[ledger], was_drained)
             };
-            let breaks = |&victim: &PodId| {
-                world.pods[victim].ledgers.iter().map(&mut overdraws).max() == Some(true)
-            };
+            let breaks =
+                |&victim: &PodId| world.ledgers_of(victim).map(&mut overdraws).max() == Some(true);
             victims.iter().map(breaks).collect()
         };
         self.scheduler

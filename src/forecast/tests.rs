@@ -252,7 +252,8 @@ fn a_terminating_pod_is_replaced_and_a_missing_one_is_no_fault_of_the_budget() {
 fn a_fix_does_not_count_on_a_jobs_pod() {
     let job = workload("Job", "once", &[1], 0, json!({"restartPolicy": "Never"}));
     let forecast = ask(&[nodes(2), web(&[0, 1], 1), job, budget("web", 1)], &first_node());
-    assert!(forecast.nodes[0].reasons[0].fix.ends_with("set minAvailable: 1 instead"));
+    let patch = forecast.nodes[0].reasons[0].fix.patches().next().unwrap().operations;
+    assert_eq!(json!(patch)[1], json!({"op": "add", "path": "/spec/minAvailable", "value": 1}));
 }
 
 #[test]

@@ -1,9 +1,10 @@
-//! Label indexes, so that matching selectors against labels is no scan.
+//! Indexes by label and by owner, so that finding an object's neighbours is no scan.
 //!
-//! Both return candidates, which the caller still has to match: labels are filed by hash, and
-//! only one requirement of a selector is used.
+//! All return candidates, which the caller still has to match: items are filed by hash, and only
+//! one requirement of a selector is used.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
@@ -48,42 +49,74 @@ impl<T> Buckets<T> {
 fn alternatives(selector: &Selector) -> impl Iterator<Item = Vec<u64>> {
     (selector.requirements().iter())
         // A template lacks the labels that its controller adds.
-        .filter(|own| {
-            own.operator == SelectorOperator::In && !Workload::is_generated_label(&own.key)
+        .filter(|term| {
+            term.operator == SelectorOperator::In && !Workload::is_generated_label(&term.key)
         })
-        .map(|own| own.values().iter().map(|value| label_hash(&own.key, value)).collect())
+        .map(|term| term.values().iter().map(|value| label_hash(&term.key, value)).collect())
 }
 
-/// Things that have labels, found by selector.
-#[derive(Debug, Clone)]
-pub struct LabelIndex<T>(Buckets<T>);
-
-impl<T> Default for LabelIndex<T> {
+impl<T> Default for Buckets<T> {
     fn default() -> Self {
-        Self(Buckets(HashMap::default()))
+        Self(HashMap::default())
     }
 }
 
-impl<T: Clone> LabelIndex<T> {
-    pub fn insert(&mut self, labels: &Labels, item: &T) {
-        labels.iter().for_each(|(key, value)| self.0.push(label_hash(key, value), item.clone()));
+/// Workloads, found by a selector of their pods or by the name of an owner.
+#[derive(Debug, Clone, Default)]
+pub struct WorkloadIndex {
+    by_label: Buckets<Arc<Workload>>,
+    /// Those whose pods' labels are only partly known, which any selector may match.
+    unfiled: Vec<Arc<Workload>>,
+    by_owner: Buckets<Arc<Workload>>,
+}
+
+fn label_hashes(workload: &Workload) -> impl Iterator<Item = u64> {
+    workload.pod_labels().iter().map(|(key, value)| label_hash(key, value))
+}
+
+/// A Pod is filed under its Deployment too, in case its ReplicaSet is not known.
+fn owner_hashes(workload: &Workload) -> impl Iterator<Item = u64> {
+    let controller = workload.meta.controller().map(|owner| owner.name.as_str());
+    let grandparent = workload.meta.presumed_grandparent().map(|(_, name)| name);
+    let names = controller.into_iter().chain(grandparent.filter(|&name| Some(name) != controller));
+    names.map(|name| FixedState::default().hash_one(name))
+}
+
+impl WorkloadIndex {
+    pub fn insert(&mut self, workload: &Arc<Workload>) {
+        owner_hashes(workload).for_each(|hash| self.by_owner.push(hash, workload.clone()));
+        if workload.has_unusual_generated_labels() {
+            self.unfiled.push(workload.clone());
+        } else {
+            label_hashes(workload).for_each(|hash| self.by_label.push(hash, workload.clone()));
+        }
     }
 
-    pub fn remove(&mut self, labels: &Labels, is_target: impl Fn(&T) -> bool) {
-        labels.iter().for_each(|(key, value)| self.0.remove(label_hash(key, value), &is_target));
+    pub fn remove(&mut self, workload: &Arc<Workload>) {
+        let is_target = |filed: &Arc<Workload>| Arc::ptr_eq(filed, workload);
+        owner_hashes(workload).for_each(|hash| self.by_owner.remove(hash, &is_target));
+        label_hashes(workload).for_each(|hash| self.by_label.remove(hash, &is_target));
+        self.unfiled.retain(|filed| !is_target(filed));
     }
 
     /// How many `candidates` there are.
     pub fn count_candidates(&self, selector: &Selector) -> Option<usize> {
-        alternatives(selector).map(|hashes| self.0.count(&hashes)).min()
+        let filed = alternatives(selector).map(|hashes| self.by_label.count(&hashes)).min()?;
+        Some(filed + self.unfiled.len())
     }
 
     /// None where the selector names no value, so that everything is a candidate.
     pub fn candidates<'a>(
         &'a self,
         selector: &Selector,
-    ) -> Option<impl Iterator<Item = &'a T> + use<'a, T>> {
-        Some(self.0.narrowest(selector)?.into_iter().flat_map(|hash| self.0.get(hash)))
+    ) -> Option<impl Iterator<Item = &'a Arc<Workload>> + use<'a>> {
+        let filed =
+            self.by_label.narrowest(selector)?.into_iter().flat_map(|hash| self.by_label.get(hash));
+        Some(filed.chain(&self.unfiled))
+    }
+
+    pub fn owned_by(&self, name: &str) -> &[Arc<Workload>] {
+        self.by_owner.get(FixedState::default().hash_one(name))
     }
 }
 
@@ -96,7 +129,7 @@ pub struct SelectorIndex<T> {
 
 impl<T> Default for SelectorIndex<T> {
     fn default() -> Self {
-        Self { buckets: Buckets(HashMap::default()), unfiled: Vec::new() }
+        Self { buckets: Buckets::default(), unfiled: Vec::new() }
     }
 }
 

@@ -2,8 +2,8 @@
 
 mod index;
 mod owners;
-mod population;
 mod scope;
+mod size;
 mod view;
 
 use std::collections::BTreeMap;
@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 pub use index::SelectorIndex;
 pub use owners::Owner;
-pub use population::{Member, Population, Size};
 use scope::Scope;
+pub use size::{Moment, Size};
 pub use view::View;
 
 use crate::model::{Kind, Labels, Node, Object, ObjectId, Volume};
@@ -44,6 +44,16 @@ impl Inventory {
             Arc::make_mut(new).replicas = stored.replicas;
         }
         self.insert(object);
+    }
+
+    /// For after a change that the disruption controller has not seen.
+    pub fn forget_observed_counts(&mut self) {
+        let budgets: Vec<_> =
+            self.of_kind(Kind::BUDGET).filter_map(Object::as_budget).cloned().collect();
+        for mut budget in budgets {
+            Arc::make_mut(&mut budget).observed = None;
+            self.insert(Object::Budget(budget));
+        }
     }
 
     pub fn remove(&mut self, id: &ObjectId) {
@@ -83,7 +93,8 @@ impl Inventory {
 
     /// The objects of one kind and namespace whose names start with `prefix`, by name.
     pub fn with_prefix(&self, prefix: ObjectId) -> impl Iterator<Item = &Object> {
-        let from_prefix = self.scopes.get(&prefix.namespace).map(|own| own.objects_from(&prefix));
+        let from_prefix =
+            self.scopes.get(&prefix.namespace).map(|scope| scope.objects_from(&prefix));
         from_prefix.into_iter().flatten().take_while(move |object| {
             object.id().kind == prefix.kind && object.id().name.starts_with(&prefix.name)
         })

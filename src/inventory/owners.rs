@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::View;
-use crate::model::{Kind, Meta, ObjectId, Workload};
+use crate::model::{Kind, Meta, Object, ObjectId, Workload};
 
 /// Real chains have up to four links. Owner references can form a cycle.
 const LONGEST_CHAIN: usize = 8;
@@ -95,6 +95,38 @@ impl<'a> View<'a> {
     pub fn workload_of(self, pod: &'a Arc<Workload>) -> Owner<'a> {
         let controller = || self.controller_of(&pod.meta).filter(|_| !pod.meta.is_mirror_pod());
         self.creators(&pod.meta).last().or_else(controller).unwrap_or_else(|| Owner::itself(pod))
+    }
+
+    /// The active Pods that run the workload's template, at any depth below it.
+    pub fn pods_of(self, workload: &'a Arc<Workload>) -> Vec<&'a Arc<Workload>> {
+        let borrowers = self.referrers(workload).filter_map(Object::as_workload);
+        let mut generation: Vec<_> = borrowers.chain([workload]).collect();
+        let mut pods = Vec::new();
+        for _ in 0..LONGEST_CHAIN {
+            let children = generation.iter().flat_map(|parent| {
+                let is_child = move |child: &&Arc<Workload>| {
+                    self.ancestors(&child.meta)
+                        .next()
+                        .is_some_and(|nearest| nearest.meta.id == parent.meta.id)
+                };
+                self.owned_by(&parent.meta.id.name).iter().filter(is_child)
+            });
+            let (found, controllers): (Vec<_>, Vec<_>) = children.partition(|child| child.is_pod());
+            pods.extend(found.into_iter().filter(|pod| pod.is_active_pod()));
+            generation = controllers;
+        }
+        pods
+    }
+
+    /// The active Pods of an owner whose object is not known.
+    pub fn pods_under(self, owner: Owner<'a>) -> impl Iterator<Item = &'a Arc<Workload>> {
+        let candidates = self.owned_by(owner.name).iter();
+        candidates
+            .filter(move |pod| pod.is_active_pod() && self.workload_of(pod).key() == owner.key())
+    }
+
+    fn owned_by(self, name: &str) -> &'a [Arc<Workload>] {
+        self.scope.map_or(&[], |scope| scope.workloads.owned_by(name))
     }
 
     fn controller_of(self, meta: &'a Meta) -> Option<Owner<'a>> {

@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::index::{LabelIndex, SelectorIndex};
-use crate::model::{Autoscaler, Budget, Object, ObjectId, Workload};
+use super::index::{SelectorIndex, WorkloadIndex};
+use crate::model::{Budget, Object, ObjectId};
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Scope {
     objects: BTreeSet<ById>,
-    pub workloads: LabelIndex<Arc<Workload>>,
+    pub workloads: WorkloadIndex,
     pub budgets: SelectorIndex<Arc<Budget>>,
-    /// By target.
-    pub autoscalers: HashMap<ObjectId, Vec<Arc<Autoscaler>>>,
+    /// For each workload: its autoscalers, and the workloads that borrow its template.
+    referrers: HashMap<ObjectId, Vec<Object>>,
     pub unreadable_objects: usize,
 }
 
@@ -41,46 +41,45 @@ impl Scope {
         self.objects.is_empty()
     }
 
+    pub fn referrers(&self, workload: &ObjectId) -> &[Object] {
+        self.referrers.get(workload).map_or(&[], Vec::as_slice)
+    }
+
     pub fn insert(&mut self, object: Object) {
         self.remove(object.id());
         match &object {
-            Object::Workload(workload) => self.workloads.insert(workload.pod_labels(), workload),
+            Object::Workload(workload) => self.workloads.insert(workload),
             Object::Budget(budget) => {
                 if let Some(selector) = &budget.selector {
                     self.budgets.insert(selector, budget);
                 }
             }
-            Object::Autoscaler(autoscaler) => {
-                if let Some(target) = autoscaler.target() {
-                    self.autoscalers.entry(target).or_default().push(autoscaler.clone());
-                }
-            }
             Object::Unreadable(_) => self.unreadable_objects += 1,
             _ => {}
+        }
+        if let Some(target) = object.referenced_workload() {
+            self.referrers.entry(target).or_default().push(object.clone());
         }
         self.objects.insert(ById(object));
     }
 
     pub fn remove(&mut self, id: &ObjectId) {
-        match self.objects.take(id).map(|entry| entry.0) {
-            Some(Object::Workload(workload)) => {
-                self.workloads.remove(workload.pod_labels(), |own| Arc::ptr_eq(own, &workload));
-            }
-            Some(Object::Budget(budget)) => {
+        let Some(ById(object)) = self.objects.take(id) else { return };
+        match &object {
+            Object::Workload(workload) => self.workloads.remove(workload),
+            Object::Budget(budget) => {
                 if let Some(selector) = &budget.selector {
-                    self.budgets.remove(selector, |own| Arc::ptr_eq(own, &budget));
+                    self.budgets.remove(selector, |filed| Arc::ptr_eq(filed, budget));
                 }
             }
-            Some(Object::Autoscaler(autoscaler)) => {
-                if let Some(target) = autoscaler.target()
-                    && let Some(mut rest) = self.autoscalers.remove(&target)
-                {
-                    rest.retain(|own| !Arc::ptr_eq(own, &autoscaler));
-                    self.autoscalers.extend((!rest.is_empty()).then_some((target, rest)));
-                }
-            }
-            Some(Object::Unreadable(_)) => self.unreadable_objects -= 1,
+            Object::Unreadable(_) => self.unreadable_objects -= 1,
             _ => {}
+        }
+        if let Some(target) = object.referenced_workload()
+            && let Some(mut rest) = self.referrers.remove(&target)
+        {
+            rest.retain(|referrer| referrer.id() != id);
+            self.referrers.extend((!rest.is_empty()).then_some((target, rest)));
         }
     }
 }

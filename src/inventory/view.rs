@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use super::scope::Scope;
 use super::{Inventory, Owner};
-use crate::model::{
-    Autoscaler, Budget, Coverage, Kind, Labels, Meta, Object, ObjectId, Selector, Workload,
-};
+use crate::model::{Budget, Coverage, Kind, Labels, Meta, Object, ObjectId, Selector, Workload};
 use crate::policy::{Parent, Subject};
 
 #[derive(Clone, Copy)]
@@ -47,6 +45,9 @@ impl<'a> View<'a> {
     pub fn has_few_neighbours(self, workload: &Workload) -> bool {
         const MOST_COMPARISONS: usize = 256;
         let Some(scope) = self.scope else { return true };
+        if workload.template_ref().is_some() || workload.has_unusual_generated_labels() {
+            return false;
+        }
         let selectors =
             scope.budgets.candidates(workload.pod_labels()).flat_map(|budget| &budget.selector);
         let mut comparisons = 0;
@@ -105,30 +106,56 @@ impl<'a> View<'a> {
         self,
         workload: &Workload,
     ) -> impl Iterator<Item = &'a Arc<Budget>> {
-        let stored =
-            self.scope.into_iter().flat_map(|own| own.budgets.candidates(workload.pod_labels()));
-        let incoming = match self.incoming {
-            Some(Object::Budget(incoming)) => Some(incoming),
-            _ => None,
-        };
-        let all = incoming
+        let must_scan = workload.has_unusual_generated_labels();
+        let indexed = self
+            .scope
+            .filter(|_| !must_scan)
             .into_iter()
-            .chain(stored.filter(move |budget| !self.is_replaced(&budget.meta)));
-        all.filter(|budget| {
-            budget.selector.as_ref().is_some_and(|own| workload.coverage(own) != Coverage::None)
+            .flat_map(|scope| scope.budgets.candidates(workload.pod_labels()));
+        let first_budget =
+            must_scan.then(|| ObjectId::new(Kind::BUDGET, &workload.meta.id.namespace, ""));
+        let scanned = first_budget
+            .into_iter()
+            .flat_map(|id| self.inventory.with_prefix(id))
+            .filter_map(Object::as_budget);
+        let stored = indexed.chain(scanned).filter(move |budget| !self.is_replaced(&budget.meta));
+        self.incoming.and_then(Object::as_budget).into_iter().chain(stored).filter(|budget| {
+            budget
+                .selector
+                .as_ref()
+                .is_some_and(|selector| workload.coverage(selector) != Coverage::None)
         })
     }
 
-    /// The autoscaler that sets the workload's size. KEDA's own HPA merely follows its ScaledObject.
-    pub fn autoscaler_of(self, workload: &Workload) -> Option<&'a Arc<Autoscaler>> {
+    /// Whether a budget may select its pods, by their template or by the labels that they have now.
+    pub fn has_budget(self, workload: &'a Arc<Workload>) -> bool {
+        let is_selected = |pods: &Arc<Workload>| self.each_budget_matching(pods).next().is_some();
+        is_selected(workload) || self.pods_of(workload).into_iter().any(is_selected)
+    }
+
+    /// Its autoscalers, and the workloads that borrow its template.
+    pub(super) fn referrers(
+        self,
+        workload: &Workload,
+    ) -> impl Iterator<Item = &'a Object> + use<'a> {
         let id = &workload.meta.id;
-        let stored = self.scope.and_then(|scope| scope.autoscalers.get(id)).into_iter().flatten();
-        let incoming = match self.incoming {
-            Some(Object::Autoscaler(own)) if own.target().as_ref() == Some(id) => Some(own),
-            _ => None,
-        };
-        let all = stored.filter(|autoscaler| !self.is_replaced(&autoscaler.meta)).chain(incoming);
-        all.min_by_key(|&own| (!own.is_keda(), own.minimum(), &own.meta.id))
+        let stored = self.scope.map_or(&[][..], |scope| scope.referrers(id));
+        let incoming =
+            self.incoming.filter(|incoming| incoming.referenced_workload().as_ref() == Some(id));
+        stored.iter().filter(move |stored| !self.is_replaced(stored.meta())).chain(incoming)
+    }
+
+    /// The workload that holds this one's template: itself, unless it borrows a known one.
+    pub fn template_source(self, workload: &'a Arc<Workload>) -> &'a Arc<Workload> {
+        let id = workload
+            .template_ref()
+            .and_then(|reference| reference.id_in(&workload.meta.id.namespace));
+        id.and_then(|id| self.workload(&id)).unwrap_or(workload)
+    }
+
+    /// Whether a write is laid over it, which the stored objects' status does not reflect.
+    pub fn has_incoming(self) -> bool {
+        self.incoming.is_some()
     }
 
     /// Whether the scheduler places its pods, and they run until stopped.
@@ -154,7 +181,8 @@ impl<'a> View<'a> {
     }
 
     pub fn subject(self, object: &'a Object) -> Subject<'a> {
-        let labels = object.as_workload().map_or(&object.meta().labels, |own| own.pod_labels());
+        let labels =
+            object.as_workload().map_or(&object.meta().labels, |workload| workload.pod_labels());
         self.subject_of(object.meta(), labels)
     }
 

@@ -193,6 +193,10 @@ impl Manifests {
         Ok(())
     }
 
+    pub fn defines(&self, id: &ObjectId) -> bool {
+        self.origins.contains_key(id)
+    }
+
     fn fail(&mut self, file: &str, message: String) {
         self.errors.push(InputError { file: file.to_owned(), position: None, message });
     }

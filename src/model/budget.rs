@@ -15,11 +15,18 @@ pub struct Budget {
     pub selector: Option<Selector>,
     pub limit: Limit,
     pub always_allows_unready: bool,
-    /// What the disruption controller last counted, if it could.
-    pub observed_expected_pods: Option<u64>,
-    pub observed_healthy_pods: u64,
+    /// None if the disruption controller has counted no pod, or the budget is not stored.
+    pub observed: Option<Observed>,
     /// Whether the disruption controller last failed to find its pods' scale.
     pub sync_failed: bool,
+}
+
+/// What the disruption controller last counted.
+#[derive(Debug, Clone, Copy)]
+pub struct Observed {
+    pub expected: u32,
+    pub healthy: u32,
+    pub allowed: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -86,11 +93,27 @@ impl Limit {
         }
     }
 
+    pub fn amount(self) -> Option<Amount> {
+        match self {
+            Self::MinAvailable(amount) | Self::MaxUnavailable(amount) => Some(amount),
+            Self::Neither => None,
+        }
+    }
+
     pub fn path(self) -> &'static str {
         match self {
             Self::MinAvailable(_) => "spec.minAvailable",
             Self::MaxUnavailable(_) => "spec.maxUnavailable",
             Self::Neither => "spec",
+        }
+    }
+}
+
+impl From<Amount> for serde_json::Value {
+    fn from(amount: Amount) -> Self {
+        match amount {
+            Amount::Pods(pods) => pods.into(),
+            Amount::Percent(_) => amount.to_string().into(),
         }
     }
 }
@@ -173,8 +196,9 @@ struct WireBudgetSpec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct WireBudgetStatus {
-    expected_pods: u64,
-    current_healthy: u64,
+    expected_pods: u32,
+    current_healthy: u32,
+    disruptions_allowed: u32,
     conditions: Vec<WireCondition>,
 }
 
@@ -207,9 +231,11 @@ impl From<WireBudget> for Budget {
             selector: spec.selector,
             limit: spec.limit,
             always_allows_unready: spec.always_allows_unready,
-            observed_expected_pods: Some(status.expected_pods.min(u32::MAX.into()))
-                .filter(|&pods| pods > 0),
-            observed_healthy_pods: status.current_healthy,
+            observed: (status.expected_pods > 0).then_some(Observed {
+                expected: status.expected_pods,
+                healthy: status.current_healthy,
+                allowed: status.disruptions_allowed,
+            }),
             sync_failed: status.conditions.iter().any(|condition| condition.reason == "SyncFailed"),
         }
     }

@@ -120,17 +120,18 @@ impl Meta {
         Some((self.revised_kind?, self.name_before_revision(self.revised_kind?)?))
     }
 
-    /// Whether it is a Pod whose controller has no `/scale`, which fails a budget that needs one.
-    pub fn has_unscalable_controller(&self) -> bool {
-        self.belongs_to_node() || self.creator_kind().is_some_and(|kind| !kind.has_scale())
-    }
-
     pub fn is_mirror_pod(&self) -> bool {
         self.id.kind == Kind::POD && self.annotations.get(Annotations::MIRROR).is_some()
     }
 
-    /// Whether its pods belong to their nodes, so that drains skip them. kubectl takes any
-    /// controller called DaemonSet for one, whatever its group.
+    /// Whether drains leave its pods alone. Since 1.34 kubectl evicts other groups' DaemonSet pods.
+    pub fn is_skipped_by_drains(&self) -> bool {
+        self.id.kind == Kind::DAEMON_SET
+            || self.creator_kind() == Some(Kind::DAEMON_SET)
+            || self.is_mirror_pod()
+    }
+
+    /// Whether each of its pods is made for one node, and is not meant to move.
     pub fn belongs_to_node(&self) -> bool {
         self.id.kind.is_sized_by(Sizing::OnEachNode)
             || self.creator_kind().is_some_and(|kind| kind.is_sized_by(Sizing::OnEachNode))
@@ -163,7 +164,15 @@ impl Annotations {
     pub const MIRROR: &str = "kubernetes.io/config.mirror";
     pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
     pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
-    const READ: [&str; 3] = [Self::IGNORE, Self::SAFE_TO_EVICT, Self::DO_NOT_DISRUPT];
+    pub const PAUSED: &str = "autoscaling.keda.sh/paused";
+    pub const PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";
+    const READ: [&str; 5] = [
+        Self::PAUSED,
+        Self::PAUSED_REPLICAS,
+        Self::IGNORE,
+        Self::SAFE_TO_EVICT,
+        Self::DO_NOT_DISRUPT,
+    ];
 
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.value(key)

@@ -28,7 +28,7 @@ pub use affinity::{
     NodeAffinity, NodeSelector, PodAffinityTerm, SpreadConstraint, WeightedPodTerm,
 };
 pub use autoscaler::Autoscaler;
-pub use budget::{Amount, Budget, Limit};
+pub use budget::{Amount, Budget, Limit, Observed};
 pub use container::HostPort;
 pub use declaration::Declaration;
 pub use kind::{Kind, Role, Sizing, group_of};

@@ -62,6 +62,22 @@ impl Object {
         }
     }
 
+    pub fn as_budget(&self) -> Option<&Arc<Budget>> {
+        match self {
+            Self::Budget(budget) => Some(budget),
+            _ => None,
+        }
+    }
+
+    /// An autoscaler's target, or the workload whose template a workload borrows.
+    pub fn referenced_workload(&self) -> Option<ObjectId> {
+        match self {
+            Self::Autoscaler(autoscaler) => autoscaler.target(),
+            Self::Workload(workload) => workload.template_ref()?.id_in(&workload.meta.id.namespace),
+            _ => None,
+        }
+    }
+
     /// Puts an object that names no namespace into this one.
     pub fn default_namespace(&mut self, namespace: &str) {
         let id = &mut self.meta_mut().id;

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use super::affinity::{Affinity, NodeAffinity, PodAffinity};
 use super::container::{Container, Requirements};
 use super::quantity::Quantity;
-use super::{HostPort, Labels, Resources, SpreadConstraint, Toleration};
+use super::{HOSTNAME_LABEL, HostPort, Labels, Resources, SpreadConstraint, Toleration};
 
 static NO_AFFINITY: Affinity = Affinity {
     node: NodeAffinity { required: None, preferred: Vec::new() },
@@ -31,6 +31,8 @@ pub struct PodSpec {
     pub host_ports: Vec<HostPort>,
     /// Only those that tie the pod or its data to a node.
     pub volumes: Vec<PodVolume>,
+    /// Whether some volume can hold data that outlives the pod.
+    pub has_lasting_storage: bool,
     pub priority: i32,
     pub may_preempt: bool,
     /// None for the default scheduler.
@@ -58,7 +60,9 @@ pub struct PodVolume {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum VolumeSource {
-    EmptyDir,
+    EmptyDir {
+        is_memory: bool,
+    },
     /// A hostPath that is mounted writable and is no socket or device.
     HostData(String),
     Claim(String),
@@ -67,6 +71,12 @@ pub enum VolumeSource {
 impl PodSpec {
     pub fn affinity(&self) -> &Affinity {
         self.affinity.as_deref().unwrap_or(&NO_AFFINITY)
+    }
+
+    /// The node to which `nodeSelector` or required node affinity ties the pod.
+    pub fn only_node(&self) -> Option<&str> {
+        let by_affinity = || self.affinity().node.required.as_ref()?.only_node();
+        self.node_selector.value(HOSTNAME_LABEL).or_else(by_affinity)
     }
 
     pub fn claims(&self) -> impl Iterator<Item = &str> {
@@ -109,7 +119,13 @@ struct WirePodSpec {
 #[serde(default, rename_all = "camelCase")]
 struct WireVolume {
     name: CompactString,
-    empty_dir: Option<IgnoredAny>,
+    empty_dir: Option<EmptyDir>,
+    config_map: Option<IgnoredAny>,
+    secret: Option<IgnoredAny>,
+    projected: Option<IgnoredAny>,
+    #[serde(rename = "downwardAPI")]
+    downward_api: Option<IgnoredAny>,
+    image: Option<IgnoredAny>,
     host_path: Option<HostPath>,
     persistent_volume_claim: Option<ClaimSource>,
 }
@@ -125,6 +141,23 @@ struct HostPath {
 #[serde(default, rename_all = "camelCase")]
 struct ClaimSource {
     claim_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct EmptyDir {
+    medium: CompactString,
+}
+
+impl WireVolume {
+    /// There are dozens of sources of lasting storage, so this lists the others.
+    fn is_lasting(&self) -> bool {
+        let configuration =
+            [self.config_map, self.secret, self.projected, self.downward_api, self.image];
+        self.empty_dir.is_none()
+            && configuration.iter().all(Option::is_none)
+            && self.host_path.as_ref().is_none_or(HostPath::can_hold_data)
+    }
 }
 
 impl HostPath {
@@ -152,7 +185,9 @@ impl WirePodSpec {
             written.extend(mounts.filter(|mount| !mount.read_only).map(|mount| &mount.name));
         }
         let source = |volume: &WireVolume| match volume {
-            WireVolume { empty_dir: Some(_), .. } => Some(VolumeSource::EmptyDir),
+            WireVolume { empty_dir: Some(EmptyDir { medium }), .. } => {
+                Some(VolumeSource::EmptyDir { is_memory: medium == "Memory" })
+            }
             WireVolume { host_path: Some(host), name, .. } => {
                 let keeps_data = host.can_hold_data() && written.contains(name);
                 keeps_data.then(|| VolumeSource::HostData(host.path.clone()))
@@ -162,7 +197,9 @@ impl WirePodSpec {
             }
         };
         let volumes = self.volumes.iter().enumerate();
-        volumes.filter_map(|(index, own)| Some(PodVolume { index, source: source(own)? })).collect()
+        volumes
+            .filter_map(|(index, volume)| Some(PodVolume { index, source: source(volume)? }))
+            .collect()
     }
 }
 
@@ -196,8 +233,9 @@ impl From<WirePodSpec> for PodSpec {
         let host_ports = ports.filter(|port| port.port > 0).cloned().collect();
         let delays_readiness = !wire.readiness_gates.is_empty()
             || wire.running_containers().any(Container::delays_readiness);
-        let main = wire.containers.iter().enumerate().map(|own| ("containers", own));
-        let sidecars = wire.init_containers.iter().enumerate().map(|own| ("initContainers", own));
+        let main = wire.containers.iter().enumerate().map(|indexed| ("containers", indexed));
+        let sidecars =
+            wire.init_containers.iter().enumerate().map(|indexed| ("initContainers", indexed));
         let sleeps = main.chain(sidecars).filter_map(|(list, (index, container))| {
             container.pre_stop_sleep().map(|seconds| PreStopSleep { list, index, seconds })
         });
@@ -217,6 +255,7 @@ impl From<WirePodSpec> for PodSpec {
             requests,
             host_ports,
             volumes,
+            has_lasting_storage: wire.volumes.iter().any(WireVolume::is_lasting),
             priority: wire.priority,
             may_preempt: wire.preemption_policy != "Never",
             scheduler: Some(wire.scheduler_name)

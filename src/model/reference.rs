@@ -11,6 +11,7 @@ pub struct Reference {
     #[serde(rename = "kind")]
     kind_name: Option<String>,
     name: String,
+    scale_down: String,
     #[serde(skip)]
     kind: Option<Kind>,
 }
@@ -31,6 +32,11 @@ impl Reference {
     /// None unless it names a known kind that has replicas.
     pub fn id_in(&self, namespace: &str) -> Option<ObjectId> {
         Some(ObjectId::new(self.kind?, namespace, &self.name))
+    }
+
+    /// Whether the Rollout that holds it takes the referenced workload to 0.
+    pub fn scales_down(&self) -> bool {
+        matches!(self.scale_down.as_str(), "onsuccess" | "progressively")
     }
 
     /// "Deployment web".

@@ -17,9 +17,18 @@ pub struct Claim {
 #[serde(default, rename_all = "camelCase")]
 struct ClaimSpec {
     volume_name: String,
+    access_modes: Vec<String>,
 }
 
 impl Claim {
+    /// Its access mode, if that lets only one node use it at a time.
+    pub fn single_node_mode(&self) -> Option<&str> {
+        let modes = &self.spec.access_modes;
+        let is_single =
+            |mode: &String| matches!(mode.as_str(), "ReadWriteOnce" | "ReadWriteOncePod");
+        modes.first().filter(|_| modes.iter().all(is_single)).map(String::as_str)
+    }
+
     /// Empty while the claim is unbound.
     pub fn volume_name(&self) -> &str {
         &self.spec.volume_name

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use super::core_workload::TemplateMeta;
 use super::kind::{JOB_NAME_LABELS, POD_INDEX_LABEL, POD_NAME_LABEL, REVISION_LABEL};
 use super::{
-    Annotations, Kind, Labels, Meta, ObjectId, PodSpec, Reference, Requirement, Selector,
-    SelectorOperator, Sizing,
+    Annotations, Kind, Labels, Meta, PodSpec, Reference, Requirement, Selector, SelectorOperator,
+    Sizing,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -111,13 +111,14 @@ impl Workload {
         self.custom.as_ref().and_then(|custom| custom.replicas_per_shard).unwrap_or(1)
     }
 
+    pub fn shards(&self) -> u32 {
+        let per_shard = self.custom.as_ref().and_then(|custom| custom.replicas_per_shard);
+        per_shard.and_then(|replicas| self.replicas.checked_div(replicas)).unwrap_or(1).max(1)
+    }
+
     /// The workload whose template it runs, if it has none of its own.
     pub fn template_ref(&self) -> Option<&Reference> {
         self.custom.as_ref()?.template_ref.as_ref()
-    }
-
-    pub fn template_ref_id(&self) -> Option<ObjectId> {
-        self.template_ref()?.id_in(&self.meta.id.namespace)
     }
 
     /// Whether its operator makes a budget that always keeps one of its pods.
@@ -128,6 +129,11 @@ impl Workload {
     /// Whether its pods run until stopped, and a drain has to move them.
     pub fn is_long_running(&self) -> bool {
         self.spec.restarts_always && !self.is_batch() && !self.meta.belongs_to_node()
+    }
+
+    /// Whether it is a Pod that has neither finished nor been deleted.
+    pub fn is_active_pod(&self) -> bool {
+        self.is_pod() && self.phase != Phase::Finished && !self.meta.is_terminating
     }
 
     /// Whether its pods end by themselves.
@@ -154,6 +160,12 @@ impl Workload {
             || key.ends_with("controller-uid")
             || [POD_NAME_LABEL, POD_INDEX_LABEL].contains(&key)
             || JOB_NAME_LABELS.contains(&key)
+    }
+
+    /// Whether its pods get labels that no index can foresee.
+    pub fn has_unusual_generated_labels(&self) -> bool {
+        self.custom.is_some()
+            && !self.generated_labels().iter().all(|key| Self::is_generated_label(key))
     }
 
     pub fn coverage(&self, selector: &Selector) -> Coverage {

@@ -83,6 +83,22 @@ pub struct Override {
     pub tolerations: TolerationSettings,
     /// Why. It is shown with the findings that this entry lowers.
     pub reason: Option<String>,
+    /// The operator that runs the matched objects. For a budget, the entry applies only while that
+    /// operator is able to open it.
+    pub operator: Option<Operator>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+pub enum Operator {
+    #[serde(rename = "CloudNativePG")]
+    CloudNativePg,
+    #[serde(rename = "ECK")]
+    Eck,
+    KubeVirt,
+    Longhorn,
+    OpenShift,
+    Rook,
+    Strimzi,
 }
 
 /// A file with the tree that it was read from, which tells where each value stands.

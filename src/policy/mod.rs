@@ -10,7 +10,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use file::Profile;
+pub use file::{Operator, Profile};
 use file::{Override, ParsedFile, PolicyFile, TolerationSettings};
 pub use matching::{Answer, Match, Parent, Subject};
 pub use rule_id::{Level, RuleId};
@@ -129,9 +129,32 @@ impl Policy {
         self.highest_levels[rule as usize]
     }
 
+    pub fn operator_of(&self, subject: &Subject) -> Option<Operator> {
+        let mut entries = self.overrides.iter().rev().filter(|entry| entry.operator.is_some());
+        entries.find(|entry| entry.r#match.test(subject) == Answer::Yes)?.operator
+    }
+
     pub fn ruling(&self, rule: RuleId, subject: &Subject) -> Ruling<'_> {
+        self.ruling_by(self.overrides.iter(), rule, subject)
+    }
+
+    /// For a budget whose operator cannot open it.
+    pub fn ruling_without_operator(&self, rule: RuleId, subject: &Subject) -> Ruling<'_> {
+        self.ruling_by(
+            self.overrides.iter().filter(|entry| entry.operator.is_none()),
+            rule,
+            subject,
+        )
+    }
+
+    fn ruling_by<'p>(
+        &self,
+        overrides: impl Iterator<Item = &'p Override>,
+        rule: RuleId,
+        subject: &Subject,
+    ) -> Ruling<'p> {
         let mut ruling = Ruling { level: self.base_level(rule), reason: None };
-        for entry in &self.overrides {
+        for entry in overrides {
             let Some(&level) = entry.rules.get(&rule) else { continue };
             match entry.r#match.test(subject) {
                 Answer::Yes => ruling = Ruling { level, reason: entry.reason.as_deref() },

@@ -47,9 +47,21 @@ pub enum RuleId {
     EvictionOptOut,
     BarePod,
     NoSpareNode,
+    SpreadCountsCordoned,
+    SharedRwoClaim,
+    PdbProtectsNothing,
+    StatefulEmptyDir,
 }
 
 impl RuleId {
+    /// The rules that say that a budget lets no pod go.
+    pub const BLOCKING: [Self; 4] =
+        [Self::PdbAllowsNoDisruption, Self::PdbTooTight, Self::PdbOverlap, Self::PdbUnscalablePods];
+
+    pub fn blocks_evictions(self) -> bool {
+        Self::BLOCKING.contains(&self)
+    }
+
     pub fn as_str(self) -> &'static str {
         self.into()
     }

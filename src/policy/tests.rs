@@ -137,6 +137,15 @@ fn errors_name_the_line_and_the_nearest_valid_name() {
         ("overrides:\n- match: {selector: {app: a}}", "4:22", "unknown key `app`"),
         ("overrides:\n- rules: {}", "4:3", "missing field `match`"),
         ("tolerations: {notReadySeconds: -1}", "3:32", "expected a whole number, 0 or more"),
+        ("workloads:\n- {group: a.b, kind: C, size: 'spec[0]'}", "4:31", "not a path of keys"),
+        ("workloads:\n- {group: a.b, kind: C, size: a}", "4:3", "no budget could select"),
+        (
+            "workloads:\n- {group: a.b/v1, kind: C, size: a, template: b}",
+            "4:3",
+            "without a version",
+        ),
+        ("workloads:\n- {group: a.b, kind: C, size: a.b, template: a}", "4:3", "a.b lies within a"),
+        ("workloads:\n- {group: apps, kind: Deployment, size: a}", "4:3", "is built in"),
         ("---\nrules: {}", "4:1", "only one document"),
     ] {
         let text = format!("{POLICY_HEADER}{body}");

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::patches::{self, ObjectJson, PatchJson};
 use crate::forecast::{self, Forecast};
 
 #[derive(Serialize)]
@@ -30,8 +31,11 @@ struct ReasonJson<'a> {
     verdict: &'static str,
     pod: &'a str,
     workload: &'a str,
+    owner: ObjectJson<'a>,
+    budget: Option<ObjectJson<'a>>,
     message: &'a str,
-    fix: &'a str,
+    fix: String,
+    patches: Vec<PatchJson<'a>>,
 }
 
 #[derive(Serialize)]
@@ -73,16 +77,7 @@ pub fn write(out: &mut dyn Write, forecast: &Forecast) -> io::Result<()> {
 }
 
 fn node(node: &forecast::NodeForecast) -> NodeJson<'_> {
-    let reasons = node.reasons.iter().map(
-        |forecast::Reason { code, verdict, pod, workload, message, fix }| ReasonJson {
-            code: code.into(),
-            verdict: verdict.into(),
-            pod,
-            workload,
-            message,
-            fix,
-        },
-    );
+    let reasons = node.reasons.iter().map(reason);
     let moves =
         node.moves.iter().map(|forecast::Move { pod, to }| MoveJson { pod, to: to.as_deref() });
     NodeJson {
@@ -93,11 +88,26 @@ fn node(node: &forecast::NodeForecast) -> NodeJson<'_> {
     }
 }
 
-fn bunching(own: &forecast::Bunching) -> BunchingJson<'_> {
+fn reason(reason: &forecast::Reason) -> ReasonJson<'_> {
+    let forecast::OwnerName { group, kind, namespace, name, .. } = &reason.owner;
+    ReasonJson {
+        code: reason.code.into(),
+        verdict: reason.verdict.into(),
+        pod: &reason.pod,
+        workload: &reason.workload,
+        owner: ObjectJson { group: group.as_deref(), kind, namespace, name },
+        budget: reason.budget.as_ref().map(Into::into),
+        message: &reason.message,
+        fix: reason.fix.to_string(),
+        patches: patches::as_json(&reason.fix),
+    }
+}
+
+fn bunching(bunched: &forecast::Bunching) -> BunchingJson<'_> {
     BunchingJson {
-        workload: &own.workload,
-        node: &own.node,
-        on_node: own.on_node,
-        replicas: own.replicas,
+        workload: &bunched.workload,
+        node: &bunched.node,
+        on_node: bunched.on_node,
+        replicas: bunched.replicas,
     }
 }

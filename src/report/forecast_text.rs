@@ -6,6 +6,7 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 
+use super::Kubectl;
 use crate::forecast::{Bunching, Forecast, NodeForecast, Reason, Verdict};
 use crate::text::{count, plain};
 
@@ -21,9 +22,9 @@ fn style(verdict: Verdict) -> Style {
     color.on_default().bold()
 }
 
-pub fn write(out: &mut dyn Write, forecast: &Forecast) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, forecast: &Forecast, kubectl: &Kubectl) -> io::Result<()> {
     write_table(out, &forecast.nodes)?;
-    write_causes(out, &forecast.nodes)?;
+    write_causes(out, &forecast.nodes, kubectl)?;
     write_bunched(out, "Bunched now", &forecast.bunched)?;
     if let Some(roll) = &forecast.roll {
         write_bunched(out, "Bunched after the roll", &roll.bunched_after)?;
@@ -57,7 +58,7 @@ fn write_table(out: &mut dyn Write, nodes: &[NodeForecast]) -> io::Result<()> {
     writeln!(out, "{BOLD}{:width$}  {:10}  PODS  CAUSES{BOLD:#}", "NODE", "VERDICT")?;
     for node in nodes {
         let ranked: BTreeSet<_> =
-            node.reasons.iter().map(|own| (Reverse(own.verdict), own.code)).collect();
+            node.reasons.iter().map(|reason| (Reverse(reason.verdict), reason.code)).collect();
         let mut codes: Vec<&str> = ranked.into_iter().map(|(_, code)| code.into()).collect();
         codes.dedup();
         let (name, verdict, style) = (plain(&node.name), node.verdict(), style(node.verdict()));
@@ -73,7 +74,7 @@ fn write_table(out: &mut dyn Write, nodes: &[NodeForecast]) -> io::Result<()> {
     Ok(())
 }
 
-fn write_causes(out: &mut dyn Write, nodes: &[NodeForecast]) -> io::Result<()> {
+fn write_causes(out: &mut dyn Write, nodes: &[NodeForecast], kubectl: &Kubectl) -> io::Result<()> {
     let mut causes: BTreeMap<_, (&Reason, Vec<&str>)> = BTreeMap::new();
     for node in nodes {
         for reason in &node.reasons {
@@ -81,12 +82,19 @@ fn write_causes(out: &mut dyn Write, nodes: &[NodeForecast]) -> io::Result<()> {
             causes.entry(key).or_insert((reason, Vec::new())).1.push(&node.name);
         }
     }
-    for (Reason { verdict, code, workload, message, fix, .. }, nodes) in causes.into_values() {
+    for (Reason { verdict, code, workload, owner, message, fix, .. }, nodes) in causes.into_values()
+    {
         let style = style(*verdict);
         writeln!(out, "\n{style}{verdict}[{code}]{style:#}: {BOLD}{}{BOLD:#}", plain(workload))?;
+        if let Some(owner) = &owner.above_workload {
+            writeln!(out, "  owner: {}", plain(owner))?;
+        }
         writeln!(out, "  cause: {}", plain(message))?;
         writeln!(out, "  nodes: {}", plain(&nodes.join(", ")))?;
-        writeln!(out, "  fix:   {}", plain(fix))?;
+        writeln!(out, "  fix:   {}", plain(&fix.to_string()))?;
+        for (label, command) in kubectl.patch_lines(fix.patches()) {
+            writeln!(out, "  {label}: {command}")?;
+        }
     }
     Ok(())
 }

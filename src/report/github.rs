@@ -12,6 +12,9 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     for error in report.errors {
         command(out, "error", "drainable", Some(&error.file), error.position, &error.message)?;
     }
+    for item in report.unjudged {
+        command(out, "warning", "drainable", None, None, &item.to_string())?;
+    }
     for entry in &report.entries {
         let name = match entry.finding.level {
             Level::Deny => "error",

@@ -1,14 +1,15 @@
 //! `check -o json`. Its fields are a public interface.
 
 use std::io::{self, Write};
+use std::num::NonZeroUsize;
 
 use serde::Serialize;
 
 use super::Report;
+use super::patches::{self, ObjectJson, PatchJson};
 use crate::document::Position;
-use crate::model::ObjectId;
+use crate::engine::AtAdmission;
 use crate::policy::{Level, RuleId};
-use crate::rules::AtAdmission;
 use crate::text::is_active;
 
 #[derive(Serialize)]
@@ -16,6 +17,7 @@ struct ReportJson<'a> {
     version: u32,
     objects: usize,
     findings: Vec<FindingJson<'a>>,
+    unjudged: Vec<UnjudgedJson<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     errors: Vec<ErrorJson<'a>>,
 }
@@ -29,8 +31,11 @@ struct FindingJson<'a> {
     #[serde(flatten)]
     place: Place<'a>,
     message: &'a str,
-    fix: &'a str,
+    fix: String,
+    patches: Vec<PatchJson<'a>>,
     related: Vec<ObjectJson<'a>>,
+    #[serde(rename = "moreRelated", skip_serializing_if = "Option::is_none")]
+    more_related: Option<NonZeroUsize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
     #[serde(rename = "admissionLevel", skip_serializing_if = "Option::is_none")]
@@ -53,28 +58,19 @@ struct Place<'a> {
 }
 
 #[derive(Serialize)]
-struct ObjectJson<'a> {
-    /// Only for a custom resource, whose kind's name may be ambiguous.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    group: Option<&'a str>,
-    kind: &'a str,
-    namespace: &'a str,
-    name: &'a str,
+struct UnjudgedJson<'a> {
+    kind: String,
+    /// Null where it is the whole kind.
+    object: Option<ObjectJson<'a>>,
+    reason: &'a str,
 }
 
 impl<'a> Place<'a> {
     fn new(file: Option<&'a str>, position: Option<Position>) -> Self {
-        Self { file, line: position.map(|own| own.line), column: position.map(|own| own.column) }
-    }
-}
-
-impl<'a> From<&'a ObjectId> for ObjectJson<'a> {
-    fn from(id: &'a ObjectId) -> Self {
         Self {
-            group: id.kind.declaration().map(|_| id.kind.group()),
-            kind: id.kind.name(),
-            namespace: &id.namespace,
-            name: &id.name,
+            file,
+            line: position.map(|position| position.line),
+            column: position.map(|position| position.column),
         }
     }
 }
@@ -87,22 +83,38 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
             level: finding.level,
             object: finding.object.id().into(),
             path: &finding.problem.path,
-            place: Place::new(location.map(|own| own.file), location.map(|own| own.position)),
+            place: Place::new(
+                location.map(|location| location.file),
+                location.map(|location| location.position),
+            ),
             message: &finding.problem.message,
-            fix: &finding.problem.fix,
+            fix: finding.problem.fix.to_string(),
+            patches: patches::as_json(&finding.problem.fix),
+            more_related: NonZeroUsize::new(finding.unnamed_related),
             related: entry.related.iter().map(|&(id, _)| id.into()).collect(),
             reason: finding.reason.as_deref(),
-            admission_level: finding.unenforced.map(AtAdmission::level),
+            admission_level: finding.unenforced().map(AtAdmission::level),
         }
     });
     let errors = (report.errors.iter()).map(|error| ErrorJson {
         place: Place::new(Some(&error.file), error.position),
         message: &error.message,
     });
+    let unjudged = report.unjudged.iter().map(|item| UnjudgedJson {
+        kind: item.kind.to_string(),
+        object: item.object.as_ref().map(Into::into),
+        reason: &item.reason,
+    });
     let objects = report.objects;
     write_value(
         out,
-        &ReportJson { version: 1, objects, findings: findings.collect(), errors: errors.collect() },
+        &ReportJson {
+            version: 1,
+            objects,
+            findings: findings.collect(),
+            unjudged: unjudged.collect(),
+            errors: errors.collect(),
+        },
     )
 }
 

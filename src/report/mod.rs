@@ -5,16 +5,19 @@ pub mod forecast_json;
 pub mod forecast_text;
 pub mod github;
 pub mod json;
+mod patches;
 pub mod policy_summary;
 pub mod rule_docs;
 pub mod sarif;
 pub mod text;
 
-use crate::engine::Finding;
+pub use patches::Kubectl;
+
+use crate::engine::{Finding, Unjudged};
 use crate::manifest::{InputError, Location, Manifests};
 use crate::model::ObjectId;
 use crate::policy::Level;
-use crate::text::{aside, count};
+use crate::text::{count, listing, listing_of, plain};
 
 /// How many related objects of a finding are shown with their source.
 const LOCATED_RELATED: usize = 3;
@@ -26,6 +29,8 @@ pub struct Report<'a> {
     pub entries: Vec<LocatedFinding<'a>>,
     pub hidden_notes: usize,
     pub errors: &'a [InputError],
+    pub unjudged: &'a [Unjudged],
+    pub kubectl: Kubectl,
 }
 
 pub struct LocatedFinding<'a> {
@@ -37,9 +42,11 @@ pub struct LocatedFinding<'a> {
 impl<'a> Report<'a> {
     pub fn new(
         findings: &'a [Finding],
+        unjudged: &'a [Unjudged],
         manifests: &'a Manifests,
         objects: usize,
         lowest: Level,
+        kubectl: Kubectl,
     ) -> Self {
         let shown: Vec<&Finding> =
             findings.iter().filter(|finding| finding.level >= lowest).collect();
@@ -62,7 +69,7 @@ impl<'a> Report<'a> {
         let mut entries: Vec<LocatedFinding> = entries.collect();
         entries.sort_by_key(|LocatedFinding { finding, location, .. }| {
             (
-                location.as_ref().map(|own| (own.file, own.position)),
+                location.as_ref().map(|location| (location.file, location.position)),
                 finding.object.id(),
                 finding.rule,
             )
@@ -72,6 +79,8 @@ impl<'a> Report<'a> {
             hidden_notes: findings.len() - shown.len(),
             entries,
             errors: &manifests.errors,
+            unjudged,
+            kubectl,
         }
     }
 
@@ -91,6 +100,12 @@ impl<'a> Report<'a> {
         if !self.errors.is_empty() {
             summary += &format!("; {} in the input", count(self.errors.len(), "error"));
         }
+        if !self.unjudged.is_empty() {
+            summary += &plain(&format!(
+                "; not judged: {}",
+                listing(self.unjudged.iter().map(Unjudged::subject))
+            ));
+        }
         summary + "."
     }
 }
@@ -98,11 +113,14 @@ impl<'a> Report<'a> {
 impl LocatedFinding<'_> {
     /// The whole finding as one paragraph, for formats that have a single message.
     fn paragraph(&self) -> String {
-        let Finding { object, problem, unenforced, .. } = self.finding;
-        let at_admission = unenforced
+        let Finding { object, problem, unnamed_related, .. } = self.finding;
+        let at_admission = self
+            .finding
+            .unenforced()
             .map(|effect| format!(". The webhook {}", effect.describe()))
             .unwrap_or_default();
-        let related = aside(self.related.iter().map(|(id, _)| id));
+        let related = listing_of(self.related.iter().map(|(id, _)| id), *unnamed_related);
+        let related = if related.is_empty() { related } else { format!(" ({related})") };
         format!(
             "{} {}: {}{related}. Fix: {}{at_admission}",
             object.id(),

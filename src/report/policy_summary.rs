@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anstyle::Style;
 
+use crate::engine::AtAdmission;
 use crate::policy::{Policy, Tolerations};
 use crate::rules::{RULES, Rule};
 use crate::text::plain;
@@ -30,7 +31,7 @@ pub fn write_levels(out: &mut dyn Write, policy: &Policy, rules: &[&Rule]) -> io
     writeln!(out, "{BOLD}{:<25}  LEVEL  AT ADMISSION{BOLD:#}", "RULE")?;
     for rule in rules {
         let level = policy.base_level(rule.id);
-        let at_admission = rule.at_admission(level, policy).describe();
+        let at_admission = AtAdmission::of(level, rule.needs(), policy).describe();
         writeln!(out, "{:<25}  {level:<5}  {at_admission}", rule.id)?;
         for (level, conditions) in policy.exceptions(rule.id) {
             writeln!(out, "    {level} for {}", plain(&conditions.to_string()))?;

@@ -18,8 +18,8 @@ pub fn write_list(out: &mut dyn Write, policy: &Policy) -> io::Result<()> {
 
 /// Markdown, which reads well in a terminal too.
 pub fn write_rule(out: &mut dyn Write, rule: &Rule, policy: &Policy) -> io::Result<()> {
-    let Rule { id, summary, why, bad, good, needs, .. } = rule;
-    let at_admission = match needs {
+    let Rule { id, summary, why, bad, good, .. } = rule;
+    let at_admission = match rule.needs() {
         Needs::Object => "At admission it needs only the object written.",
         Needs::Neighbours => {
             "At admission it needs `--cluster`, and denies only with `denyAcrossObjects`."

@@ -29,6 +29,12 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         let place = json!({"physicalLocation": physical(&error.file, error.position)});
         json!({"level": "error", "message": message(&error.message), "locations": [place]})
     });
+    let notifications = notifications.chain(
+        report
+            .unjudged
+            .iter()
+            .map(|item| json!({"level": "warning", "message": message(&item.to_string())})),
+    );
     let run = json!({
         "tool": {"driver": {"name": "drainable", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
         "columnKind": "unicodeCodePoints",

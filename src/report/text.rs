@@ -4,15 +4,18 @@ use std::io::{self, Write};
 
 use annotate_snippets::{Annotation, AnnotationKind, Level as Style, Renderer, Snippet};
 
-use super::{LocatedFinding, Report};
+use super::{Kubectl, LocatedFinding, Report};
 use crate::manifest::Location;
 use crate::policy::Level;
-use crate::text::{clip, listing, plain};
+use crate::text::{clip, listing_of, plain};
 
 pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let renderer = Renderer::styled();
     for entry in &report.entries {
-        writeln!(out, "{}\n", render(&renderer, entry))?;
+        writeln!(out, "{}\n", render(&renderer, entry, &report.kubectl))?;
+    }
+    for item in report.unjudged {
+        writeln!(out, "{}", plain(&item.to_string()))?;
     }
     writeln!(out, "{}", report.summary())
 }
@@ -20,6 +23,7 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
 fn render(
     renderer: &Renderer,
     LocatedFinding { finding, location, related }: &LocatedFinding,
+    kubectl: &Kubectl,
 ) -> String {
     let (problem, id) = (&finding.problem, finding.object.id());
     let style = match finding.level {
@@ -28,7 +32,8 @@ fn render(
         Level::Note | Level::Off => Style::NOTE,
     };
     let title = style.primary_title(plain(&problem.message)).id(finding.rule.as_str());
-    let footer = |name: &'static str, text: &str| Style::NOTE.with_name(name).message(plain(text));
+    let footer =
+        |name: &str, text: &str| Style::NOTE.with_name(name.to_owned()).message(plain(text));
     let mut group = match location {
         Some(location) => {
             title.element(snippet(location, AnnotationKind::Primary, &id.to_string()))
@@ -40,19 +45,20 @@ fn render(
             group = group.element(snippet(location, AnnotationKind::Context, &id.to_string()));
         }
     }
-    let unlocated =
-        listing(related.iter().filter(|(_, location)| location.is_none()).map(|(id, _)| id));
-    let at_admission =
-        finding.unenforced.map(|effect| format!("the webhook {}", effect.describe()));
-    let footers = [
-        Some(("with", &unlocated)).filter(|_| !unlocated.is_empty()),
-        finding.reason.as_ref().map(|reason| ("policy", reason)),
-        at_admission.as_ref().map(|effect| ("note", effect)),
-        Some(("fix", &problem.fix)),
+    let unlocated = related.iter().filter(|(_, location)| location.is_none()).map(|(id, _)| id);
+    let notes = [
+        (
+            "with",
+            Some(listing_of(unlocated, finding.unnamed_related)).filter(|names| !names.is_empty()),
+        ),
+        ("policy", finding.reason.clone()),
+        ("note", finding.unenforced().map(|effect| format!("the webhook {}", effect.describe()))),
+        ("fix", Some(problem.fix.to_string())),
     ];
-    renderer.render(&[
-        group.elements(footers.into_iter().flatten().map(|(name, text)| footer(name, text)))
-    ])
+    let notes = notes.into_iter().filter_map(|(name, text)| Some((name.to_owned(), text?)));
+    let commands = kubectl.patch_lines(problem.fix.patches().filter(|patch| patch.is_stored));
+    renderer
+        .render(&[group.elements(notes.chain(commands).map(|(name, text)| footer(&name, &text)))])
 }
 
 fn snippet(

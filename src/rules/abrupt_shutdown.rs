@@ -1,4 +1,5 @@
-use super::{Check, Needs, Problems, Rule, WorkloadCase};
+use super::{Check, Problems, Rule, WorkloadCase};
+use crate::fix::{Edit, Remedy};
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -38,8 +39,7 @@ spec:
           lifecycle: {preStop: {sleep: {seconds: 30}}}
       terminationGracePeriodSeconds: 60
 ",
-    needs: Needs::Object,
-    check: Check::Workload(check),
+    checks: &[Check::Workload(check)],
 };
 
 fn check(case: &WorkloadCase) -> Problems {
@@ -59,8 +59,9 @@ fn check(case: &WorkloadCase) -> Problems {
         _ => return Problems::NONE,
     };
     let fix = match sleep.map_or(0, |sleep| sleep.seconds) {
-        seconds @ ..3600 => format!("set terminationGracePeriodSeconds: {}", seconds.max(0) + 30),
-        _ => "sleep for 10 s, with terminationGracePeriodSeconds: 40".to_owned(),
+        seconds @ ..3600 => case
+            .edit(Edit::set(case.path("spec.terminationGracePeriodSeconds"), seconds.max(0) + 30)),
+        _ => Remedy::from("sleep for 10 s, with terminationGracePeriodSeconds: 40"),
     };
     Problems::one(case.problem(
         &field,

@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Problems, Rule, WorkloadCase};
+use super::{Check, Problem, Problems, Rule, WorkloadCase};
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -25,8 +25,7 @@ spec:
     spec:
       containers: [{name: app, image: app:1}]
 ",
-    needs: Needs::Object,
-    check: Check::Workload(check),
+    checks: &[Check::Workload(check)],
 };
 
 fn check(case: &WorkloadCase) -> Problems {

@@ -1,4 +1,6 @@
-use super::{Check, Needs, Problems, Rule, WorkloadCase};
+use super::{Check, Problems, Rule, WorkloadCase};
+use crate::fix::{Edit, Fix};
+use crate::inventory::Size;
 use crate::model::{HOSTNAME_LABEL, ZONE_LABEL};
 use crate::policy::RuleId;
 
@@ -42,12 +44,11 @@ spec:
             - topologyKey: topology.kubernetes.io/zone
               labelSelector: {matchLabels: {app: web}}
 ",
-    needs: Needs::Object,
-    check: Check::Workload(check),
+    checks: &[Check::SizedWorkload(check)],
 };
 
-fn check(case: &WorkloadCase) -> Problems {
-    if !case.is_replicated() || !case.size.can_be_several() {
+fn check(case: &WorkloadCase, size: &Size) -> Problems {
+    if !case.is_replicated() || !size.can_be_several() {
         return Problems::NONE;
     }
     let terms = case.workload.spec.affinity().pod.required.iter().enumerate();
@@ -57,9 +58,10 @@ fn check(case: &WorkloadCase) -> Problems {
     let problems = binding.map(|(index, _)| {
         let required = "spec.affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution";
         let message = "all replicas must share a node, so none can move first";
-        let fix = format!("make it preferred, or use topologyKey: {ZONE_LABEL}");
-        case.problem(&format!("{required}[{index}]"), message.to_owned(), fix)
-            .resting_on(&case.size)
+        let term = format!("{required}[{index}]");
+        let by_zone = case.edit(Edit::set(case.path(&format!("{term}.topologyKey")), ZONE_LABEL));
+        case.problem(&term, message.to_owned(), Fix::from("make it preferred").or([by_zone]))
+            .resting_on(size)
     });
     problems.collect()
 }

@@ -1,4 +1,5 @@
-use super::{Check, Needs, Problems, Rule, WorkloadCase};
+use super::{Check, Problems, Rule, WorkloadCase};
+use crate::fix::Edit;
 use crate::model::Annotations;
 use crate::policy::RuleId;
 
@@ -41,8 +42,7 @@ spec:
   selector: {matchLabels: {app: web}}
   maxUnavailable: 1
 ",
-    needs: Needs::Object,
-    check: Check::Workload(check),
+    checks: &[Check::Workload(check)],
 };
 
 fn check(case: &WorkloadCase) -> Problems {
@@ -62,11 +62,11 @@ fn check(case: &WorkloadCase) -> Problems {
         (Annotations::DO_NOT_DISRUPT, "Karpenter", karpenter == "true" || is_duration),
     ];
     let problems = holds.into_iter().filter(|(.., is_set)| *is_set).map(|(key, autoscaler, _)| {
-        case.problem(
-            &format!("metadata.annotations[\"{key}\"]"),
-            format!("this keeps {autoscaler} from retiring the pod's node"),
-            "remove the annotation, and use a budget with maxUnavailable: 1",
-        )
+        let field = format!("metadata.annotations[\"{key}\"]");
+        let removal =
+            case.edit(Edit::Remove { path: case.path(&field), description: "the annotation" });
+        let fix = removal.costing("leaves the pods' protection to a budget");
+        case.problem(&field, format!("this keeps {autoscaler} from retiring the pod's node"), fix)
     });
     problems.collect()
 }

@@ -1,5 +1,5 @@
-use super::{Check, Needs, Problems, Rule, WorkloadCase};
-use crate::model::Toleration;
+use super::{Check, Problems, Rule, WorkloadCase};
+use crate::fix::Remedy;
 use crate::model::toleration::{DEFAULT_SECONDS, NOT_READY, UNREACHABLE};
 use crate::policy::RuleId;
 
@@ -45,25 +45,27 @@ spec:
           effect: NoExecute
           tolerationSeconds: 120
 ",
-    needs: Needs::Object,
-    check: Check::Workload(check),
+    checks: &[Check::Workload(check)],
 };
 
 fn check(case: &WorkloadCase) -> Problems {
     let entries = &case.workload.spec.tolerations;
     // The DaemonSet controller adds matching entries of its own.
     let is_uncovered = |key: &&str| {
-        !case.workload.meta.belongs_to_node() && !entries.iter().any(|own| own.delays_eviction(key))
+        !case.workload.meta.belongs_to_node()
+            && !entries.iter().any(|entry| entry.delays_eviction(key))
     };
     let uncovered: Vec<&str> = [NOT_READY, UNREACHABLE].into_iter().filter(is_uncovered).collect();
-    let problems = entries.iter().enumerate().filter_map(|(index, entry)| {
-        let (message, fix) = retired_key(entry).or_else(|| false_cover(entry, &uncovered))?;
+    let problems = (0..entries.len()).filter_map(|index| {
+        let (message, fix) =
+            retired_key(case, index).or_else(|| false_cover(case, index, &uncovered))?;
         Some(case.problem(&format!("spec.tolerations[{index}]"), message, fix))
     });
     problems.collect()
 }
 
-fn retired_key(entry: &Toleration) -> Option<(String, String)> {
+fn retired_key(case: &WorkloadCase, index: usize) -> Option<(String, Remedy)> {
+    let entry = &case.workload.spec.tolerations[index];
     let key = entry.key.as_str();
     let successor = match key.strip_prefix("node.alpha.kubernetes.io/") {
         Some("notReady" | "not-ready") => Some(NOT_READY),
@@ -76,27 +78,32 @@ fn retired_key(entry: &Toleration) -> Option<(String, String)> {
         },
     };
     let fix = match successor {
-        Some(key @ (NOT_READY | UNREACHABLE)) if entry.seconds.is_none() => {
-            format!("remove it: the API server then adds {key} for {DEFAULT_SECONDS} s")
+        // Without seconds the new key would be tolerated for ever. The API server adds a better entry.
+        Some(NOT_READY | UNREACHABLE) if entry.seconds.is_none() => {
+            case.remove_toleration(index, "this toleration")
         }
-        Some(key) if !entry.value.is_empty() => {
-            format!("use {key} with operator: Exists and no value")
-        }
-        Some(key) => format!("use the key {key}"),
-        None => "remove this toleration".to_owned(),
+        Some(key) if !entry.value.is_empty() => case.set_in_toleration(
+            index,
+            &[("key", key.into()), ("operator", "Exists".into()), ("value", "".into())],
+        ),
+        Some(key) => case.set_in_toleration(index, &[("key", key.into())]),
+        None => case.remove_toleration(index, "this toleration"),
     };
     Some((format!("no node is tainted with {key} any more, so this does nothing"), fix))
 }
 
-fn false_cover(entry: &Toleration, uncovered: &[&str]) -> Option<(String, String)> {
+fn false_cover(case: &WorkloadCase, index: usize, uncovered: &[&str]) -> Option<(String, Remedy)> {
+    let entry = &case.workload.spec.tolerations[index];
     let key = uncovered.iter().find(|key| entry.suppresses_default(key))?;
     let message = format!(
         "this suppresses the {DEFAULT_SECONDS} s default for {key} but does not match it, \
          so the pod is evicted at once"
     );
     let fix = match entry.seconds {
-        Some(_) => "set operator: Exists and remove the value",
-        None => "remove this toleration",
+        Some(_) => {
+            case.set_in_toleration(index, &[("operator", "Exists".into()), ("value", "".into())])
+        }
+        None => case.remove_toleration(index, "this toleration"),
     };
-    Some((message, fix.to_owned()))
+    Some((message, fix))
 }

@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Problems, Rule, WorkloadCase};
+use super::{Check, Problem, Problems, Rule, Surroundings, WorkloadCase};
 use crate::model::{Kind, Object, ObjectId, VolumeSource};
 use crate::policy::RuleId;
 
@@ -44,15 +44,27 @@ spec:
       volumes:
         - {name: data, persistentVolumeClaim: {claimName: web}}
 ",
-    needs: Needs::Object,
-    check: Check::Workload(check),
+    checks: &[Check::Workload(check_host_paths), Check::WorkloadInWholeSet(check_claims)],
 };
 
-fn check(case: &WorkloadCase) -> Problems {
+fn check_host_paths(case: &WorkloadCase) -> Problems {
+    let volumes = case.workload.spec.volumes.iter().filter(|_| case.is_movable);
+    let problems = volumes.filter_map(|volume| {
+        let VolumeSource::HostData(directory) = &volume.source else { return None };
+        Some(case.problem(
+            &format!("spec.volumes[{}]", volume.index),
+            format!("what the pod writes to {directory} stays behind when it moves"),
+            "use a PersistentVolumeClaim or an emptyDir, or mount it with readOnly: true",
+        ))
+    });
+    problems.collect()
+}
+
+fn check_claims(case: &WorkloadCase, Surroundings { view, .. }: &Surroundings) -> Problems {
     if !case.is_movable {
         return Problems::NONE;
     }
-    let (workload, inventory) = (case.workload, case.view.inventory);
+    let (workload, inventory) = (case.workload, view.inventory);
     let id = &workload.meta.id;
     let claim_id = |name: &str| ObjectId::new(Kind::CLAIM, &id.namespace, name);
     let local_claim = |path: String, claim: &ObjectId| {
@@ -65,30 +77,18 @@ fn check(case: &WorkloadCase) -> Problems {
         Some(problem.related_to([Object::Volume(volume.clone())]))
     };
 
-    let volumes = workload.spec.volumes.iter().filter_map(|volume| {
-        let path =
-            || workload.pod_path(&format!("spec.volumes[{}]", volume.index)).unwrap_or_default();
-        match &volume.source {
-            VolumeSource::HostData(directory) => Some(Problem::new(
-                path(),
-                format!("what the pod writes to {directory} stays behind when it moves"),
-                "use a PersistentVolumeClaim or an emptyDir, or mount it with readOnly: true",
-            )),
-            VolumeSource::Claim(name) => local_claim(path(), &claim_id(name)),
-            VolumeSource::EmptyDir => None,
-        }
+    let named = workload.spec.volumes.iter().filter_map(|volume| {
+        let VolumeSource::Claim(name) = &volume.source else { return None };
+        local_claim(case.path(&format!("spec.volumes[{}]", volume.index)), &claim_id(name))
     });
-    let templates =
-        workload.stateful.iter().flat_map(|own| &own.claim_templates).enumerate().filter_map(
-            |(index, template)| {
-                let prefix = format!("{template}-{}-", id.name);
-                let is_ordinal =
-                    |claim: &&Object| claim.id().name[prefix.len()..].parse::<u32>().is_ok();
-                let mut claims = inventory.with_prefix(claim_id(&prefix)).filter(is_ordinal);
-                claims.find_map(|own| {
-                    local_claim(format!("spec.volumeClaimTemplates[{index}]"), own.id())
-                })
-            },
-        );
-    volumes.chain(templates).collect()
+    let templates = workload.stateful.iter().flat_map(|stateful| &stateful.claim_templates);
+    let from_templates = templates.enumerate().filter_map(|(index, template)| {
+        let prefix = format!("{template}-{}-", id.name);
+        let is_ordinal = |claim: &&Object| claim.id().name[prefix.len()..].parse::<u32>().is_ok();
+        let mut claims = inventory.with_prefix(claim_id(&prefix)).filter(is_ordinal);
+        claims.find_map(|claim| {
+            local_claim(format!("spec.volumeClaimTemplates[{index}]"), claim.id())
+        })
+    });
+    named.chain(from_templates).collect()
 }

@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Problems, Rule, WorkloadCase};
+use super::{Check, Problem, Problems, Rule, Surroundings, WorkloadCase};
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -37,19 +37,19 @@ spec:
   selector: {matchLabels: {app: web}}
   maxUnavailable: 1
 ",
-    needs: Needs::WholeSet,
-    check: Check::Workload(check),
+    checks: &[Check::WorkloadInWholeSet(check)],
 };
 
-fn check(case: &WorkloadCase) -> Problems {
-    let replicas = case.size.replicas;
+fn check(case: &WorkloadCase, &Surroundings { view, size }: &Surroundings) -> Problems {
+    let replicas = size.replicas;
     if !case.is_replicated()
         || replicas < 2
-        || case.view.each_budget_matching(case.workload).next().is_some()
+        || case.workload.has_own_budget()
+        || view.has_budget(case.workload)
     {
         return Problems::NONE;
     }
     let message = format!("no budget stops drains from taking all {replicas} replicas at once");
     let fix = "add a PodDisruptionBudget with maxUnavailable: 1 that selects only these pods";
-    Problems::one(Problem::new("spec.replicas", message, fix).resting_on(&case.size))
+    Problems::one(Problem::new(case.workload.size_path(), message, fix).resting_on(&size))
 }

@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problems, Rule, WorkloadCase};
+use super::{Check, Problems, Rule, Surroundings, WorkloadCase};
 use crate::model::Object;
 use crate::policy::RuleId;
 
@@ -48,15 +48,14 @@ spec:
   selector: {matchLabels: {app: web}}
   maxUnavailable: 1
 ",
-    needs: Needs::Neighbours,
-    check: Check::Workload(check),
+    checks: &[Check::WorkloadWithNeighbours(check)],
 };
 
-fn check(case: &WorkloadCase) -> Problems {
-    if !case.is_movable || case.size.replicas == 0 || case.workload.spec.delays_readiness {
+fn check(case: &WorkloadCase, &Surroundings { view, size }: &Surroundings) -> Problems {
+    if !case.is_movable || size.replicas == 0 || case.workload.spec.delays_readiness {
         return Problems::NONE;
     }
-    let Some(budget) = case.view.each_budget_matching(case.workload).next() else {
+    let Some(budget) = view.each_budget_matching(case.workload).next() else {
         return Problems::NONE;
     };
     let message = format!(

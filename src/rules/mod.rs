@@ -14,6 +14,7 @@ mod no_spare_node;
 mod operator_tolerates_cordon;
 mod pdb_allows_no_disruption;
 mod pdb_overlap;
+mod pdb_protects_nothing;
 mod pdb_selects_nothing;
 mod pdb_too_tight;
 mod pdb_traps_unready_pods;
@@ -21,8 +22,11 @@ mod pdb_unscalable_pods;
 mod pinned_to_node;
 mod problem;
 mod rule;
+mod shared_rwo_claim;
 mod single_replica;
 mod slow_shutdown;
+mod spread_counts_cordoned;
+mod stateful_empty_dir;
 mod sticky_sessions;
 #[cfg(test)]
 mod tests;
@@ -31,12 +35,13 @@ mod unbounded_toleration;
 mod unspread_replicas;
 
 pub use problem::{Problem, Problems};
-pub use rule::{AtAdmission, BudgetCase, Check, Needs, Rule, WorkloadCase};
+pub use rule::{Check, Needs, Rule, Surroundings, WorkloadCase};
+pub use tolerates_cordon::stop_tolerating_cordon;
 
 use crate::policy::RuleId;
 
 /// In the order of `RuleId`.
-pub static RULES: [&Rule; 23] = [
+pub static RULES: [&Rule; 27] = [
     &operator_tolerates_cordon::RULE,
     &tolerates_cordon::RULE,
     &unbounded_toleration::RULE,
@@ -60,6 +65,10 @@ pub static RULES: [&Rule; 23] = [
     &eviction_opt_out::RULE,
     &bare_pod::RULE,
     &no_spare_node::RULE,
+    &spread_counts_cordoned::RULE,
+    &shared_rwo_claim::RULE,
+    &pdb_protects_nothing::RULE,
+    &stateful_empty_dir::RULE,
 ];
 
 pub fn rule(id: RuleId) -> &'static Rule {

@@ -1,6 +1,6 @@
 use foldhash::HashMap;
 
-use super::{Check, Needs, Problems, Rule, WorkloadCase};
+use super::{Check, Problems, Rule, Surroundings, WorkloadCase};
 use crate::model::Node;
 use crate::policy::RuleId;
 use crate::scheduling::NodeRules;
@@ -54,19 +54,18 @@ apiVersion: v1
 kind: Node
 metadata: {name: b, labels: {disk: ssd}}
 ",
-    needs: Needs::WholeSet,
-    check: Check::Workload(check),
+    checks: &[Check::WorkloadInWholeSet(check)],
 };
 
-fn check(case: &WorkloadCase) -> Problems {
-    let (workload, replicas) = (case.workload, case.size.replicas);
-    if !case.is_replicated() || replicas == 0 || case.view.inventory.nodes().next().is_none() {
+fn check(case: &WorkloadCase, &Surroundings { view, size }: &Surroundings) -> Problems {
+    let (workload, replicas) = (case.workload, size.replicas);
+    if !case.is_replicated() || replicas == 0 || view.inventory.nodes().next().is_none() {
         return Problems::NONE;
     }
     let rules = NodeRules::of(&workload.spec);
     // Cordons pass, so that maintenance in progress raises no finding.
     let eligible = || {
-        let nodes = case.view.inventory.nodes().map(AsRef::as_ref);
+        let nodes = view.inventory.nodes().map(AsRef::as_ref);
         nodes.filter(|node| rules.selects(node) && rules.tolerates(node))
     };
     let fix = "add a node that the pods can use, or loosen their selectors and affinity";
@@ -78,7 +77,7 @@ fn check(case: &WorkloadCase) -> Problems {
     }
     let terms = workload.spec.affinity().anti.required.iter();
     let mut keys =
-        terms.filter(|term| term.selects_own_replicas(workload)).map(|own| &own.topology_key);
+        terms.filter(|term| term.selects_own_replicas(workload)).map(|term| &term.topology_key);
     let Some(key) = keys.find(|key| strands_a_replica(eligible(), key, replicas)) else {
         return Problems::NONE;
     };
@@ -87,7 +86,7 @@ fn check(case: &WorkloadCase) -> Problems {
         count(replicas, "replica")
     );
     let problem = case.problem("spec.affinity.podAntiAffinity", message, fix);
-    Problems::one(problem.resting_on(&case.size))
+    Problems::one(problem.resting_on(&size))
 }
 
 /// Whether every domain is taken, and one of them has no second node for its replica to move to.

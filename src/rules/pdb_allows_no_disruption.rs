@@ -1,5 +1,6 @@
-use super::{BudgetCase, Check, Needs, Problem, Problems, Rule};
-use crate::model::Limit;
+use super::{Check, Problem, Problems, Rule};
+use crate::fix::{Edit, Remedy};
+use crate::model::{Amount, Budget, Limit};
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -23,24 +24,26 @@ spec:
   selector: {matchLabels: {app: web}}
   maxUnavailable: 1
 ",
-    needs: Needs::Object,
-    check: Check::Budget(check),
+    checks: &[Check::Budget {
+        check,
+        advise: Some(|population| population.working_limit().into()),
+    }],
 };
 
-fn check(case: &BudgetCase) -> Problems {
-    let limit = case.budget.limit;
+fn check(budget: &Budget) -> Problems {
+    let limit = budget.limit;
     // Without a selector it has no pod to hold.
-    if !limit.allows_nothing() || case.budget.selector.is_none() {
+    if !limit.allows_nothing() || budget.selector.is_none() {
         return Problems::NONE;
     }
-    let (cause, instead) = match limit {
-        Limit::Neither => (format!("a budget with {limit}"), ""),
-        _ => (limit.to_string(), " instead"),
+    let cause = match limit {
+        Limit::Neither => format!("a budget with {limit}"),
+        _ => limit.to_string(),
     };
     let message = format!("{cause} lets no pod be evicted, so a drain that meets one hangs");
-    Problems::one(Problem::new(
-        limit.path(),
-        message,
-        format!("set {}{instead}", case.working_limit()),
-    ))
+    let fix = Remedy::edit(
+        &budget.meta,
+        Edit::Limit { from: limit, to: Limit::MaxUnavailable(Amount::Pods(1)) },
+    );
+    Problems::one(Problem::new(limit.path(), message, fix))
 }

@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::{BudgetCase, Check, Needs, Problem, Problems, Rule};
-use crate::inventory::Member;
-use crate::model::{Budget, Coverage, Object, Selector};
+use super::{Check, Problem, Problems, Rule};
+use crate::budget::{Member, OVERLAP_ADVICE, Population};
+use crate::model::{Budget, Coverage, Object, Selector, Workload};
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -55,23 +56,17 @@ spec:
   selector: {matchLabels: {app: web}}
   maxUnavailable: 1
 ",
-    needs: Needs::Neighbours,
-    check: Check::Budget(check),
+    checks: &[Check::BudgetWithNeighbours(check)],
 };
 
 /// Past this many, further budgets are not named: N budgets on N workloads would take cubic time.
 const ENOUGH_OTHERS: usize = 100;
 
-fn check(case: &BudgetCase) -> Problems {
+fn check(population: &Population) -> Problems {
     let mut shared = Vec::new();
     let mut others = BTreeMap::new();
-    for member in case.population.members.iter().filter(|member| member.needs_eviction()) {
-        let budgets = case.view.each_budget_matching(member.workload);
-        let mut budgets = budgets
-            .filter(|other| {
-                other.meta.id != case.budget.meta.id && share_pods(case.budget, other, member)
-            })
-            .peekable();
+    for member in population.members.iter().filter(|member| member.needs_eviction()) {
+        let mut budgets = other_budgets(population, member).peekable();
         shared.extend(budgets.peek().map(|_| member.object()));
         if others.len() < ENOUGH_OTHERS {
             others.extend(budgets.map(|other| (&other.meta.id, other)));
@@ -81,16 +76,41 @@ fn check(case: &BudgetCase) -> Problems {
         return Problems::NONE;
     }
     let message = "a pod under two budgets cannot be evicted".to_owned();
-    let fix = "delete one, or narrow the selectors";
     let others = others.into_values().cloned().map(Object::Budget);
-    Problems::one(Problem::new("spec.selector", message, fix).related_to(others).related_to(shared))
+    Problems::one(
+        Problem::new("spec.selector", message, OVERLAP_ADVICE)
+            .related_to(others)
+            .related_to(shared),
+    )
 }
 
-fn share_pods(one: &Budget, other: &Budget, member: &Member) -> bool {
+/// By the member's template, and by the labels that its running pods have.
+fn other_budgets<'a>(
+    population: &Population<'a>,
+    member: &Member<'a>,
+) -> impl Iterator<Item = &'a Arc<Budget>> {
+    let (budget, view) = (population.budget, population.view);
+    let by_template = member.size.into_iter().flat_map(move |size| {
+        let budgets = view.each_budget_matching(member.sample);
+        budgets.filter(move |other| share_pods(budget, other, member.sample, size.replicas))
+    });
+    let by_pods = member.pods.iter().filter(|pod| pod.is_active_pod()).flat_map(move |pod| {
+        view.each_budget_matching(pod).filter(move |other| {
+            budget
+                .selector
+                .iter()
+                .chain(&other.selector)
+                .all(|selector| member.is_up_to_date(pod, selector))
+        })
+    });
+    by_template.chain(by_pods).filter(|other| other.meta.id != budget.meta.id)
+}
+
+fn share_pods(one: &Budget, other: &Budget, workload: &Workload, replicas: u32) -> bool {
     let selectors = one.selector.iter().chain(&other.selector);
-    if selectors.clone().all(|own| member.workload.coverage(own) == Coverage::All) {
+    if selectors.clone().all(|selector| workload.coverage(selector) == Coverage::All) {
         return true;
     }
     let both: Selector = selectors.flat_map(|selector| selector.requirements()).cloned().collect();
-    member.workload.selected_pods(&both, member.size.replicas).is_some_and(|pods| pods > 0)
+    workload.selected_pods(&both, replicas).is_some_and(|pods| pods > 0)
 }

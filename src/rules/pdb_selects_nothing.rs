@@ -1,4 +1,5 @@
-use super::{BudgetCase, Check, Needs, Problem, Problems, Rule};
+use super::{Check, Problem, Problems, Rule};
+use crate::budget::Population;
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -45,13 +46,13 @@ spec:
   selector: {matchLabels: {app: web}}
   maxUnavailable: 1
 ",
-    needs: Needs::WholeSet,
-    check: Check::Budget(check),
+    checks: &[Check::BudgetInWholeSet(check)],
 };
 
-fn check(case: &BudgetCase) -> Problems {
-    let message = match &case.budget.selector {
-        Some(selector) if !case.view.workloads_matching(selector).is_empty() => {
+fn check(&Population { budget, view, .. }: &Population) -> Problems {
+    let message = match &budget.selector {
+        Some(_) if budget.observed.is_some() => return Problems::NONE,
+        Some(selector) if !view.workloads_matching(selector).is_empty() => {
             return Problems::NONE;
         }
         Some(selector) => format!("no known workload has pods that match {selector}"),

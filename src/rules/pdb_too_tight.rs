@@ -1,5 +1,6 @@
-use super::{BudgetCase, Check, Needs, Problem, Problems, Rule};
-use crate::inventory::Member;
+use super::{Check, Problem, Problems, Rule, Surroundings, WorkloadCase};
+use crate::budget::{Census, Diagnosis, Obstacle, Population};
+use crate::inventory::Moment;
 use crate::model::{Amount, Limit};
 use crate::policy::RuleId;
 use crate::text::count;
@@ -49,18 +50,20 @@ spec:
   selector: {matchLabels: {app: web}}
   maxUnavailable: 1
 ",
-    needs: Needs::Neighbours,
-    check: Check::Budget(check),
+    checks: &[
+        Check::BudgetWithNeighbours(check),
+        Check::WorkloadWithNeighbours(check_operators_budget),
+    ],
 };
 
-fn check(case: &BudgetCase) -> Problems {
-    let (limit, population) = (case.budget.limit, &case.population);
-    let Some(pods) = population.pods() else { return Problems::NONE };
-    let scale = population.scale();
-    let is_other_rules = limit.allows_nothing()
-        || (limit.needs_scale()
-            && (scale == 0 || population.members.iter().any(Member::is_unscalable)));
-    if is_other_rules || !population.needs_eviction() || limit.disruptions_allowed(pods, scale) > 0
+fn check(population: &Population) -> Problems {
+    let Census { limit, pods: Some(pods), scale, .. } = population.census() else {
+        return Problems::NONE;
+    };
+    // A limit that allows nothing at any size has a rule of its own.
+    if population.diagnose() != Diagnosis::TooTight
+        || limit.allows_nothing()
+        || !population.needs_eviction()
     {
         return Problems::NONE;
     }
@@ -74,35 +77,49 @@ fn check(case: &BudgetCase) -> Problems {
         Limit::MinAvailable(Amount::Pods(_)) => format!("{desired} of {replicas} must stay up"),
         _ => format!("{limit} counts all {scale} replicas but the selector only {pods} of them"),
     };
-    let members: Vec<_> = population.members.iter().filter(|own| own.selected != Some(0)).collect();
-    let at_minimum = members.iter().any(|member| member.size.autoscaler.is_some());
+    let members = || population.members.iter().filter(|member| member.selected != Some(0));
+    let at_minimum =
+        members().any(|member| member.size.is_some_and(|size| size.autoscaler.is_some()));
     let when = if at_minimum { " at the autoscaler's minimum" } else { "" };
     let message = format!("{cause}{when}, so no pod can be evicted");
 
-    let needed = limit.replicas_needed().filter(|_| pods == scale);
-    let growth = needed.and_then(|needed| growth(&members, needed));
-    let fix = format!("set {} instead{}", case.working_limit(), growth.unwrap_or_default());
-    let mut problem = Problem::new(limit.path(), message, fix);
-    for member in &members {
-        problem = problem.related_to([member.object()]).resting_on(&member.size);
+    let mut problem = Problem::new(limit.path(), message, population.loosening());
+    for member in members() {
+        problem = problem.related_to([member.object()]);
+        if let Some(size) = &member.size {
+            problem = problem.resting_on(size);
+        }
     }
-    let unscaled = members
-        .iter()
-        .find(|member| member.size.autoscaler.is_none() && member.workload.kind().has_replicas());
-    problem.cleared_by_autoscaler = needed
-        .zip(unscaled)
-        .map(|(needed, member)| needed.saturating_sub(pods) + u64::from(member.size.replicas));
+    // Running pods, or the budget's status, show what size an unknown owner has chosen.
+    problem.size_is_foreign &=
+        population.budget.observed.is_none() && members().all(|member| member.pods.is_empty());
+    let growth = population.growth().filter(|(member, _)| {
+        member.size.is_some_and(|size| size.autoscaler.is_none())
+            && member.sample.kind().has_template()
+    });
+    problem.cleared_by_autoscaler = growth.map(|(_, replicas)| replicas);
     Problems::one(problem)
 }
 
-/// The other way out: more replicas.
-fn growth(members: &[&Member], needed: u64) -> Option<String> {
-    let [only] = members else {
-        return Some(format!(", or run at least {needed} replicas in all"));
-    };
-    let Some(autoscaler) = only.size.autoscaler else {
-        let is_scalable = only.workload.kind().has_replicas();
-        return is_scalable.then(|| format!(", or run at least {needed} replicas"));
-    };
-    Some(format!(", or {}", autoscaler.raising_to(needed)))
+/// For a budget that is not among the objects, because the workload's operator makes it.
+fn check_operators_budget(
+    case: &WorkloadCase,
+    &Surroundings { view, size }: &Surroundings,
+) -> Problems {
+    let workload = case.workload;
+    if !workload.has_own_budget() || size.replicas != 1 {
+        return Problems::NONE;
+    }
+    let is_judged_itself = view.each_budget_matching(workload).any(|budget| {
+        let is_its_own = view.owners(&budget.meta).next().and_then(|owner| owner.id()).as_ref()
+            == Some(&workload.meta.id);
+        is_its_own && Population::of(budget, view, Moment::Lowest).diagnose() == Diagnosis::TooTight
+    });
+    if is_judged_itself {
+        return Problems::NONE;
+    }
+    let Obstacle { cause, fix } =
+        Obstacle::single_instance(workload.kind(), (&workload.meta).into());
+    let message = format!("its only pod cannot be evicted: a budget keeps it, and {cause}");
+    Problems::one(Problem::new(workload.size_path(), message, fix).resting_on(&size))
 }

@@ -1,4 +1,6 @@
-use super::{BudgetCase, Check, Needs, Problem, Problems, Rule};
+use super::{Check, Problem, Problems, Rule};
+use crate::fix::{Edit, Remedy};
+use crate::model::Budget;
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -23,17 +25,18 @@ spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
 ",
-    needs: Needs::Object,
-    check: Check::Budget(check),
+    checks: &[Check::Budget { check, advise: None }],
 };
 
-fn check(case: &BudgetCase) -> Problems {
-    if case.budget.always_allows_unready || case.budget.selector.is_none() {
+fn check(budget: &Budget) -> Problems {
+    if budget.always_allows_unready || budget.selector.is_none() {
         return Problems::NONE;
     }
+    let path = "spec.unhealthyPodEvictionPolicy";
+    let message = "pods that never become ready cannot be evicted, and hold their nodes".to_owned();
     Problems::one(Problem::new(
-        "spec.unhealthyPodEvictionPolicy",
-        "pods that never become ready cannot be evicted, and hold their nodes".to_owned(),
-        "set unhealthyPodEvictionPolicy: AlwaysAllow",
+        path,
+        message,
+        Remedy::edit(&budget.meta, Edit::set(path, "AlwaysAllow")),
     ))
 }

@@ -1,13 +1,11 @@
-use super::{BudgetCase, Check, Needs, Problem, Problems, Rule};
-use crate::inventory::Member;
-use crate::model::Coverage;
+use super::{Check, Problem, Problems, Rule};
+use crate::budget::{Diagnosis, Member, Population};
 use crate::policy::RuleId;
-use crate::text::listing;
 
 pub static RULE: Rule = Rule {
     id: RuleId::PdbUnscalablePods,
-    summary: "A percentage or `maxUnavailable` budget selects Job or DaemonSet pods, or only \
-        ownerless ones.",
+    summary: "A percentage or `maxUnavailable` budget selects pods whose controller has no \
+        `/scale`, such as a Job's or a DaemonSet's, or only ownerless ones.",
     why: "For such a budget Kubernetes adds up the replicas of the pods' controllers. One pod \
         whose controller has no replica count fails the whole budget, and ownerless pods add \
         nothing to it. Either way it allows no eviction, also of the ordinary pods that it was \
@@ -70,34 +68,21 @@ spec:
   selector: {matchLabels: {app: web}}
   maxUnavailable: 1
 ",
-    needs: Needs::Neighbours,
-    check: Check::Budget(check),
+    checks: &[Check::BudgetWithNeighbours(check)],
 };
 
-fn check(case: &BudgetCase) -> Problems {
-    let (limit, population) = (case.budget.limit, &case.population);
-    let Some(selector) = &case.budget.selector else { return Problems::NONE };
-    if !limit.needs_scale() || limit.allows_nothing() || !population.needs_eviction() {
+fn check(population: &Population) -> Problems {
+    let budget = population.budget;
+    let has_pods = population.needs_eviction()
+        || (population.members.is_empty() && population.has_failed_to_sync());
+    if population.diagnose() != Diagnosis::Unscalable || !has_pods {
         return Problems::NONE;
     }
-    // A finished Job counts: its pods stay, and fail the budget, until it is deleted.
-    let is_culprit = |member: &&Member| {
-        member.is_unscalable() && member.workload.coverage(selector) == Coverage::All
-    };
-    let (culprits, others): (Vec<_>, Vec<_>) = population.members.iter().partition(is_culprit);
-    let victims: Vec<_> = others.into_iter().filter(|member| member.needs_eviction()).collect();
-    let names = listing(culprits.iter().map(|member| member.workload.meta.id.short()));
-    let use_integer = format!("set {} instead", case.working_limit());
-    let (cause, fix) = if !culprits.is_empty() {
-        let relabel = "give those pods labels that the selector does not match, or ";
-        let relabel = if victims.is_empty() { "" } else { relabel };
-        (format!("{names} has none"), format!("{relabel}{use_integer}"))
-    } else if population.scale() == 0 && population.pods().is_some() {
-        ("ownerless pods have none".to_owned(), use_integer)
-    } else {
-        return Problems::NONE;
-    };
-    let message = format!("{limit} needs a replica count and {cause}, so no pod can be evicted");
-    let related = culprits.into_iter().chain(victims).map(Member::object);
-    Problems::one(Problem::new(limit.path(), message, fix).related_to(related))
+    let victims =
+        population.members.iter().filter(|member| member.needs_eviction() && !member.fails(budget));
+    let related = population.culprits().chain(victims).map(Member::object);
+    let message = format!("{}, so no pod can be evicted", population.why_unscalable());
+    Problems::one(
+        Problem::new(budget.limit.path(), message, population.without_scale()).related_to(related),
+    )
 }

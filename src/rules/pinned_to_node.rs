@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problems, Rule, WorkloadCase};
+use super::{Check, Problems, Rule, WorkloadCase};
 use crate::model::{HOSTNAME_LABEL, NodeSelector};
 use crate::policy::RuleId;
 
@@ -35,8 +35,7 @@ spec:
       containers: [{name: app, image: app:1}]
       nodeSelector: {disk: ssd}
 ",
-    needs: Needs::Object,
-    check: Check::Workload(check),
+    checks: &[Check::Workload(check)],
 };
 
 fn check(case: &WorkloadCase) -> Problems {

@@ -1,5 +1,6 @@
 //! What a rule returns.
 
+use crate::fix::Fix;
 use crate::inventory::Size;
 use crate::model::Object;
 
@@ -12,7 +13,7 @@ pub struct Problem {
     pub path: String,
     /// What will happen.
     pub message: String,
-    pub fix: String,
+    pub fix: Fix,
     /// The other objects that take part.
     pub related: Vec<Object>,
     /// Whether it follows from the number of replicas.
@@ -24,7 +25,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub fn new(path: impl Into<String>, message: String, fix: impl Into<String>) -> Self {
+    pub fn new(path: impl Into<String>, message: String, fix: impl Into<Fix>) -> Self {
         Self {
             path: path.into(),
             message,
@@ -43,8 +44,8 @@ impl Problem {
 
     pub fn resting_on(mut self, size: &Size) -> Self {
         self.rests_on_size = true;
-        self.size_is_foreign |= size.is_foreign;
-        self.related_to(size.autoscaler_object())
+        self.size_is_foreign |= size.is_foreign();
+        self.related_to(size.sources())
     }
 }
 

@@ -1,9 +1,13 @@
-//! What a rule is given.
+//! What a rule is. The type of its check decides what it may read, and so whether it can deny.
+
+use std::sync::Arc;
 
 use super::{Problem, Problems};
-use crate::inventory::{Population, Size, View};
+use crate::budget::Population;
+use crate::fix::{Edit, Fix, Remedy};
+use crate::inventory::{Size, View};
 use crate::model::{Budget, Service, Workload};
-use crate::policy::{Level, Policy, RuleId};
+use crate::policy::RuleId;
 
 pub struct Rule {
     pub id: RuleId,
@@ -14,81 +18,65 @@ pub struct Rule {
     pub bad: &'static str,
     /// The same manifests with the fix applied.
     pub good: &'static str,
-    pub needs: Needs,
-    pub check: Check,
+    pub checks: &'static [Check],
 }
 
-/// What a rule has to know, which limits what it may do at admission.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Check {
+    Workload(fn(&WorkloadCase) -> Problems),
+    /// The size is the workload's own, unless an autoscaler is known to set it.
+    SizedWorkload(fn(&WorkloadCase, &Size) -> Problems),
+    /// The budget alone decides whether it fires. Its workloads only improve the advice.
+    Budget {
+        check: fn(&Budget) -> Problems,
+        advise: Option<fn(&Population) -> Fix>,
+    },
+    Service(fn(&Service) -> Problems),
+    WorkloadWithNeighbours(fn(&WorkloadCase, &Surroundings) -> Problems),
+    BudgetWithNeighbours(fn(&Population) -> Problems),
+    WorkloadInWholeSet(fn(&WorkloadCase, &Surroundings) -> Problems),
+    BudgetInWholeSet(fn(&Population) -> Problems),
+}
+
+/// What a check has to know, which limits what it may do at admission.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Needs {
     /// The object alone, so it can deny a write.
     Object,
     /// Other objects too. They arrive one at a time, so it denies only if the policy asks for that.
     Neighbours,
-    /// That some object is absent. It may be the next to arrive, so the rule stays silent.
+    /// That some object is absent, or a kind that the webhook does not cache. It is silent there.
     WholeSet,
 }
 
-/// The most that the webhook does about a finding.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum AtAdmission {
-    Denies,
-    Warns,
-    WarnsInTrial,
-    WarnsAcrossObjects,
-    SilentOnAbsence,
-    Silent,
+impl Check {
+    pub fn needs(&self) -> Needs {
+        match self {
+            Self::Workload(_) | Self::SizedWorkload(_) | Self::Budget { .. } | Self::Service(_) => {
+                Needs::Object
+            }
+            Self::WorkloadWithNeighbours(_) | Self::BudgetWithNeighbours(_) => Needs::Neighbours,
+            Self::WorkloadInWholeSet(_) | Self::BudgetInWholeSet(_) => Needs::WholeSet,
+        }
+    }
 }
 
 impl Rule {
-    pub fn at_admission(&self, level: Level, policy: &Policy) -> AtAdmission {
-        match (level, self.needs) {
-            (Level::Off | Level::Note, _) => AtAdmission::Silent,
-            (_, Needs::WholeSet) => AtAdmission::SilentOnAbsence,
-            (Level::Warn, _) => AtAdmission::Warns,
-            (Level::Deny, Needs::Neighbours) if !policy.deny_across_objects => {
-                AtAdmission::WarnsAcrossObjects
-            }
-            (Level::Deny, _) if !policy.enforce => AtAdmission::WarnsInTrial,
-            (Level::Deny, _) => AtAdmission::Denies,
-        }
+    /// The least that any of its checks needs.
+    pub fn needs(&self) -> Needs {
+        self.checks.iter().map(Check::needs).min().unwrap_or(Needs::WholeSet)
     }
-}
-
-impl AtAdmission {
-    pub fn level(self) -> Level {
-        match self {
-            Self::Denies => Level::Deny,
-            Self::Warns | Self::WarnsInTrial | Self::WarnsAcrossObjects => Level::Warn,
-            Self::SilentOnAbsence | Self::Silent => Level::Off,
-        }
-    }
-
-    /// What follows "the webhook".
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Denies => "denies",
-            Self::Warns => "warns",
-            Self::WarnsInTrial => "only warns, because the policy has enforce: false",
-            Self::WarnsAcrossObjects => "only warns, unless the policy has denyAcrossObjects: true",
-            Self::SilentOnAbsence => "is silent, because what is missing may be written next",
-            Self::Silent => "is silent",
-        }
-    }
-}
-
-pub enum Check {
-    Workload(fn(&WorkloadCase) -> Problems),
-    Budget(fn(&BudgetCase) -> Problems),
-    Service(fn(&Service) -> Problems),
 }
 
 pub struct WorkloadCase<'a> {
-    pub workload: &'a Workload,
-    pub view: View<'a>,
-    pub size: Size<'a>,
+    pub workload: &'a Arc<Workload>,
     pub is_movable: bool,
     pub is_cluster_operator: bool,
+}
+
+pub struct Surroundings<'a> {
+    pub view: View<'a>,
+    /// At its lowest.
+    pub size: Size<'a>,
 }
 
 impl WorkloadCase<'_> {
@@ -98,30 +86,35 @@ impl WorkloadCase<'_> {
     }
 
     /// A problem with a field of its pods.
-    pub fn problem(&self, field: &str, message: String, fix: impl Into<String>) -> Problem {
-        Problem::new(
-            self.workload.pod_path(field).unwrap_or_else(|| "spec".to_owned()),
-            message,
-            fix,
+    pub fn problem(&self, field: &str, message: String, fix: impl Into<Fix>) -> Problem {
+        Problem::new(self.path(field), message, fix)
+    }
+
+    /// Where a field of its pods stands in the workload.
+    pub fn path(&self, field: &str) -> String {
+        self.workload.pod_path(field).unwrap_or_else(|| "spec".to_owned())
+    }
+
+    pub fn edit(&self, edit: Edit) -> Remedy {
+        Remedy::edit(&self.workload.meta, edit)
+    }
+
+    pub fn remove_toleration(&self, index: usize, description: &'static str) -> Remedy {
+        let path = self.path(&format!("spec.tolerations[{index}]"));
+        self.edit_toleration(index, Edit::Remove { path, description })
+    }
+
+    pub fn set_in_toleration(&self, index: usize, fields: &[(&str, serde_json::Value)]) -> Remedy {
+        let path = |field| self.path(&format!("spec.tolerations[{index}].{field}"));
+        self.edit_toleration(
+            index,
+            Edit::Set(fields.iter().map(|(field, value)| (path(field), value.clone())).collect()),
         )
     }
-}
 
-pub struct BudgetCase<'a> {
-    pub budget: &'a Budget,
-    pub view: View<'a>,
-    pub population: Population<'a>,
-}
-
-impl BudgetCase<'_> {
-    /// A limit that lets the selected pods go one at a time.
-    pub fn working_limit(&self) -> String {
-        let population = &self.population;
-        if population.is_scalable() && population.pods().is_none_or(|n| n >= population.scale()) {
-            return "maxUnavailable: 1".to_owned();
-        }
-        let lasting = population.members.iter().filter(|member| !member.workload.is_transient());
-        let pods: u64 = lasting.filter_map(|member| member.selected.map(u64::from)).sum();
-        format!("minAvailable: {}", pods.saturating_sub(1))
+    fn edit_toleration(&self, index: usize, edit: Edit) -> Remedy {
+        let path = self.path(&format!("spec.tolerations[{index}]"));
+        let key = self.workload.spec.tolerations[index].key.clone();
+        self.edit(Edit::OfToleration { path, key, edit: Box::new(edit) })
     }
 }

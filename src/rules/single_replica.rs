@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problem, Problems, Rule, WorkloadCase};
+use super::{Check, Problem, Problems, Rule, Surroundings, WorkloadCase};
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -31,22 +31,17 @@ spec:
     spec:
       containers: [{name: app, image: app:1}]
 ",
-    needs: Needs::Neighbours,
-    check: Check::Workload(check),
+    checks: &[Check::WorkloadWithNeighbours(check)],
 };
 
-fn check(case: &WorkloadCase) -> Problems {
-    if !case.is_replicated() || case.size.replicas != 1 {
+fn check(case: &WorkloadCase, Surroundings { size, .. }: &Surroundings) -> Problems {
+    let is_single = case.is_replicated() && size.replicas == 1;
+    let Some(fix) = is_single.then(|| size.raise_to(2, false)).flatten() else {
         return Problems::NONE;
-    }
-    let fix = match case.size.autoscaler {
-        Some(autoscaler) => {
-            format!("in {}, {}", autoscaler.meta.id.short(), autoscaler.raising_to(2))
-        }
-        None => "run at least 2 replicas".to_owned(),
     };
     let message = "with 1 replica it is down whenever its node is drained".to_owned();
-    let mut problem = Problem::new("spec.replicas", message, fix).resting_on(&case.size);
-    problem.cleared_by_autoscaler = case.size.autoscaler.is_none().then_some(2);
+    let mut problem = Problem::new(case.workload.size_path(), message, fix).resting_on(size);
+    problem.cleared_by_autoscaler =
+        (size.autoscaler.is_none() && case.workload.kind().has_template()).then_some(2);
     Problems::one(problem)
 }

@@ -1,4 +1,5 @@
-use super::{Check, Needs, Problems, Rule, WorkloadCase};
+use super::{Check, Problems, Rule, WorkloadCase};
+use crate::fix::Edit;
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -32,8 +33,7 @@ spec:
       containers: [{name: app, image: app:1}]
       terminationGracePeriodSeconds: 600
 ",
-    needs: Needs::Object,
-    check: Check::Workload(check),
+    checks: &[Check::Workload(check)],
 };
 
 const LONGEST_SECONDS: i64 = 600;
@@ -43,9 +43,9 @@ fn check(case: &WorkloadCase) -> Problems {
     if grace <= LONGEST_SECONDS || case.workload.meta.belongs_to_node() {
         return Problems::NONE;
     }
-    Problems::one(case.problem(
-        "spec.terminationGracePeriodSeconds",
-        format!("each pod can hold up a drain for {grace} s"),
-        format!("set terminationGracePeriodSeconds: {LONGEST_SECONDS} or less"),
-    ))
+    let field = "spec.terminationGracePeriodSeconds";
+    let fix = case
+        .edit(Edit::set(case.path(field), LONGEST_SECONDS))
+        .costing("kills a pod that takes longer");
+    Problems::one(case.problem(field, format!("each pod can hold up a drain for {grace} s"), fix))
 }

@@ -1,4 +1,5 @@
-use super::{Check, Needs, Problem, Problems, Rule};
+use super::{Check, Problem, Problems, Rule};
+use crate::fix::{Edit, Remedy};
 use crate::model::Service;
 use crate::policy::RuleId;
 
@@ -25,8 +26,7 @@ spec:
   ports: [{port: 80}]
   sessionAffinity: None
 ",
-    needs: Needs::Object,
-    check: Check::Service(check),
+    checks: &[Check::Service(check)],
 };
 
 fn check(service: &Service) -> Problems {
@@ -36,6 +36,7 @@ fn check(service: &Service) -> Problems {
     Problems::one(Problem::new(
         "spec.sessionAffinity",
         "clients that are tied to a pod lose their session when it is evicted".to_owned(),
-        "keep sessions outside the pod, and set sessionAffinity: None",
+        Remedy::edit(&service.meta, Edit::set("spec.sessionAffinity", "None"))
+            .costing("needs sessions to be kept outside the pod"),
     ))
 }

@@ -1,4 +1,8 @@
-use super::{Check, Needs, Problems, Rule, WorkloadCase};
+use std::sync::Arc;
+
+use super::{Check, Problems, Rule, WorkloadCase};
+use crate::fix::Remedy;
+use crate::model::Workload;
 use crate::model::toleration::CORDON;
 use crate::policy::RuleId;
 
@@ -36,8 +40,7 @@ spec:
       tolerations:
         - {key: dedicated, value: web, effect: NoSchedule}
 ",
-    needs: Needs::Object,
-    check: Check::Workload(check),
+    checks: &[Check::Workload(check)],
 };
 
 fn check(case: &WorkloadCase) -> Problems {
@@ -54,12 +57,25 @@ pub(super) fn cordon_tolerations(case: &WorkloadCase, pod: &str) -> Problems {
     let entries = case.workload.spec.tolerations.iter().enumerate();
     let problems = entries.filter(|(_, entry)| entry.tolerates_cordon()).map(|(index, entry)| {
         let (cause, fix) = if entry.key.is_empty() {
-            ("a toleration without a key covers", "name the key of each taint that the pod needs")
+            (
+                "a toleration without a key covers",
+                "name the key of each taint that the pod needs".into(),
+            )
         } else {
-            ("this tolerates", "remove this toleration")
+            ("this tolerates", case.remove_toleration(index, "this toleration"))
         };
         let message = format!("{cause} {CORDON}, so {pod} can return to a draining node");
         case.problem(&format!("spec.tolerations[{index}]"), message, fix)
     });
     problems.collect()
+}
+
+/// For the forecast. None unless removing one toleration is all that it takes.
+pub fn stop_tolerating_cordon(workload: &Arc<Workload>) -> Option<Remedy> {
+    let mut entries =
+        workload.spec.tolerations.iter().enumerate().filter(|(_, entry)| entry.tolerates_cordon());
+    let (index, _) =
+        entries.next().filter(|(_, entry)| !entry.key.is_empty() && entries.next().is_none())?;
+    let case = WorkloadCase { workload, is_movable: true, is_cluster_operator: false };
+    Some(case.remove_toleration(index, "its toleration of the cordon"))
 }

@@ -1,4 +1,4 @@
-use super::{Check, Needs, Problems, Rule, WorkloadCase};
+use super::{Check, Problems, Rule, WorkloadCase};
 use crate::model::Effect;
 use crate::model::toleration::{DEFAULT_SECONDS, NOT_READY, UNREACHABLE};
 use crate::policy::RuleId;
@@ -42,8 +42,7 @@ spec:
           effect: NoExecute
           tolerationSeconds: 300
 ",
-    needs: Needs::Object,
-    check: Check::Workload(check),
+    checks: &[Check::Workload(check)],
 };
 
 fn check(case: &WorkloadCase) -> Problems {
@@ -65,12 +64,13 @@ fn check(case: &WorkloadCase) -> Problems {
     };
     let problems = stays.into_iter().flatten().map(|(index, state)| {
         let entry = &entries[index];
+        let seconds = ("tolerationSeconds", DEFAULT_SECONDS.into());
         let fix = if entry.effect == Effect::NoExecute {
-            format!("add tolerationSeconds: {DEFAULT_SECONDS}")
+            case.set_in_toleration(index, &[seconds])
         } else if entry.key.is_empty() {
-            "name the key of each taint that the pod needs".to_owned()
+            "name the key of each taint that the pod needs".into()
         } else {
-            format!("add effect: NoExecute and tolerationSeconds: {DEFAULT_SECONDS}")
+            case.set_in_toleration(index, &[("effect", "NoExecute".into()), seconds])
         };
         let message = format!("the pod stays on {state} node for ever, and is not replaced");
         case.problem(&format!("spec.tolerations[{index}]"), message, fix)

@@ -177,8 +177,11 @@ impl<'a> Planner<'a> {
             constraints.map(|constraint| self.spread(constraint, pod)).collect()
         };
         let (required_spread, mut preferred_spread) = (spreads(true), spreads(false));
-        let siblings = (pod.meta.creator().filter(|creator| creator.kind.has_replicas()))
-            .map(|creator| self.sets.number((PodSet::Siblings(creator), BY_NODE)));
+        let siblings = (pod
+            .meta
+            .creator()
+            .filter(|creator| creator.kind.has_replicas() && creator.kind.declaration().is_none()))
+        .map(|creator| self.sets.number((PodSet::Siblings(creator), BY_NODE)));
         if spec.spread.is_empty() && siblings.is_some() {
             preferred_spread = self.default_spreads(siblings);
         }

@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::App;
-use crate::admission::may_miss_pods;
-use crate::engine::Engine;
+use crate::engine::{Engine, Finding};
 use crate::live::Cache;
-use crate::policy::{Level, Policy};
+use crate::policy::{Level, Policy, RuleId};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 /// Pausing this many times as long as a pass took keeps it under a tenth of a core.
@@ -39,8 +38,9 @@ pub async fn keep_counting(app: Arc<App>, cache: Arc<Cache>) {
 
 fn count(app: &App, cache: &Cache, policy: &Policy, namespace: String) {
     let inventory = cache.snapshot(&namespace).inventory;
-    let view = inventory.view(&namespace);
-    let mut findings = Engine { policy, floor: Level::Warn }.judge_namespace(view);
-    findings.retain(|finding| !may_miss_pods(finding, view));
+    // No Pods are cached, so a budget that seems to select nothing may have ownerless ones.
+    let is_certain = |finding: &Finding| finding.rule != RuleId::PdbSelectsNothing;
+    let findings = Engine { policy, floor: Level::Warn }
+        .judge_namespace(inventory.view(&namespace), is_certain);
     app.metrics.set_standing(namespace, &findings);
 }

@@ -16,12 +16,18 @@ fn recorded_budgets_block_exactly_where_kubernetes_allowed_nothing() {
 
         // Each way out that the fix offers has to work.
         let Some(finding) = found.first() else { continue };
-        let words: Vec<&str> = finding.problem.fix.split(' ').collect();
-        assert!(warnings(replicas, &words[1..3].join(" ")).is_empty(), "{line}");
-        if let [.., "least", needed, "replicas"] = words[..] {
-            let needed: u32 = needed.parse().unwrap();
-            assert!(warnings(needed, limit).is_empty(), "{line}");
-            assert_eq!(warnings(needed - 1, limit).len(), 1, "{line}");
+        let documents = [web(replicas), budget(limit)];
+        for patch in finding.problem.fix.patches() {
+            assert!(
+                judge(&patched(&documents, &patch)).iter().all(|after| after.level < Level::Warn),
+                "{line}"
+            );
+            if let Some(needed) = json!(patch.operations)[0]["value"]
+                .as_u64()
+                .filter(|_| patch.object.kind == Kind::DEPLOYMENT)
+            {
+                assert_eq!(warnings(needed as u32 - 1, limit).len(), 1, "{line}");
+            }
         }
     }
 }
@@ -177,8 +183,40 @@ fn fixes_never_advise_max_unavailable_for_pods_without_a_scale() {
             let findings = judge(&[others.clone(), vec![budget(limit)]].concat()).into_iter();
             findings.filter(|finding| finding.level >= Level::Warn).collect()
         };
-        let fix = &warnings(limit)[0].problem.fix;
-        assert!(fix.contains(&format!("set {expected} instead")), "{limit}: {fix}");
+        let found = warnings(limit);
+        let patch = found[0].problem.fix.patches().next().unwrap();
+        let mended = crate::testing::object(&patched(&[budget(limit)], &patch)[0]);
+        assert_eq!(mended.as_budget().unwrap().limit.to_string(), expected, "{limit}");
         assert!(warnings(expected).is_empty(), "{limit}");
     }
+}
+
+#[test]
+fn a_single_replicas_fix_says_what_it_costs() {
+    for (replicas, cost) in [(1, Some("trades the hang for a short outage")), (2, None)] {
+        let findings = judge(&[web(replicas), budget(&format!("minAvailable: {replicas}"))]);
+        let fix = &findings.iter().find(|finding| finding.rule == PdbTooTight).unwrap().problem.fix;
+        assert_eq!(fix.patches().map(|patch| patch.cost).collect::<Vec<_>>(), [cost, None]);
+        assert_eq!(fix.to_string().contains("short outage"), cost.is_some());
+    }
+}
+
+#[test]
+fn a_budget_protects_nothing_if_all_of_several_replicas_may_go() {
+    assert_cases(
+        PdbProtectsNothing,
+        [
+            ("0", true, vec![web(3), budget("minAvailable: 0")]),
+            ("0%", true, vec![web(3), budget("minAvailable: 0%")]),
+            ("100%", true, vec![web(3), budget("maxUnavailable: 100%")]),
+            ("rounds up to all", true, vec![web(2), budget("maxUnavailable: 60%")]),
+            (
+                "at the minimum",
+                true,
+                vec![web(9), hpa("minReplicas: 2"), budget("maxUnavailable: 2")],
+            ),
+            ("one stays", false, vec![web(3), budget("maxUnavailable: 2")]),
+            ("a single replica", false, vec![web(1), budget("maxUnavailable: 1")]),
+        ],
+    );
 }

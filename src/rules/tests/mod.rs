@@ -1,13 +1,20 @@
 //! Builders for the rules' edge cases, and what holds for all rules.
 
 mod budgets;
+mod custom;
+mod operators;
 mod tolerations;
 mod workloads;
 
+use serde::Deserialize;
+use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
 use super::RULES;
+use crate::document::yaml;
 use crate::engine::{Engine, Finding};
+use crate::fix::Patch;
+use crate::model::Kind;
 use crate::policy::Level;
 use crate::policy::RuleId::{self, *};
 use crate::testing::{inventory, policy};
@@ -15,6 +22,25 @@ use crate::testing::{inventory, policy};
 fn judge(documents: &[String]) -> Vec<Finding> {
     let engine = Engine { policy: &policy(""), floor: Level::Note };
     engine.judge_set(&inventory(&documents.join("\n---\n")))
+}
+
+fn patched(documents: &[String], patch: &Patch) -> Vec<String> {
+    let parse = |text: &String| Value::deserialize(&yaml::read_strict(text).unwrap()).unwrap();
+    let mut objects: Vec<Value> = documents.iter().map(parse).collect();
+    crate::testing::apply(patch, &mut objects);
+    objects.iter().map(|object| format!("# JSON\n{object}")).collect()
+}
+
+/// "rule Kind name" of each warning and denial.
+fn loud(documents: &[String]) -> Vec<String> {
+    let findings = judge(documents).into_iter().filter(|finding| finding.level >= Level::Warn);
+    findings.map(|finding| format!("{} {}", finding.rule, finding.object.id().short())).collect()
+}
+
+/// A running Pod.
+fn replica(name: &str, labels: &str, owner: &str) -> String {
+    let pod = object("v1", "Pod", &format!("name: {name}, labels: {{{labels}}}, {owner}"), "");
+    format!("{pod}\nstatus: {{conditions: [{{type: Ready, status: 'True'}}]}}")
 }
 
 /// Each case is a name, whether the rule fires, and the set that it is given.
@@ -104,6 +130,26 @@ fn documented_examples_hold() {
 }
 
 #[test]
+fn each_patch_for_a_documented_example_removes_its_finding() {
+    let mut patchable = Vec::new();
+    for rule in RULES {
+        let documents: Vec<String> = rule.bad.split("---\n").map(String::from).collect();
+        for finding in judge(&documents).iter().filter(|finding| finding.rule == rule.id) {
+            for patch in finding.problem.fix.patches() {
+                assert!(
+                    judge(&patched(&documents, &patch)).iter().all(|after| after.rule != rule.id),
+                    "{}",
+                    rule.id
+                );
+                patchable.push(rule.id);
+            }
+        }
+    }
+    patchable.dedup();
+    assert_eq!(patchable.len(), 15, "{patchable:?}");
+}
+
+#[test]
 fn the_ignore_annotation_silences_all_but_denials() {
     let ignoring = |namespace: &str| {
         let ignore = "drainable.io/ignore: 'tolerates-cordon, operator-tolerates-cordon'";
@@ -124,8 +170,10 @@ fn a_pod_is_reported_only_for_a_denial_that_its_workload_lacks() {
         let set = workload("StatefulSet", "db, namespace: openshift-db", 2, template_spec);
         let denials = judge(&[set, replica(0), replica(1)])
             .into_iter()
-            .filter(|own| own.level == Level::Deny);
-        denials.map(|own| format!("{}: {}", own.object.id().short(), own.problem.fix)).collect()
+            .filter(|finding| finding.level == Level::Deny);
+        denials
+            .map(|finding| format!("{}: {}", finding.object.id().short(), finding.problem.fix))
+            .collect()
     };
     assert_eq!(reported(cordon), ["StatefulSet db: remove this toleration"]);
     assert_eq!(
@@ -145,12 +193,12 @@ fn fixes_are_valid_changes() {
         (
             SingleReplica,
             vec![web(1), hpa("maxReplicas: 1")],
-            "raise minReplicas and maxReplicas to 2",
+            "raise minReplicas and maxReplicas to 2 in HorizontalPodAutoscaler web",
         ),
-        (IneffectiveToleration, with_pods(valued), "with operator: Exists and no value"),
+        (IneffectiveToleration, with_pods(valued), r#"and operator: Exists and value: """#),
         (AbruptShutdown, with_pods(endless), "terminationGracePeriodSeconds: 40"),
     ] {
         let found = judge(&documents).into_iter().find(|finding| finding.rule == rule).unwrap();
-        assert!(found.problem.fix.ends_with(fix), "{}", found.problem.fix);
+        assert!(found.problem.fix.to_string().ends_with(fix), "{}", found.problem.fix);
     }
 }

@@ -56,6 +56,55 @@ fn pins_and_local_data() {
 }
 
 #[test]
+fn spreads_claims_and_scratch_space() {
+    let spread =
+        |fields: &str| format!("topologySpreadConstraints: [{{topologyKey: zone, {fields}}}]");
+    assert_cases(
+        SpreadCountsCordoned,
+        [
+            ("said outright", true, with_pods(&spread("nodeTaintsPolicy: Ignore"))),
+            ("soft", false, with_pods(&spread("whenUnsatisfiable: ScheduleAnyway"))),
+            ("one replica", false, vec![workload("Deployment", "web", 1, &spread(""))]),
+        ],
+    );
+    let mounting = |replicas, modes: &str| {
+        vec![
+            workload(
+                "Deployment",
+                "web",
+                replicas,
+                "volumes: [{persistentVolumeClaim: {claimName: data}}]",
+            ),
+            object("v1", "PersistentVolumeClaim", "name: data", &format!("accessModes: [{modes}]")),
+        ]
+    };
+    assert_cases(
+        SharedRwoClaim,
+        [
+            ("one pod at a time", true, mounting(2, "ReadWriteOncePod")),
+            (
+                "autoscaled",
+                true,
+                [mounting(1, "ReadWriteOnce"), vec![hpa("maxReplicas: 3")]].concat(),
+            ),
+            ("one replica", false, mounting(1, "ReadWriteOnce")),
+            ("also for many", false, mounting(2, "ReadWriteOnce, ReadOnlyMany")),
+        ],
+    );
+    let set =
+        |volumes: &str| vec![workload("StatefulSet", "db", 2, &format!("volumes: [{volumes}]"))];
+    assert_cases(
+        StatefulEmptyDir,
+        [
+            ("beside configuration", true, set("{emptyDir: {}}, {configMap: {name: a}}")),
+            ("beside NFS", false, set("{emptyDir: {}}, {nfs: {path: /a}}")),
+            ("in memory", false, set("{emptyDir: {medium: Memory}}")),
+            ("a Deployment", false, with_pods("volumes: [{emptyDir: {}}]")),
+        ],
+    );
+}
+
+#[test]
 fn shutdown_and_advice() {
     let hook = |command: &str| {
         with_pods(&format!(
