@@ -76,25 +76,37 @@ metadata:
     app.kubernetes.io/instance: "drainable"
 rules:
   - apiGroups: [""]
-    resources: [namespaces, replicationcontrollers]
+    resources: ["namespaces","replicationcontrollers"]
     verbs: [list, watch]
-  - apiGroups: [apps]
-    resources: [deployments, statefulsets, replicasets, daemonsets]
+  - apiGroups: ["apps"]
+    resources: ["daemonsets","deployments","replicasets","statefulsets"]
     verbs: [list, watch]
-  - apiGroups: [batch]
-    resources: [jobs, cronjobs]
+  - apiGroups: ["apps.kruise.io"]
+    resources: ["clonesets","daemonsets","statefulsets"]
     verbs: [list, watch]
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
+  - apiGroups: ["apps.openshift.io"]
+    resources: ["deploymentconfigs"]
     verbs: [list, watch]
-  - apiGroups: [autoscaling]
-    resources: [horizontalpodautoscalers]
+  - apiGroups: ["argoproj.io"]
+    resources: ["rollouts"]
     verbs: [list, watch]
-  - apiGroups: [keda.sh]
-    resources: [scaledobjects]
+  - apiGroups: ["autoscaling"]
+    resources: ["horizontalpodautoscalers"]
     verbs: [list, watch]
-  - apiGroups: [apps.openshift.io]
-    resources: [deploymentconfigs]
+  - apiGroups: ["batch"]
+    resources: ["cronjobs","jobs"]
+    verbs: [list, watch]
+  - apiGroups: ["keda.sh"]
+    resources: ["scaledobjects"]
+    verbs: [list, watch]
+  - apiGroups: ["monitoring.coreos.com"]
+    resources: ["alertmanagers","prometheuses","thanosrulers"]
+    verbs: [list, watch]
+  - apiGroups: ["policy"]
+    resources: ["poddisruptionbudgets"]
+    verbs: [list, watch]
+  - apiGroups: ["postgresql.cnpg.io"]
+    resources: ["clusters"]
     verbs: [list, watch]
   # To keep caBundle set.
   - apiGroups: [admissionregistration.k8s.io]
@@ -285,7 +297,7 @@ webhooks:
     matchConditions:
       - name: no-daemonset-or-mirror-pod
         expression: >-
-          request.resource.resource != 'pods' || !(
+          !(request.resource.group == '' && request.resource.resource == 'pods') || !(
           object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue() ||
           has(object.metadata.ownerReferences) &&
           size(object.metadata.ownerReferences) <= 100 &&
@@ -324,64 +336,124 @@ webhooks:
           values: ["drainable"]
     rules:
       - apiGroups: [""]
-        apiVersions: [v1]
-        resources: [pods, replicationcontrollers]
+        apiVersions: ["v1"]
+        resources: ["pods","replicationcontrollers"]
         operations: [CREATE, UPDATE]
         scope: Namespaced
-      - apiGroups: [apps]
-        apiVersions: [v1]
-        resources: [deployments, statefulsets, replicasets, daemonsets]
+      - apiGroups: ["apps.openshift.io"]
+        apiVersions: ["*"]
+        resources: ["deploymentconfigs"]
         operations: [CREATE, UPDATE]
         scope: Namespaced
-      - apiGroups: [batch]
-        apiVersions: [v1]
-        resources: [jobs, cronjobs]
+      - apiGroups: ["apps"]
+        apiVersions: ["v1"]
+        resources: ["daemonsets","deployments","replicasets","statefulsets"]
         operations: [CREATE, UPDATE]
         scope: Namespaced
-      - apiGroups: [policy]
-        apiVersions: [v1]
-        resources: [poddisruptionbudgets]
+      - apiGroups: ["batch"]
+        apiVersions: ["v1"]
+        resources: ["cronjobs","jobs"]
         operations: [CREATE, UPDATE]
         scope: Namespaced
-      - apiGroups: [apps.openshift.io]
-        apiVersions: [v1]
-        resources: [deploymentconfigs]
+      - apiGroups: ["policy"]
+        apiVersions: ["v1"]
+        resources: ["poddisruptionbudgets"]
         operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["apps.kruise.io"]
+        apiVersions: ["*"]
+        resources: ["clonesets","daemonsets","statefulsets"]
+        operations: [CREATE]
+        scope: Namespaced
+      - apiGroups: ["argoproj.io"]
+        apiVersions: ["*"]
+        resources: ["rollouts"]
+        operations: [CREATE]
+        scope: Namespaced
+      - apiGroups: ["monitoring.coreos.com"]
+        apiVersions: ["*"]
+        resources: ["alertmanagers","prometheuses","thanosrulers"]
+        operations: [CREATE]
+        scope: Namespaced
+      - apiGroups: ["postgresql.cnpg.io"]
+        apiVersions: ["*"]
+        resources: ["clusters"]
+        operations: [CREATE]
         scope: Namespaced
       - apiGroups: [""]
-        apiVersions: [v1]
-        resources: [services]
+        apiVersions: ["v1"]
+        resources: ["services"]
         operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["autoscaling"]
+        apiVersions: ["v2"]
+        resources: ["horizontalpodautoscalers"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["keda.sh"]
+        apiVersions: ["*"]
+        resources: ["scaledobjects"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["apps.kruise.io"]
+        apiVersions: ["*"]
+        resources: ["clonesets","daemonsets","statefulsets"]
+        operations: [UPDATE]
+        scope: Namespaced
+      - apiGroups: ["argoproj.io"]
+        apiVersions: ["*"]
+        resources: ["rollouts"]
+        operations: [UPDATE]
+        scope: Namespaced
+      - apiGroups: ["monitoring.coreos.com"]
+        apiVersions: ["*"]
+        resources: ["alertmanagers","prometheuses","thanosrulers"]
+        operations: [UPDATE]
+        scope: Namespaced
+      - apiGroups: ["postgresql.cnpg.io"]
+        apiVersions: ["*"]
+        resources: ["clusters"]
+        operations: [UPDATE]
         scope: Namespaced
       - apiGroups: [""]
-        apiVersions: [v1]
-        resources: [replicationcontrollers/scale]
+        apiVersions: ["v1"]
+        resources: ["replicationcontrollers/scale"]
         operations: [UPDATE]
         scope: Namespaced
-      - apiGroups: [apps]
-        apiVersions: [v1]
-        resources: [deployments/scale, statefulsets/scale, replicasets/scale]
+      - apiGroups: ["apps.kruise.io"]
+        apiVersions: ["*"]
+        resources: ["clonesets/scale","statefulsets/scale"]
         operations: [UPDATE]
         scope: Namespaced
-      - apiGroups: [apps.openshift.io]
-        apiVersions: [v1]
-        resources: [deploymentconfigs/scale]
+      - apiGroups: ["apps.openshift.io"]
+        apiVersions: ["*"]
+        resources: ["deploymentconfigs/scale"]
         operations: [UPDATE]
         scope: Namespaced
-      - apiGroups: [autoscaling]
-        apiVersions: [v2]
-        resources: [horizontalpodautoscalers]
-        operations: [CREATE, UPDATE]
+      - apiGroups: ["apps"]
+        apiVersions: ["v1"]
+        resources: ["deployments/scale","replicasets/scale","statefulsets/scale"]
+        operations: [UPDATE]
         scope: Namespaced
-      - apiGroups: [keda.sh]
-        apiVersions: [v1alpha1]
-        resources: [scaledobjects]
-        operations: [CREATE, UPDATE]
+      - apiGroups: ["argoproj.io"]
+        apiVersions: ["*"]
+        resources: ["rollouts/scale"]
+        operations: [UPDATE]
+        scope: Namespaced
+      - apiGroups: ["monitoring.coreos.com"]
+        apiVersions: ["*"]
+        resources: ["alertmanagers/scale","prometheuses/scale","thanosrulers/scale"]
+        operations: [UPDATE]
+        scope: Namespaced
+      - apiGroups: ["postgresql.cnpg.io"]
+        apiVersions: ["*"]
+        resources: ["clusters/scale"]
+        operations: [UPDATE]
         scope: Namespaced
     matchConditions:
       - name: no-daemonset-or-mirror-pod
         expression: >-
-          request.resource.resource != 'pods' || !(
+          !(request.resource.group == '' && request.resource.resource == 'pods') || !(
           object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue() ||
           has(object.metadata.ownerReferences) &&
           size(object.metadata.ownerReferences) <= 100 &&
@@ -389,7 +461,7 @@ webhooks:
           owner.kind == 'DaemonSet' && owner.?controller.orValue(false)))
       - name: changes-what-rules-read
         expression: >-
-          request.operation == 'CREATE' || (request.resource.resource == 'pods'
+          request.operation == 'CREATE' || ((request.resource.group == '' && request.resource.resource == 'pods')
           ? object.spec.?tolerations != oldObject.spec.?tolerations
           : object.?spec != oldObject.?spec || object.metadata.?labels != oldObject.metadata.?labels ||
           object.metadata.?annotations != oldObject.metadata.?annotations)
@@ -397,12 +469,23 @@ webhooks:
         expression: "!has(object.metadata.deletionTimestamp)"
       - name: not-made-by-a-reviewed-workload
         expression: >-
-          request.resource.resource == 'pods' || !has(object.metadata.ownerReferences) ||
+          !has(object.metadata.ownerReferences) ||
           size(object.metadata.ownerReferences) > 100 ||
           !object.metadata.ownerReferences.exists(owner, owner.?controller.orValue(false) &&
-          [string(owner.apiVersion), string(owner.kind), string(request.resource.resource)] in [
-          ['apps/v1', 'Deployment', 'replicasets'], ['batch/v1', 'CronJob', 'jobs'],
-          ['apps.openshift.io/v1', 'DeploymentConfig', 'replicationcontrollers']])
+          [string(owner.apiVersion), string(owner.kind),
+          string(request.resource.group), string(request.resource.resource)] in [
+          ['apps/v1', 'Deployment', 'apps', 'replicasets'], ['batch/v1', 'CronJob', 'batch', 'jobs'],
+          ['apps.openshift.io/v1', 'DeploymentConfig', '', 'replicationcontrollers']])
+      - name: not-made-by-a-declared-workload
+        expression: >-
+          !has(object.metadata.ownerReferences) ||
+          size(object.metadata.ownerReferences) > 100 ||
+          !([string(request.resource.group), string(request.resource.resource)] in
+          [["","replicationcontrollers"],["apps.kruise.io","clonesets"],["apps.kruise.io","daemonsets"],["apps.kruise.io","statefulsets"],["apps.openshift.io","deploymentconfigs"],["apps","daemonsets"],["apps","deployments"],["apps","replicasets"],["apps","statefulsets"],["argoproj.io","rollouts"],["monitoring.coreos.com","alertmanagers"],["monitoring.coreos.com","prometheuses"],["monitoring.coreos.com","thanosrulers"],["postgresql.cnpg.io","clusters"]]) ||
+          !object.metadata.ownerReferences.exists(owner, owner.?controller.orValue(false) &&
+          [string(owner.apiVersion).split('/')[0], string(owner.kind)] in
+          [["apps.kruise.io","CloneSet"],["apps.kruise.io","DaemonSet"],["apps.kruise.io","StatefulSet"],["argoproj.io","Rollout"],["monitoring.coreos.com","Alertmanager"],["monitoring.coreos.com","Prometheus"],["monitoring.coreos.com","ThanosRuler"],["postgresql.cnpg.io","Cluster"]])
       - name: only-sticky-services
         expression: >-
-          request.resource.resource != 'services' || object.spec.?sessionAffinity.orValue('') == 'ClientIP'
+          !(request.resource.group == '' && request.resource.resource == 'services') ||
+          object.spec.?sessionAffinity.orValue('') == 'ClientIP'

@@ -9,12 +9,13 @@ image:
 replicas: 2
 
 # The policy file, less its apiVersion and kind. A change is loaded without a restart.
+# Each kind under `workloads` also gets its permissions and webhook rules.
 policy:
   extends: default
 
 webhooks:
-  # Refuse writes while the webhook cannot be reached. Mutation, scaling, autoscalers, Services
-  # and the bootstrap namespaces stay fail-open.
+  # Refuse writes while the webhook cannot be reached. Mutation, scaling, autoscalers, Services,
+  # updates of the kinds under the policy's `workloads`, and the bootstrap namespaces stay fail-open.
   failClosed: false
   # What has to be able to start before the webhook can.
   bootstrapNamespaces: [kube-system]

@@ -18,7 +18,7 @@ pub struct Declaration {
     #[schemars(regex(pattern = r"^[A-Za-z0-9]+$"))]
     pub kind: String,
     /// Its plural name in URLs and RBAC. By default, the kind's regular plural in lower case.
-    #[schemars(regex(pattern = r"^[a-z0-9]+$"))]
+    #[schemars(regex(pattern = r"^[a-z0-9-]+$"))]
     resource: Option<String>,
     /// The path of its number of pods, which is 1 where the field is absent.
     pub size: FieldPath,
@@ -37,15 +37,15 @@ pub struct Declaration {
     pub labels: Option<FieldPath>,
     /// Without a template: the path of each field that its operator copies to the pods.
     #[serde(default)]
-    #[schemars(!default)]
+    #[schemars(!default, with = "Option<BTreeMap<PodField, FieldPath>>")]
     pub pod_fields: BTreeMap<PodField, FieldPath>,
     /// Labels that its operator gives every pod. `$name` stands for the object's name.
     #[serde(default)]
-    #[schemars(!default)]
+    #[schemars(!default, with = "Option<BTreeMap<String, String>>")]
     pub added_labels: BTreeMap<String, String>,
     /// Labels that its pods get with values which the object does not tell.
     #[serde(default)]
-    #[schemars(!default)]
+    #[schemars(!default, with = "Option<Vec<String>>")]
     generated_labels: Vec<String>,
     /// The pod label whose value ends the names of the ReplicaSets that it creates.
     revision_label: Option<String>,
@@ -84,6 +84,7 @@ impl PodField {
 /// Keys joined by dots, such as `spec.replicas`.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(extend("pattern" = r"^\.?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$"))]
 pub struct FieldPath(String);
 
 impl TryFrom<String> for FieldPath {
@@ -188,10 +189,11 @@ impl Declaration {
     fn resource(&self) -> String {
         let singular = self.kind.to_lowercase();
         let ends_in_vowel = |stem: &&str| stem.ends_with(['a', 'e', 'i', 'o', 'u']);
+        let takes_es = ["s", "x", "ch", "sh"].iter().any(|ending| singular.ends_with(ending));
         match (&self.resource, singular.strip_suffix('y').filter(|stem| !ends_in_vowel(stem))) {
             (Some(resource), _) => resource.clone(),
             (None, Some(stem)) => format!("{stem}ies"),
-            (None, None) if singular.ends_with(['s', 'x']) => format!("{singular}es"),
+            (None, None) if takes_es => format!("{singular}es"),
             (None, None) => format!("{singular}s"),
         }
     }

@@ -3,6 +3,8 @@
 mod affinity;
 mod autoscaler;
 mod budget;
+#[cfg(test)]
+mod chart;
 mod container;
 mod core_workload;
 mod custom_workload;

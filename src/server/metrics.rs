@@ -16,6 +16,7 @@ use tracing_appender::non_blocking::ErrorCounter;
 use crate::admission::Decision;
 use crate::engine::Finding;
 use crate::live::{Cache, State};
+use crate::model::Kind;
 use crate::policy::{Level, RuleId};
 
 /// A family with `N` labels of fixed names and values.
@@ -182,8 +183,10 @@ impl Metrics {
     fn read_cache(&self, cache: &Cache) {
         self.cache_version.clear();
         self.cache_state.clear();
-        for (kind, sync) in cache.kinds() {
-            let kind = || ("kind", kind.to_string());
+        let kinds = cache.kinds();
+        for (&kind, sync) in &kinds {
+            let label = kind_label(kind, kinds.keys().copied());
+            let kind = || ("kind", label.clone());
             self.cache_version.get_or_create(&[kind()]).set(sync.resource_version);
             for state in State::iter() {
                 let gauge = self
@@ -217,5 +220,15 @@ impl Metrics {
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
         text
+    }
+}
+
+/// Several operators have a kind called Cluster. In one series, each would hide the others' state.
+fn kind_label(kind: Kind, mut all: impl Iterator<Item = Kind>) -> String {
+    let has_namesake = all.any(|other| other != kind && other.name() == kind.name());
+    if has_namesake && kind.declaration().is_some() {
+        format!("{}.{}", kind.name(), kind.group())
+    } else {
+        kind.to_string()
     }
 }

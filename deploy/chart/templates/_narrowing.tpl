@@ -72,7 +72,8 @@ not reinvoked if a later one removes the tolerations, but that plugin is, and pu
 {{- /* Any other pod can get warnings. A built-in controller's pod gets a denial or nothing. */}}
 - name: not-an-ordinary-pod
   expression: >-
-    request.resource.resource != 'pods' || !has(object.metadata.ownerReferences) ||
+    !{{ include "drainable.isCore" "pods" }} ||
+    !has(object.metadata.ownerReferences) ||
     size(object.metadata.ownerReferences) > {{ include "drainable.longestSearchedList" . }} ||
     !object.metadata.ownerReferences.exists(owner, owner.?controller.orValue(false) && (
     owner.kind in ['ReplicaSet', 'StatefulSet'] && owner.apiVersion.startsWith('apps/') ||

@@ -45,10 +45,15 @@ length, a match condition has the webhook called instead.
 */}}
 {{- define "drainable.longestSearchedList" }}100{{ end }}
 
+{{/* Takes a resource of the core group. A custom one may have its name, as Knative's services do. */}}
+{{- define "drainable.isCore" -}}
+(request.resource.group == '' && request.resource.resource == '{{ . }}')
+{{- end }}
+
 {{- define "drainable.notNodeBound" -}}
 - name: no-daemonset-or-mirror-pod
   expression: >-
-    request.resource.resource != 'pods' || !(
+    !{{ include "drainable.isCore" "pods" }} || !(
     object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue() ||
     has(object.metadata.ownerReferences) &&
     size(object.metadata.ownerReferences) <= {{ include "drainable.longestSearchedList" . }} &&
@@ -56,88 +61,104 @@ length, a match condition has the webhook called instead.
     owner.kind == 'DaemonSet' && owner.?controller.orValue(false)))
 {{- end }}
 
+{{/* A custom resource is sure to have only its metadata, so no other field may be assumed. */}}
 {{- define "drainable.validatingConditions" -}}
+{{- $unusualFields := list }}
+{{- range (.Values.policy | default dict).workloads }}
+  {{- range include "drainable.declaredPaths" . | fromJsonArray }}
+    {{- $unusualFields = append $unusualFields (splitList "." . | first) }}
+  {{- end }}
+{{- end }}
+{{- $unusualFields = without (uniq $unusualFields) "metadata" "spec" "status" -}}
 {{ include "drainable.notNodeBound" . }}
 - name: changes-what-rules-read
   expression: >-
-    request.operation == 'CREATE' || (request.resource.resource == 'pods'
+    request.operation == 'CREATE' || ({{ include "drainable.isCore" "pods" }}
     ? object.spec.?tolerations != oldObject.spec.?tolerations
     : object.?spec != oldObject.?spec || object.metadata.?labels != oldObject.metadata.?labels ||
+    {{- range $unusualFields }}
+    object[?'{{ . }}'] != oldObject[?'{{ . }}'] ||
+    {{- end }}
     object.metadata.?annotations != oldObject.metadata.?annotations)
 - name: not-terminating
   expression: "!has(object.metadata.deletionTimestamp)"
 - name: not-made-by-a-reviewed-workload
   expression: >-
-    request.resource.resource == 'pods' || !has(object.metadata.ownerReferences) ||
+    !has(object.metadata.ownerReferences) ||
     size(object.metadata.ownerReferences) > {{ include "drainable.longestSearchedList" . }} ||
     !object.metadata.ownerReferences.exists(owner, owner.?controller.orValue(false) &&
-    [string(owner.apiVersion), string(owner.kind), string(request.resource.resource)] in [
-    ['apps/v1', 'Deployment', 'replicasets'], ['batch/v1', 'CronJob', 'jobs'],
-    ['apps.openshift.io/v1', 'DeploymentConfig', 'replicationcontrollers']])
+    [string(owner.apiVersion), string(owner.kind),
+    string(request.resource.group), string(request.resource.resource)] in [
+    ['apps/v1', 'Deployment', 'apps', 'replicasets'], ['batch/v1', 'CronJob', 'batch', 'jobs'],
+    ['apps.openshift.io/v1', 'DeploymentConfig', '', 'replicationcontrollers']])
+{{ include "drainable.notMadeByDeclaredKind" . }}
 - name: only-sticky-services
   expression: >-
-    request.resource.resource != 'services' || object.spec.?sessionAffinity.orValue('') == 'ClientIP'
+    !{{ include "drainable.isCore" "services" }} ||
+    object.spec.?sessionAffinity.orValue('') == 'ClientIP'
 {{- end }}
 
-{{/* Writes that can be denied. A defaulted `scope` would conflict under server-side apply. */}}
+{{/*
+The webhook admits a Rollout's ReplicaSets and an operator's StatefulSets without judging them.
+Sending them would only stop the operator while the webhook is down and fails closed.
+*/}}
+{{- define "drainable.notMadeByDeclaredKind" -}}
+{{- $owners := list }}
+{{- $children := list }}
+{{- range include "drainable.kinds" . | fromJsonArray }}
+  {{- if .declared }}
+    {{- $owners = append $owners (list .group .kind) }}
+  {{- end }}
+  {{- if .judgedThroughOwner }}
+    {{- $children = append $children (list .group .resource) }}
+  {{- end }}
+{{- end -}}
+- name: not-made-by-a-declared-workload
+  expression: >-
+    !has(object.metadata.ownerReferences) ||
+    size(object.metadata.ownerReferences) > {{ include "drainable.longestSearchedList" . }} ||
+    !([string(request.resource.group), string(request.resource.resource)] in
+    {{ toJson $children }}) ||
+    !object.metadata.ownerReferences.exists(owner, owner.?controller.orValue(false) &&
+    [string(owner.apiVersion).split('/')[0], string(owner.kind)] in
+    {{ toJson $owners }})
+{{- end }}
+
+{{/* Writes that can be denied, and that `failClosed` refuses while the webhook is down. */}}
 {{- define "drainable.objectRules" -}}
-- apiGroups: [""]
-  apiVersions: [v1]
-  resources: [pods, replicationcontrollers]
-  operations: [CREATE, UPDATE]
-  scope: Namespaced
-- apiGroups: [apps]
-  apiVersions: [v1]
-  resources: [deployments, statefulsets, replicasets, daemonsets]
-  operations: [CREATE, UPDATE]
-  scope: Namespaced
-- apiGroups: [batch]
-  apiVersions: [v1]
-  resources: [jobs, cronjobs]
-  operations: [CREATE, UPDATE]
-  scope: Namespaced
-- apiGroups: [policy]
-  apiVersions: [v1]
-  resources: [poddisruptionbudgets]
-  operations: [CREATE, UPDATE]
-  scope: Namespaced
-- apiGroups: [apps.openshift.io]
-  apiVersions: [v1]
-  resources: [deploymentconfigs]
-  operations: [CREATE, UPDATE]
-  scope: Namespaced
+{{- $builtIn := list }}
+{{- $declared := list }}
+{{- range include "drainable.kinds" . | fromJsonArray }}
+  {{- if .declared }}
+    {{- $declared = append $declared . }}
+  {{- else if eq .review "deniable" }}
+    {{- $builtIn = append $builtIn . }}
+  {{- end }}
+{{- end }}
+{{- include "drainable.webhookRules" (dict "kinds" $builtIn "operations" "CREATE, UPDATE") }}
+{{- include "drainable.webhookRules" (dict "kinds" $declared "operations" "CREATE") }}
 {{- end }}
 
-{{/* Writes that must never wait for the webhook to be up. */}}
+{{/*
+Writes that must never wait for the webhook to be up. Updates of declared kinds are among them,
+since an operator may have to rewrite its resource to fail over or roll back. While the webhook is
+up, it can still deny such an update.
+*/}}
 {{- define "drainable.advisoryRules" -}}
-- apiGroups: [""]
-  apiVersions: [v1]
-  resources: [services]
-  operations: [CREATE, UPDATE]
-  scope: Namespaced
-- apiGroups: [""]
-  apiVersions: [v1]
-  resources: [replicationcontrollers/scale]
-  operations: [UPDATE]
-  scope: Namespaced
-- apiGroups: [apps]
-  apiVersions: [v1]
-  resources: [deployments/scale, statefulsets/scale, replicasets/scale]
-  operations: [UPDATE]
-  scope: Namespaced
-- apiGroups: [apps.openshift.io]
-  apiVersions: [v1]
-  resources: [deploymentconfigs/scale]
-  operations: [UPDATE]
-  scope: Namespaced
-- apiGroups: [autoscaling]
-  apiVersions: [v2]
-  resources: [horizontalpodautoscalers]
-  operations: [CREATE, UPDATE]
-  scope: Namespaced
-- apiGroups: [keda.sh]
-  apiVersions: [v1alpha1]
-  resources: [scaledobjects]
-  operations: [CREATE, UPDATE]
-  scope: Namespaced
+{{- $advisory := list }}
+{{- $declared := list }}
+{{- $scalable := list }}
+{{- range include "drainable.kinds" . | fromJsonArray }}
+  {{- if .declared }}
+    {{- $declared = append $declared . }}
+  {{- else if eq .review "advisory" }}
+    {{- $advisory = append $advisory . }}
+  {{- end }}
+  {{- if .scale }}
+    {{- $scalable = append $scalable . }}
+  {{- end }}
+{{- end }}
+{{- include "drainable.webhookRules" (dict "kinds" $advisory "operations" "CREATE, UPDATE") }}
+{{- include "drainable.webhookRules" (dict "kinds" $declared "operations" "UPDATE") }}
+{{- include "drainable.webhookRules" (dict "kinds" $scalable "operations" "UPDATE" "subresource" "scale") }}
 {{- end }}

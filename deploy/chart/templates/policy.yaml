@@ -1,3 +1,4 @@
+{{- include "drainable.checkPolicy" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

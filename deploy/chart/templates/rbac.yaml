@@ -10,27 +10,7 @@ kind: ClusterRole
 metadata:
   {{- include "drainable.clusterMetadata" . | nindent 2 }}
 rules:
-  - apiGroups: [""]
-    resources: [namespaces, replicationcontrollers]
-    verbs: [list, watch]
-  - apiGroups: [apps]
-    resources: [deployments, statefulsets, replicasets, daemonsets]
-    verbs: [list, watch]
-  - apiGroups: [batch]
-    resources: [jobs, cronjobs]
-    verbs: [list, watch]
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
-    verbs: [list, watch]
-  - apiGroups: [autoscaling]
-    resources: [horizontalpodautoscalers]
-    verbs: [list, watch]
-  - apiGroups: [keda.sh]
-    resources: [scaledobjects]
-    verbs: [list, watch]
-  - apiGroups: [apps.openshift.io]
-    resources: [deploymentconfigs]
-    verbs: [list, watch]
+  {{- include "drainable.watchRules" . | trim | nindent 2 }}
   {{- if $managed }}
   # To keep caBundle set.
   - apiGroups: [admissionregistration.k8s.io]

@@ -1,5 +1,5 @@
-{{- $objects := include "drainable.objectRules" . }}
-{{- $advisory := include "drainable.advisoryRules" . }}
+{{- $objects := include "drainable.objectRules" . | trim }}
+{{- $advisory := include "drainable.advisoryRules" . | trim }}
 {{- $entries := list (dict "name" "validate" "failurePolicy" "Ignore" "rules" (printf "%s\n%s" $objects $advisory)) }}
 {{- with .Values.webhooks }}
 {{- if .failClosed }}

@@ -4,6 +4,7 @@ mod admission;
 mod budgets;
 mod cache;
 mod chart;
+mod custom_admission;
 mod forecast;
 mod lifecycle;
 mod narrowing;

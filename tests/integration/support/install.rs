@@ -94,7 +94,7 @@ impl Installation {
         let before: Vec<f64> = self.replicas.iter().map(reloads).collect();
         self.write_policy(text);
         wait_until("the policy to load", || {
-            self.replicas.iter().zip(&before).all(|(own, &n)| reloads(own) > n)
+            self.replicas.iter().zip(&before).all(|(replica, &count)| reloads(replica) > count)
         });
     }
 
@@ -108,7 +108,7 @@ impl Installation {
             self.service.add(replica.address, replica.admin);
             wait_until("a replica to be ready", || self.service.routes_to(replica.address));
             if args.contains(&"--cluster") {
-                wait_until("the cache", || replica.cache_is_current());
+                wait_until("the cache", || !replica.logged("the cache is current").is_empty());
             }
             self.replicas.push(replica);
         }
