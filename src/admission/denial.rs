@@ -13,6 +13,8 @@ impl Write<'_> {
     pub fn can_deny(&self, finding: &Finding) -> bool {
         if self.only_resizes
             || self.object.meta().is_terminating
+            // What the old version had is not known, so this may be a repair.
+            || matches!(self.old, Some(Object::Unreadable(_)))
             || finding.at_admission == AtAdmission::WarnsOperator
         {
             return false;

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::response::Unjudged;
 use crate::engine::Finding;
 use crate::model::ObjectId;
 use crate::policy::{Level, RuleId};
@@ -23,18 +24,21 @@ pub fn denial<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
 pub fn warnings<'a>(
     findings: impl Iterator<Item = &'a Finding>,
     written: Option<&ObjectId>,
-    unjudged_budgets: usize,
+    unjudged: Option<Unjudged>,
 ) -> Vec<String> {
     let line = |finding: &'a Finding| {
         let prefix = if finding.level == Level::Deny { "would be denied: " } else { "" };
         Line { finding, written, prefix }.fit(WARNING_CHARS)
     };
-    let unjudged = (unjudged_budgets > 0).then(|| {
-        format!(
+    let unjudged = unjudged.map(|unjudged| match unjudged {
+        Unjudged::Budgets(budgets) => format!(
             "[{}] {} of these pods went unjudged: `drainable check --cluster` judges all",
             RuleId::PdbOverlap,
-            count(unjudged_budgets, "further budget")
-        )
+            count(budgets, "further budget")
+        ),
+        Unjudged::UnreadableObject => {
+            "[drainable] not judged: a field has a value that is not valid. `drainable check` names it".to_owned()
+        }
     });
     let mut lines = at_most(MOST_WARNINGS - usize::from(unjudged.is_some()), findings, line);
     lines.extend(unjudged);

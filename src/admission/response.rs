@@ -21,9 +21,16 @@ pub struct Decision {
     pub exempted: Vec<RuleId>,
     /// Whether the policy is only being tried, so that denials are sent as warnings.
     pub is_trial: bool,
-    /// How many of the write's budgets were too many to judge.
-    pub unjudged_budgets: usize,
+    pub unjudged: Option<Unjudged>,
     pub patch: Patch,
+}
+
+/// What a review left out, of which its author is warned.
+#[derive(Clone, Copy)]
+pub enum Unjudged {
+    /// This many of the write's budgets were too many.
+    Budgets(usize),
+    UnreadableObject,
 }
 
 #[derive(Serialize)]
@@ -73,11 +80,7 @@ impl Decision {
 
     fn warnings(&self) -> Vec<String> {
         let tried = self.at(Level::Deny).filter(|_| self.is_trial);
-        lines::warnings(
-            tried.chain(self.at(Level::Warn)),
-            self.object.as_ref(),
-            self.unjudged_budgets,
-        )
+        lines::warnings(tried.chain(self.at(Level::Warn)), self.object.as_ref(), self.unjudged)
     }
 
     /// From a fixed set, so that it can label a metric.
@@ -86,7 +89,7 @@ impl Decision {
             _ if self.is_denial() => "denied",
             _ if self.has_denials() => "would_deny",
             Self { exempted, .. } if !exempted.is_empty() => "exempted",
-            Self { findings, .. } if !findings.is_empty() => "warned",
+            _ if !self.findings.is_empty() || self.unjudged.is_some() => "warned",
             Self { patch, .. } if !patch.is_empty() => "patched",
             _ => "allowed",
         }

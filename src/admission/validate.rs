@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use serde::de::{DeserializeSeed, IgnoredAny};
 use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use super::request::{Operation, Type};
+use super::response::Unjudged;
 use super::write::Write;
 use super::{Decision, Knowledge, Payload, Request};
 use crate::engine::Engine;
@@ -35,6 +37,11 @@ impl Payload for Reviewed {
 
     fn decode<'de, D: Deserializer<'de>>(of: Type, from: D) -> Result<Option<Self>, D::Error> {
         Ok(match of {
+            // A custom resource's schema may allow what we cannot read. Failing the call would
+            // block even the write that mends it.
+            Type::Known(known) if known.kind.version().is_none() => {
+                Some(Self::Object(known.decode_or_name(<&RawValue>::deserialize(from)?)))
+            }
             Type::Known(known) => Some(Self::Object(known.deserialize(from)?)),
             Type::Scale => Some(Self::Scale { replicas: Scale::deserialize(from)?.spec.replicas }),
             Type::Unknown => IgnoredAny::deserialize(from).map(|_| None)?,
@@ -73,7 +80,11 @@ pub(super) fn validate(
     let Some(object) = new.and_then(|new| as_object(new, request, knowledge)) else {
         return Decision::default();
     };
-    // Its own controller was judged. Pods are the exception: they are what runs.
+    if matches!(object, Object::Unreadable(_)) {
+        let unjudged = Some(Unjudged::UnreadableObject);
+        return Decision { object: Some(object.id().clone()), unjudged, ..Decision::default() };
+    }
+    // Its controller was judged. Pods are the exception: they are what runs.
     if object.meta().creator_kind().is_some() && object.id().kind != Kind::POD {
         return Decision::default();
     }

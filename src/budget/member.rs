@@ -133,6 +133,11 @@ impl<'a> Member<'a> {
         })
     }
 
+    /// Whether its template tells which of its pods the budget selects.
+    pub fn is_told_by_template(&self, view: View<'a>, budget: &Budget) -> bool {
+        !budget.selector.iter().any(|selector| reads_runtime_label(view, self.sample, selector))
+    }
+
     pub fn object(&self) -> Object {
         Object::Workload(self.sample.clone())
     }
@@ -142,7 +147,26 @@ fn count<T>(items: impl Iterator<Item = T>) -> u32 {
     items.count().try_into().unwrap_or(u32::MAX)
 }
 
-/// None unless the selector reads a label that the running pods have and their template lacks.
+/// Whether the selector reads a label that the running pods have and their template lacks.
+fn reads_runtime_label<'a>(
+    view: View<'a>,
+    workload: &'a Arc<Workload>,
+    selector: &Selector,
+) -> bool {
+    let template = view.template_source(workload);
+    let is_set_at_runtime = |key: &str| {
+        // Ordinals and names follow from the template, for any size.
+        let is_foreseen = template.pod_labels().value(key).is_some()
+            || (template.generated_labels().contains(&key)
+                && template.selected_pods(selector, 1).is_some());
+        !is_foreseen
+            && view.pods_of(workload).iter().any(|pod| pod.pod_labels().value(key).is_some())
+    };
+    !workload.is_pod()
+        && selector.requirements().iter().any(|requirement| is_set_at_runtime(&requirement.key))
+}
+
+/// None where the template tells as much.
 fn count_by_running_pods<'a>(
     view: View<'a>,
     workload: &'a Arc<Workload>,
@@ -150,23 +174,10 @@ fn count_by_running_pods<'a>(
     matching: u32,
     replicas: u32,
 ) -> Option<u32> {
-    let template = view.template_source(workload);
-    let keys = selector.requirements().iter().map(|requirement| requirement.key.as_str());
-    let absent_keys: Vec<&str> =
-        keys.filter(|key| template.pod_labels().value(key).is_none()).collect();
-    if absent_keys.is_empty() || workload.is_pod() {
+    if !reads_runtime_label(view, workload, selector) {
         return None;
     }
-    let pods = view.pods_of(workload);
-    let has_runtime_label = |key: &&str| {
-        // Ordinals and names follow from the template, for any size.
-        let is_foreseen = template.generated_labels().contains(key)
-            && template.selected_pods(selector, 1).is_some();
-        !is_foreseen && pods.iter().any(|pod| pod.pod_labels().value(key).is_some())
-    };
-    if !absent_keys.iter().any(has_runtime_label) {
-        return None;
-    }
+    let (template, pods) = (view.template_source(workload), view.pods_of(workload));
     let left_out = count(pods.iter()).saturating_sub(matching);
     Some(if left_out == 0 {
         replicas

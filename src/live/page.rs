@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::io::{BufReader, Read};
-use std::sync::Arc;
 
 use kube::Client;
 use serde::Deserialize;
@@ -11,8 +10,8 @@ use serde_json::value::RawValue;
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 use tokio_util::io::SyncIoBridge;
 
-use crate::document::wire::{self, Wire};
-use crate::model::{Meta, Object, ObjectId, ObjectType};
+use crate::document::wire;
+use crate::model::{Object, ObjectType};
 
 const CHUNK_BYTES: usize = 32 << 10;
 
@@ -21,29 +20,6 @@ const CHUNK_BYTES: usize = 32 << 10;
 pub(super) struct ListMeta {
     pub resource_version: String,
     pub r#continue: String,
-}
-
-/// Gives `Object::Unreadable` and no error, because an error could quote the object.
-pub(super) fn decode(object_type: ObjectType, raw: &RawValue) -> Object {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Named {
-        metadata: Name,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Name {
-        namespace: String,
-        name: String,
-    }
-    Wire(object_type).deserialize(raw).unwrap_or_else(|_| {
-        let Name { namespace, name } = Named::deserialize(raw).unwrap_or_default().metadata;
-        Object::Unreadable(Arc::new(Meta::with_id(ObjectId::new(
-            object_type.kind,
-            &namespace,
-            &name,
-        ))))
-    })
 }
 
 pub(super) struct Page {
@@ -125,7 +101,7 @@ impl<'de> Visitor<'de> for ItemsOf {
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Vec<Object>, A::Error> {
         let mut objects = Vec::new();
         while let Some(text) = items.next_element::<Box<RawValue>>()? {
-            objects.push(decode(self.0, &text));
+            objects.push(self.0.decode_or_name(&text));
         }
         Ok(objects)
     }

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::page::{ListMeta, decode};
+use super::page::ListMeta;
 use super::{ApiError, Cache, Collection, State};
 use crate::model::{Kind, Object, ObjectType};
 
@@ -186,8 +186,8 @@ impl Watch {
             return Err(self.failed("an event is malformed"));
         };
         match r#type {
-            "ADDED" | "MODIFIED" => self.cache.apply(decode(self.object_type, object)),
-            "DELETED" => self.cache.remove(decode(self.object_type, object).id()),
+            "ADDED" | "MODIFIED" => self.cache.apply(self.object_type.decode_or_name(object)),
+            "DELETED" => self.cache.remove(self.object_type.decode_or_name(object).id()),
             "BOOKMARK" => {}
             _ => {
                 let status = Status::deserialize(object).unwrap_or_default();

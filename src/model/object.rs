@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use super::{
     Autoscaler, Budget, Claim, Kind, Kinds, Meta, Node, ObjectId, Role, Service, Volume, Workload,
     core_workload, custom_workload,
 };
+use crate::document::wire::Wire;
 
 #[derive(Debug, Clone)]
 pub enum Object {
@@ -153,5 +155,27 @@ impl<'de> DeserializeSeed<'de> for ObjectType {
             meta.labels.set(Meta::NAMESPACE_NAME_LABEL, meta.id.name.clone());
         }
         Ok(object)
+    }
+}
+
+impl ObjectType {
+    /// For what an API server has accepted. Gives `Object::Unreadable` and no error, because an
+    /// error could quote the object.
+    pub fn decode_or_name(self, raw: &RawValue) -> Object {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Named {
+            metadata: Name,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Name {
+            namespace: String,
+            name: String,
+        }
+        Wire(self).deserialize(raw).unwrap_or_else(|_| {
+            let Name { namespace, name } = Named::deserialize(raw).unwrap_or_default().metadata;
+            Object::Unreadable(Arc::new(Meta::with_id(ObjectId::new(self.kind, &namespace, &name))))
+        })
     }
 }

@@ -90,8 +90,11 @@ fn other_budgets<'a>(
     member: &Member<'a>,
 ) -> impl Iterator<Item = &'a Arc<Budget>> {
     let (budget, view) = (population.budget, population.view);
-    let by_template = member.size.into_iter().flat_map(move |size| {
-        let budgets = view.each_budget_matching(member.sample);
+    let size = member.size.filter(|_| member.is_told_by_template(view, budget));
+    let by_template = size.into_iter().flat_map(move |size| {
+        let budgets = view
+            .each_budget_matching(member.sample)
+            .filter(move |other| member.is_told_by_template(view, other));
         budgets.filter(move |other| share_pods(budget, other, member.sample, size.replicas))
     });
     let by_pods = member.pods.iter().filter(|pod| pod.is_active_pod()).flat_map(move |pod| {

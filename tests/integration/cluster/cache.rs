@@ -174,7 +174,9 @@ fn optional_apis_are_watched_once_they_exist() {
 
     // The autoscaler that cannot be read may be what makes the budget work.
     writer.apply(&web(1)).warns(TOO_TIGHT, &[]);
-    writer.apply(&merged(scaled.clone(), json!({"spec": {"minReplicaCount": "3"}}))).succeeds();
+    writer
+        .apply(&merged(scaled.clone(), json!({"spec": {"minReplicaCount": "3"}})))
+        .warns("drainable", &["not judged"]);
     assert_eq!(webhook.replicas[0].metric("cache_unreadable_objects", &[]), 1.0);
     plane.dry_run("default", &merged(web(1), json!({"spec": {"paused": true}}))).passes_silently();
     writer.apply(&scaled).warns(TOO_TIGHT, &[]);
