@@ -76,7 +76,7 @@ pub fn rate_and_memory() -> Result<()> {
         let apps: Result<Vec<_>> =
             (0..PER_NAMESPACE).map(|index| inputs::app(&namespace, index)).collect();
         in_parallel(&apps?, 8, |app| {
-            [&app.deployment, &app.budget].map(|own| drop(plane.api.create(&namespace, own)))
+            [&app.deployment, &app.budget].map(|object| drop(plane.api.create(&namespace, object)))
         });
     }
     plane
@@ -99,9 +99,9 @@ pub fn rate_and_memory() -> Result<()> {
         "wrong answers"
     );
 
-    let targets = [("empty", &bare), ("full", &cached)].map(|(name, own)| Target {
+    let targets = [("empty", &bare), ("full", &cached)].map(|(name, server)| Target {
         name,
-        address: own.address,
+        address: server.address,
         route: "/validate",
     });
     table_head(&[

@@ -72,7 +72,7 @@ fn alone_each_node_starts_from_the_present() {
             .nodes
             .iter()
             .flat_map(|node| &node.moves)
-            .map(|own| own.to.as_deref())
+            .map(|moved| moved.to.as_deref())
             .eq([Some("n3"); 3])
     );
 
@@ -265,7 +265,7 @@ fn a_preempted_daemon_is_no_outage_and_returns_with_its_node() {
         .nodes
         .iter()
         .flat_map(|node| &node.reasons)
-        .filter(|own| own.workload.contains("agent"));
+        .filter(|reason| reason.workload.contains("agent"));
     assert!(of_daemon.map(|reason| reason.code).eq([Code::Preempted]));
 }
 

@@ -58,7 +58,7 @@ not reinvoked if a later one removes the tolerations, but that plugin is, and pu
 {{- /* These cannot deny a controller's pod that has no cordon toleration. Any other rule might. */}}
 {{- $harmlessRules := list
   "operator-tolerates-cordon" "tolerates-cordon"
-  "pdb-allows-no-disruption" "pdb-overlap" "pdb-selects-nothing"
+  "pdb-allows-no-disruption" "pdb-overlap" "pdb-protects-nothing" "pdb-selects-nothing"
   "pdb-too-tight" "pdb-traps-unready-pods" "pdb-unscalable-pods" }}
 {{- $deniesOtherRule := false }}
 {{- range $section := prepend ($policy.overrides | default list) $policy }}

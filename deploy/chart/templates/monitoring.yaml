@@ -45,7 +45,7 @@ spec:
           expr: max by (pod) (drainable_cache_state{ {{- $job -}}, state=~"cold|stale|forbidden"}) == 1
           for: 10m
           labels: {severity: warning}
-          annotations: {summary: Rules that need a second object are silent. See the logs.}
+          annotations: {summary: A kind is not being watched. Some or all rules that need a second object are silent. See the logs.}
         - alert: DrainableDrainBlocked
           expr: >-
             max by (namespace, rule) (drainable_standing_findings{ {{- $job -}},

@@ -25,15 +25,10 @@ fn json_has_the_documented_fields_and_always_the_notes() {
         rules,
         ["unspread-replicas", "missing-readiness-probe", "pdb-traps-unready-pods", "pdb-too-tight"]
     );
-    let expected = json!({
-        "rule": "pdb-too-tight", "level": "warn",
-        "object": {"kind": "PodDisruptionBudget", "namespace": "shop", "name": "web"},
-        "path": "spec.minAvailable", "file": SHOP, "line": 24, "column": 17,
-        "message": "80% of 4 replicas rounds up to 4, so no pod can be evicted",
-        "fix": "set maxUnavailable: 1 instead, or run at least 5 replicas",
-        "related": [{"kind": "Deployment", "namespace": "shop", "name": "web"}],
-    });
-    assert_eq!(findings[3], expected);
+        let docs = read("docs/check.md");
+    let example = docs.split("```json").nth(1).unwrap().split("```").next().unwrap();
+    let example: Value = serde_json::from_str(&example.replace("shop.yaml", SHOP)).unwrap();
+assert_eq!(findings[3], example["findings"][0]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The commands without a cluster.
 
 mod check;
+mod compatibility;
 mod forecast;
 mod limits;
 mod serve;

@@ -19,7 +19,7 @@ fn seconds(spec: &Value) -> Vec<u64> {
     entries
         .zip(keys)
         .inspect(|(entry, key)| assert_eq!(entry["key"], *key))
-        .map(|(own, _)| own["tolerationSeconds"].as_u64().unwrap())
+        .map(|(toleration, _)| toleration["tolerationSeconds"].as_u64().unwrap())
         .collect()
 }
 

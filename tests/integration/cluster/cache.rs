@@ -373,9 +373,9 @@ fn the_cache_gives_no_verdict_from_ignorance_and_recovers() {
 /// "level rule name" of each warning and denial.
 fn loud_findings(outcome: &Outcome) -> BTreeSet<String> {
     let report = outcome.json();
-    let loud = report["findings"].as_array().unwrap().iter().filter(|own| own["level"] != "note");
+    let loud = report["findings"].as_array().unwrap().iter().filter(|finding| finding["level"] != "note");
     let word = |value: &Value| value.as_str().unwrap().to_owned();
-    loud.map(|own| [&own["level"], &own["rule"], &own["object"]["name"]].map(word).join(" "))
+    loud.map(|finding| [&finding["level"], &finding["rule"], &finding["object"]["name"]].map(word).join(" "))
         .collect()
 }
 
@@ -450,7 +450,7 @@ fn lists_are_read_past_their_first_page() {
     let plane = ControlPlane::start(&Options::default());
     let budgets: Vec<_> =
         (0..600).map(|n| budget(&format!("b{n}"), "a", json!({"maxUnavailable": 0}))).collect();
-    in_parallel(&budgets, 8, |own| plane.api.create("default", own));
+    in_parallel(&budgets, 8, |budget| plane.api.create("default", budget));
     assert_eq!(
         loud_findings(&plane.run("drainable", "check --cluster -n default -o json", "")).len(),
         600

@@ -22,7 +22,7 @@ const KRUISE: &str = "apps.kruise.io/v1beta1";
 const EXAMPLE: &str = "example.com/v1";
 
 /// Installs a CRD with `/scale`, and returns once it is served.
-fn define(plane: &ControlPlane, api_version: &str, kind: &str) {
+pub fn define(plane: &ControlPlane, api_version: &str, kind: &str) {
     const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
     let scale =
         json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
@@ -34,7 +34,7 @@ fn define(plane: &ControlPlane, api_version: &str, kind: &str) {
 }
 
 /// A custom resource with a Deployment's fields, whose pods have the label `app: name`.
-fn custom(api_version: &str, kind: &str, name: &str, replicas: usize, extra: Value) -> Value {
+pub fn custom(api_version: &str, kind: &str, name: &str, replicas: usize, extra: Value) -> Value {
     merged(deployment(name, replicas, extra), json!({"apiVersion": api_version, "kind": kind}))
 }
 
@@ -65,6 +65,7 @@ fn rollouts_are_reviewed_like_deployments() {
     let mut webhook = Installation::running(&plane, "");
     a_rollouts_size_counts_against_its_budget(&plane, &webhook);
     only_a_new_rollout_is_denied(&plane, &webhook);
+    a_borrowed_template_runs_at_the_rollouts_size(&plane, &webhook);
     the_first_releases_role_still_serves_deployments(&plane, &mut webhook);
 }
 
@@ -81,6 +82,17 @@ fn a_rollouts_size_counts_against_its_budget(plane: &ControlPlane, webhook: &Ins
     let target = json!({"spec": {"scaleTargetRef": {"apiVersion": ARGO, "kind": "Rollout"}}});
     store(plane, webhook, &merged(autoscaler("web", "web", 2), target)).passes_silently();
     touch_budget().passes_silently();
+}
+
+fn a_borrowed_template_runs_at_the_rollouts_size(plane: &ControlPlane, webhook: &Installation) {
+    let rollout = |replicas: usize| {
+        let reference = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "lender"});
+        object(ARGO, "Rollout", "borrower", json!({"replicas": replicas, "workloadRef": reference}))
+    };
+    store(plane, webhook, &deployment("lender", 0, json!({}))).passes_silently();
+    store(plane, webhook, &keep_one("lender")).passes_silently();
+    store(plane, webhook, &rollout(1)).warns(TOO_TIGHT, &["PodDisruptionBudget lender"]);
+    store(plane, webhook, &rollout(2)).passes_silently();
 }
 
 fn only_a_new_rollout_is_denied(plane: &ControlPlane, webhook: &Installation) {
@@ -114,7 +126,7 @@ fn only_a_new_rollout_is_denied(plane: &ControlPlane, webhook: &Installation) {
     webhook.change_policy(&policy(""));
 }
 
-fn made_by(owner: &Value, object: Value) -> Value {
+pub fn made_by(owner: &Value, object: Value) -> Value {
     let reference = json!({
         "apiVersion": owner["apiVersion"], "kind": owner["kind"],
         "name": name(owner), "uid": owner["metadata"]["uid"], "controller": true,

@@ -81,7 +81,7 @@ fn install_yaml_bootstraps_one_ca_and_keeps_it() {
     let trusts_only_that_ca = || bundles(api).iter().all(|bundle| *bundle == ca);
     assert!(ca.is_string() && trusts_only_that_ca());
     let logged =
-        |message| webhook.replicas.iter().map(|own| own.logged(message).len()).collect::<Vec<_>>();
+        |message| webhook.replicas.iter().map(|replica| replica.logged(message).len()).collect::<Vec<_>>();
     assert_eq!(logged("wrote the certificates").iter().sum::<usize>(), 1);
     assert_eq!(logged("serving a new certificate"), [1, 1]);
 
@@ -175,7 +175,7 @@ fn failing_closed_spares_bootstrap_namespaces_and_scaling() {
 
     let shut = budget("shut", "a", json!({"maxUnavailable": 0}));
     let refusal = wait_for("validation to fail closed", || {
-        Some(plane.dry_run("default", &shut)).filter(|own| own.status != 0)
+        Some(plane.dry_run("default", &shut)).filter(|outcome| outcome.status != 0)
     });
     assert!(
         refusal.stderr.contains(r#"failed calling webhook "validate.drainable.io""#),

@@ -5,6 +5,7 @@ mod budgets;
 mod cache;
 mod chart;
 mod custom_admission;
+mod custom_budgets;
 mod forecast;
 mod lifecycle;
 mod narrowing;

@@ -45,11 +45,11 @@ pub fn controlled_by(api_version: &str, kind: &str, object: Value) -> Value {
 
 /// Its pods have `labels`, and one that tells them from any other workload's.
 pub fn workload(kind: &str, name: &str, replicas: usize, labels: Value, extra: Value) -> Value {
-    let own = json!({"workload": name});
-    let metadata = json!({"labels": merged(labels, own.clone())});
+    let identity = json!({"workload": name});
+    let metadata = json!({"labels": merged(labels, identity.clone())});
     let template = json!({"metadata": metadata, "spec": pod_spec(extra.clone())});
     let job = json!({"parallelism": replicas, "template": merged(template.clone(), json!({"spec": {"restartPolicy": "Never"}}))});
-    let selector = json!({"matchLabels": own});
+    let selector = json!({"matchLabels": identity});
     match kind {
         "Pod" => merged(pod(name, extra), json!({"metadata": metadata})),
         "Job" => object("batch/v1", kind, name, job),
@@ -66,7 +66,7 @@ pub fn workload(kind: &str, name: &str, replicas: usize, labels: Value, extra: V
             "v1",
             kind,
             name,
-            json!({"replicas": replicas, "selector": own, "template": template}),
+            json!({"replicas": replicas, "selector": identity, "template": template}),
         ),
         _ => {
             let mut spec =
