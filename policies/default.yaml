@@ -178,6 +178,8 @@ overrides:
     reason: Rook keeps this pod with its node's disks, and starts it again when the node returns.
   - match: {kinds: [Pod], owners: [kubevirt.io/VirtualMachineInstance]}
     operator: KubeVirt
+  - match: {kinds: [Pod], owners: [core.strimzi.io/StrimziPodSet]}
+    operator: Strimzi
   # The manifest from which OpenShift stamps out its guard pods does not show that they are pinned.
   - match:
       kinds: [Pod]

@@ -147,7 +147,7 @@ fn findings(inventory: &Inventory, policy: &Policy) -> Vec<Finding> {
 }
 
 fn budget_reasons(inventory: &Inventory, policy: &Policy) -> Vec<Reason> {
-    let nodes = forecast(inventory, policy, &Question::default(), &mut |_, _, _| {}).unwrap().nodes;
+    let nodes = forecast(inventory, policy, &Question::default(), &|_, _, _| {}).unwrap().nodes;
     nodes
         .into_iter()
         .flat_map(|node| node.reasons)

@@ -26,7 +26,7 @@ pub fn kinds() -> Kinds {
 }
 
 pub fn objects(text: &str) -> Vec<Object> {
-    let mut manifests = Manifests::new(kinds(), "default");
+    let mut manifests = Manifests::new(kinds().for_forecast(), "default");
     manifests.add_bytes("test", text.into());
     assert!(manifests.errors.is_empty(), "{:?} in {text}", manifests.errors);
     manifests.objects

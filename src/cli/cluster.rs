@@ -6,10 +6,12 @@ use anyhow::bail;
 use kube::Client;
 
 use super::terminal;
+use crate::forecast::{Rehearsal, Sample};
 use crate::inventory::Inventory;
 use crate::live::{self, ApiError, Collection};
 use crate::model::{Kind, Kinds, Object, ObjectType};
 use crate::report::Kubectl;
+use crate::text::count;
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -35,7 +37,6 @@ pub enum Need {
     Required,
     /// If it cannot be listed, the output says so.
     Useful,
-    Unused,
 }
 
 impl Connection {
@@ -47,17 +48,34 @@ impl Connection {
     }
 
     pub fn read(&self, listing: &Listing) -> anyhow::Result<Inventory> {
-        tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?
-            .block_on(self.list(listing))
+        block_on(self.list(listing))
+    }
+
+    pub fn rehearse(&self, kinds: Kinds, samples: Vec<Sample>) -> anyhow::Result<Rehearsal> {
+        let bar =
+            terminal::progress("{spinner} rehearsing {wide_bar} {human_pos}/{human_len} templates");
+        bar.set_length(samples.len() as u64);
+        let answers = block_on(async {
+            let config =
+                live::configure(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+            live::rehearse(config, kinds, samples, || bar.inc(1)).await
+        })?;
+        drop(bar);
+        let untried = answers.iter().filter(|answers| answers.is_incomplete()).count();
+        if untried > 0 {
+            terminal::warning(format!(
+                "could not rehearse {}; the assumptions say why",
+                count(untried, "template")
+            ));
+        }
+        Ok(answers.into_iter().collect())
     }
 
     async fn list(&self, listing: &Listing<'_>) -> anyhow::Result<Inventory> {
         let client = live::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
         let bar = terminal::progress("{spinner} listing {msg} ({human_pos} objects so far)");
         let mut inventory = Inventory::default();
-        for kind in listing.kinds.all().filter(|&kind| (listing.need)(kind) != Need::Unused) {
+        for kind in listing.kinds.all() {
             bar.set_message(kind.resource());
             let store = |object: Object| {
                 if let Object::Unreadable(meta) = &object {
@@ -106,4 +124,8 @@ impl Listing<'_> {
         }
         outcome
     }
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }

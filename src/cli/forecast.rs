@@ -40,6 +40,9 @@ pub struct Args {
     /// First add N copies of the drained node
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u16).range(..=5000))]
     surge: u16,
+    /// Also send each replacement and eviction to the API server as a dry run, which stores nothing
+    #[arg(long, conflicts_with = "snapshot")]
+    rehearse: bool,
     /// What does the draining
     #[arg(long, default_value = "force")]
     drainer: Drainer,
@@ -71,24 +74,31 @@ enum FailOnVerdict {
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let policy = load_policy(args.policy.as_deref())?;
+    let kinds = policy.kinds.for_forecast();
     let inventory = match &args.snapshot {
-        Some(path) => read_snapshot(path, policy.kinds)?,
-        None => args.connection.read(&Listing { kinds: policy.kinds, namespaces: None, need })?,
+        Some(path) => read_snapshot(path, kinds)?,
+        None => args.connection.read(&Listing { kinds, namespaces: None, need })?,
     };
     let mode = match args.roll {
         Some(size) => Mode::Roll(size),
         None if args.together => Mode::Together,
         None => Mode::Alone,
     };
-    let question = Question {
+    let mut question = Question {
         names: args.nodes,
         selector: args.selector,
         mode,
         surge: args.surge.into(),
         drainer: args.drainer,
+        rehearsal: None,
+        threads: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
     };
+    if args.rehearse {
+        let samples = forecast::samples(&inventory, &policy, &question)?;
+        question.rehearsal = Some(args.connection.rehearse(kinds, samples)?);
+    }
     let bar = terminal::progress("{spinner} {msg} {wide_bar} {human_pos}/{human_len} nodes");
-    let forecast = forecast::forecast(&inventory, &policy, &question, &mut |step, done, total| {
+    let forecast = forecast::forecast(&inventory, &policy, &question, &|step, done, total| {
         bar.set_message(step.to_owned());
         bar.set_length(total as u64);
         bar.set_position(done as u64);
@@ -135,15 +145,14 @@ fn need(kind: Kind) -> Need {
     match kind.role() {
         Role::Node | Role::Budget => Need::Required,
         _ if kind == Kind::POD => Need::Required,
-        Role::Service => Need::Unused,
         _ => Need::Useful,
     }
 }
 
 fn snapshot_help() -> String {
     let kinds = Policy::profile(Profile::Default).map(|policy| policy.kinds).unwrap_or_default();
-    let used = kinds.all().filter(|&kind| need(kind) != Need::Unused);
-    let (core, add_ons): (Vec<Kind>, Vec<Kind>) = used.partition(|kind| kind.version().is_some());
+    let (core, add_ons): (Vec<Kind>, Vec<Kind>) =
+        kinds.for_forecast().all().partition(|kind| kind.version().is_some());
     let [core, add_ons] = [core, add_ons]
         .map(|kinds| kinds.into_iter().map(Kind::qualified_resource).collect::<Vec<_>>());
     format!(

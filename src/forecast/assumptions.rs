@@ -1,110 +1,250 @@
 //! What the simulation takes for granted, each said only where it applies.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Mode;
+use super::lingering::is_held_by_finalizer;
+use super::rehearsal::{Answer, Answers};
 use super::simulation::Simulation;
-use super::world::{Fate, Pod};
-use crate::model::{Kind, Object, ObjectId};
+use super::webhooks;
+use super::world::{Fate, Pod, World};
+use crate::model::{Kind, Object, Volume};
 use crate::policy::Operator;
 use crate::scheduling::NodeId;
 use crate::text::listing;
 
+struct Assumptions<'a> {
+    world: &'a World<'a>,
+    is_chosen: Vec<bool>,
+    /// The pods to evict from the chosen nodes.
+    evicted: Vec<&'a Pod<'a>>,
+    said: Vec<String>,
+}
+
 /// `simulation` is still in the present state.
 pub fn list(simulation: &Simulation, chosen: &[NodeId]) -> Vec<String> {
-    let Simulation { world, question, .. } = *simulation;
-    let mut is_chosen = vec![false; world.nodes.len()];
-    chosen.iter().for_each(|&node| is_chosen[node] = true);
-    let mut all = Vec::new();
-    let mut say = |applies: bool, text: &str| all.extend(applies.then(|| text.to_owned()));
-    say(question.surge == 0, "no node is added during the drain");
-    say(question.surge > 0, "no node is added during the drain but the surge nodes");
-    say(
-        matches!(question.mode, Mode::Roll(_)),
-        "a roll passes over a blocked node, where a real upgrade would stop",
-    );
-    say(world.ledgers.is_empty(), "there are no PodDisruptionBudgets, since none was found");
-    let mut say_of = |text: &str, names: BTreeSet<String>| {
-        all.extend((!names.is_empty()).then(|| format!("{text}: {}", listing(names))));
-    };
+    let world = simulation.world;
+    let evicted = world.pods_to_evict(chosen).into_iter().map(|pod| &world.pods[pod]).collect();
+    let mut all = Assumptions { world, is_chosen: world.mark(chosen), evicted, said: Vec::new() };
+    all.about_the_question(simulation);
+    all.about_the_input(simulation);
+    all.about_evictions();
+    all.about_admission();
+    all.about_replacements();
+    all.about_volumes();
+    all.said
+}
 
-    let unlisted = world.inventory.unlisted.keys().map(|kind| kind.qualified_resource());
-    say_of("kinds that could not be listed change nothing", unlisted.collect());
-    let unreadable =
-        world.inventory.objects().filter(|object| matches!(object, Object::Unreadable(_)));
-    say_of(
-        "objects that could not be read change nothing",
-        unreadable.map(|object| object.id().to_string()).collect(),
-    );
-    let lagging = world.ledgers.iter().zip(&simulation.healthy).filter(|(ledger, healthy)| {
-        let is_met =
-            ledger.pods.iter().any(|&pod| world.pods[pod].home.is_some_and(|node| is_chosen[node]));
-        is_met && ledger.status_lags(**healthy, &simulation.was_drained)
-    });
-    say_of(
-        "budgets whose status allows no eviction now catch up with their ready pods",
-        lagging.map(|(ledger, _)| ledger.budget.meta.id.to_string()).collect(),
-    );
+impl<'a> Assumptions<'a> {
+    fn say(&mut self, applies: bool, text: &str) {
+        self.said.extend(applies.then(|| text.to_owned()));
+    }
 
-    let unready = chosen.iter().map(|&node| world.nodes[node]).filter(|node| !node.is_ready);
-    say_of(
-        "pods on a node that is not ready do terminate, or the drainer does not wait for them",
-        unready.map(|node| node.name().to_owned()).collect(),
-    );
-    let terminating =
-        world.terminating.iter().map(|pod| world.view_of(pod).workload_of(pod).to_string());
-    say_of(
-        "terminating pods go by themselves, and any replacement gets ready",
-        terminating.collect(),
-    );
+    fn say_of(&mut self, text: &str, names: impl IntoIterator<Item = impl ToString>) {
+        let names: BTreeSet<String> = names.into_iter().map(|name| name.to_string()).collect();
+        self.said.extend((!names.is_empty()).then(|| format!("{text}: {}", listing(names))));
+    }
 
-    let name = |pod: &Pod| world.groups[pod.group].name.clone();
-    let unplaced = world.pods.iter().filter(|pod| pod.home.is_none());
-    say_of(
-        "pods that are on no known node stay so, and take no room",
-        unplaced.map(name).collect(),
-    );
-    let drained = world.pods.iter().filter(|pod| pod.home.is_some_and(|node| is_chosen[node]));
-    say_of(
-        "each node comes back, and operators then restart the pods that they tie to it",
-        drained.clone().filter(|pod| pod.fate == Fate::WaitsForNode).map(name).collect(),
-    );
-    say_of(
-        "KubeVirt's eviction webhook, which decides for virtual machines, lets these go",
-        drained
-            .clone()
-            .filter(|pod| world.groups[pod.group].operator == Some(Operator::KubeVirt))
-            .map(name)
-            .collect(),
-    );
-    let moving = drained.filter(|pod| pod.fate == Fate::Replaced);
-    let mut say_of_moving = |text: &str, applies: &dyn Fn(&Pod) -> bool| {
-        say_of(text, moving.clone().filter(|pod| applies(pod)).map(name).collect());
-    };
-    say_of_moving("the replacement of an unready pod is unready too", &|pod| {
-        !pod.object.is_ready && pod.home.is_some_and(|node| world.nodes[node].is_ready)
-    });
-    say_of_moving("controllers that were not found replace their pods with equal ones", &|pod| {
-        world.groups[pod.group].workload.is_none()
-    });
-    say_of_moving("another scheduler places pods as the default one would", &|pod| {
-        pod.object.spec.scheduler.is_some()
-    });
-    say_of_moving("resource claims can be met on any node", &|pod| {
-        pod.object.spec.has_resource_claims
-    });
-    say_of_moving("volumes that were not found can be attached anywhere", &|pod| {
-        let claim = |name| ObjectId::new(Kind::CLAIM, &pod.object.meta.id.namespace, name);
-        pod.object.spec.claims().any(|name| world.inventory.bound_volume(&claim(name)).is_none())
-    });
-    say_of_moving("nodes have attachment slots free for volumes", &|pod| {
-        pod.object.spec.claims().next().is_some()
-    });
-    let lacks_namespaces = !world.inventory.knows_namespaces();
-    say_of_moving("Namespaces, which were not found, have no label but their name", &|pod| {
-        let affinity = pod.object.spec.affinity();
-        let mut terms = affinity.pod.required.iter().chain(&affinity.anti.required);
-        lacks_namespaces && terms.any(|term| term.namespace_selector.is_some())
-    });
-    all
+    fn say_of_evicted(&mut self, text: &str, applies: impl Fn(&Pod<'a>) -> bool) {
+        let pods = self.evicted.iter().filter(|pod| applies(pod));
+        let names: Vec<_> = pods.map(|pod| &self.world.groups[pod.group].name).collect();
+        self.say_of(text, names);
+    }
+
+    fn say_of_moving(&mut self, text: &str, applies: impl Fn(&Pod<'a>) -> bool) {
+        self.say_of_evicted(text, |pod| pod.fate == Fate::Replaced && applies(pod));
+    }
+
+    fn about_the_question(&mut self, Simulation { question, .. }: &Simulation) {
+        self.say(question.surge == 0, "no node is added during the drain");
+        self.say(question.surge > 0, "no node is added during the drain but the surge nodes");
+        let is_roll = matches!(question.mode, Mode::Roll(_));
+        self.say(
+            is_roll,
+            "a roll waits between batches until the replacements that can start are ready",
+        );
+        self.say(is_roll, "a roll passes over a blocked node, where a real upgrade would stop");
+    }
+
+    fn about_the_input(&mut self, simulation: &Simulation) {
+        let World { inventory, ledgers, pods, groups, .. } = self.world;
+        self.say(ledgers.is_empty(), "there are no PodDisruptionBudgets, since none was found");
+        let unlisted = inventory.unlisted.keys().map(|kind| kind.qualified_resource());
+        self.say_of("kinds that could not be listed change nothing", unlisted);
+        let unreadable =
+            inventory.objects().filter(|object| matches!(object, Object::Unreadable(_)));
+        self.say_of("objects that could not be read change nothing", unreadable.map(Object::id));
+        let lagging = ledgers.iter().zip(&simulation.healthy).filter(|(ledger, healthy)| {
+            let is_met = ledger
+                .pods
+                .iter()
+                .any(|&pod| pods[pod].home.is_some_and(|node| self.is_chosen[node]));
+            is_met && ledger.status_lags(**healthy, &simulation.was_drained)
+        });
+        let lagging: Vec<_> = lagging.map(|(ledger, _)| &ledger.budget.meta.id).collect();
+        self.say_of(
+            "budgets whose status allows no eviction now catch up with their ready pods",
+            lagging,
+        );
+        let unplaced = pods.iter().filter(|pod| pod.home.is_none());
+        self.say_of(
+            "pods that are on no known node stay so, and take no room",
+            unplaced.map(|pod| &groups[pod.group].name),
+        );
+    }
+
+    fn about_evictions(&mut self) {
+        let world = self.world;
+        let chosen = world.nodes.iter().zip(&self.is_chosen).filter(|(_, is_chosen)| **is_chosen);
+        let unready = chosen.filter(|(node, _)| !node.is_ready && !node.is_unreachable);
+        let unready: Vec<_> = unready.map(|(node, _)| node.name()).collect();
+        self.say_of("pods on a node that is not ready do terminate", unready);
+        let going = world.terminating.iter().filter(|pod| !is_held_by_finalizer(pod));
+        self.say_of(
+            "terminating pods go by themselves, and any replacement gets ready",
+            going.map(|pod| world.view_of(pod).workload_of(pod)),
+        );
+        // A drain deletes finished pods too.
+        let deleted =
+            world.inventory.of_kind(Kind::POD).filter_map(Object::as_workload).filter(|pod| {
+                !pod.meta.finalizers.is_empty()
+                    && world.home_of(pod).is_some_and(|node| self.is_chosen[node])
+                    && !pod.meta.is_skipped_by_drains()
+                    && !is_held_by_finalizer(pod)
+            });
+        let finalizers: BTreeSet<_> =
+            deleted.flat_map(|pod| pod.meta.foreign_finalizers()).collect();
+        for finalizer in finalizers {
+            self.said.push(format!("the finalizer {finalizer} is removed from evicted pods"));
+        }
+        self.say_of_evicted(
+            "each node comes back, and operators then restart the pods that they tie to it",
+            |pod| pod.fate == Fate::WaitsForNode,
+        );
+        self.say_of_evicted(
+            "KubeVirt's eviction webhook, which decides for virtual machines, lets these go",
+            |pod| world.groups[pod.group].operator == Some(Operator::KubeVirt),
+        );
+    }
+
+    fn about_admission(&mut self) {
+        let world = self.world;
+        if self.evicted.is_empty() {
+            return;
+        }
+        self.say(
+            world.rehearsal.is_none(),
+            "admission lets evictions and replacements through. That was not tried: --rehearse does",
+        );
+        self.say(
+            webhooks::configured(world.inventory).next().is_none(),
+            "the drain takes no admission webhook down, since none was found",
+        );
+        let untraced = world.gatekeepers.iter().filter(|gatekeeper| gatekeeper.backends.is_none());
+        self.say_of(
+            "fail-closed webhooks whose pods were not found keep answering",
+            untraced.map(|gatekeeper| &gatekeeper.webhook.name),
+        );
+        self.say_of_evicted("full quotas get their room back from the evicted pods", |pod| {
+            pod.replacement.needs_freed_quota
+        });
+        self.about_the_rehearsal();
+    }
+
+    fn about_the_rehearsal(&mut self) {
+        fn cause<T>(answer: &Option<Answer<T>>) -> Option<&str> {
+            match answer {
+                Some(Answer::NotTried(cause)) => Some(cause),
+                _ => None,
+            }
+        }
+        let mut untried: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for pod in &self.evicted {
+            let Some(Answers { creation, eviction, .. }) = pod.answers else { continue };
+            for (what, cause) in [("replacements", cause(creation)), ("evictions", cause(eviction))]
+            {
+                if let Some(cause) = cause {
+                    untried
+                        .entry((what, cause))
+                        .or_default()
+                        .push(&self.world.groups[pod.group].name);
+                }
+            }
+        }
+        for ((what, cause), names) in untried {
+            self.say_of(
+                &format!("admission lets through the {what} that could not be rehearsed ({cause})"),
+                names,
+            );
+        }
+        self.say_of_evicted(
+            "operators let their pods be evicted, which is not safe to rehearse",
+            |pod| pod.answers.is_some_and(|answers| answers.sample.is_operators),
+        );
+        self.say_of_evicted(
+            "admission treats their controllers like you, who could not impersonate them",
+            |pod| {
+                pod.answers.is_some_and(|answers| {
+                    answers.creation.is_some()
+                        && cause(&answers.creation).is_none()
+                        && !answers.was_impersonated
+                })
+            },
+        );
+    }
+
+    fn about_replacements(&mut self) {
+        let world = self.world;
+        self.say_of_moving("the replacement of an unready pod is unready too", |pod| {
+            !pod.object.is_ready && pod.home.is_some_and(|node| world.nodes[node].is_ready)
+        });
+        self.say_of_moving(
+            "controllers that were not found replace their pods with equal ones",
+            |pod| world.groups[pod.group].workload.is_none(),
+        );
+        self.say_of_moving(
+            "a replacement from a changed template gets ready, with what admission added to the old pod",
+            |pod| pod.replacement.is_guessed,
+        );
+        self.say_of_moving("another scheduler places pods as the default one would", |pod| {
+            pod.object.spec.scheduler.is_some()
+        });
+        self.say_of_moving("resource claims can be met on any node", |pod| {
+            pod.object.spec.has_resource_claims
+        });
+        let lacks_namespaces = !world.inventory.knows_namespaces();
+        self.say_of_moving(
+            "Namespaces, which were not found, have no label but their name",
+            |pod| {
+                let affinity = pod.object.spec.affinity();
+                let mut terms = affinity.pod.required.iter().chain(&affinity.anti.required);
+                lacks_namespaces && terms.any(|term| term.namespace_selector.is_some())
+            },
+        );
+    }
+
+    fn about_volumes(&mut self) {
+        let inventory = self.world.inventory;
+        let has_volume = |pod: &Pod, applies: &dyn Fn(Option<&Volume>, bool) -> bool| {
+            pod.object.claim_ids().any(|(claim, is_ephemeral)| {
+                applies(inventory.bound_volume(&claim).map(AsRef::as_ref), is_ephemeral)
+            })
+        };
+        self.say_of_moving("volumes that were not found can be attached anywhere", |pod| {
+            has_volume(pod, &|volume, _| volume.is_none())
+        });
+        self.say_of_moving("new ephemeral volumes can be provisioned on any node", |pod| {
+            has_volume(pod, &|volume, is_ephemeral| {
+                is_ephemeral && volume.is_some_and(Volume::was_provisioned)
+            })
+        });
+        let knows_limits =
+            self.world.nodes.iter().all(|node| inventory.csi_node(node.name()).is_some());
+        let has_unknown_limit = |volume: &Volume| {
+            volume.is_attached() && !(knows_limits && volume.csi_driver().is_some())
+        };
+        self.say_of_moving("nodes have attachment slots free, where no CSINode tells", |pod| {
+            has_volume(pod, &|volume, _| volume.is_none_or(has_unknown_limit))
+        });
+    }
 }

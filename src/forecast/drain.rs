@@ -6,19 +6,34 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
+use foldhash::{HashMap, HashSet};
+
 use super::simulation::{Simulation, Wait};
-use super::world::Fate;
-use super::{Drainer, Move, NodeForecast, Reason, reasons, refusals};
+use super::world::{Budgets, Fate};
+use super::{Drainer, Move, NodeForecast, Reason, Verdict, delays, lingering, reasons, refusals};
 use crate::model::Kind;
 use crate::scheduling::{NodeId, PodId};
 
 struct Drain<'s, 'a> {
     simulation: &'s mut Simulation<'a>,
     forecasts: BTreeMap<NodeId, NodeForecast>,
-    /// Pods still to be evicted.
-    waiting: Vec<(PodId, NodeId)>,
+    /// Pods still to be evicted, unless they were stopped in another way meanwhile.
+    queues: BTreeMap<QueueKey<'a>, VecDeque<(PodId, NodeId)>>,
+    stopped: HashSet<PodId>,
     /// Stopped pods that have no running replacement, and the node whose drain is to blame.
     down: BTreeMap<PodId, NodeId>,
+}
+
+/// The pods of one queue all get the same answer, so a round tries each queue only until a refusal.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct QueueKey<'a> {
+    /// Evictions race. In the worst case a webhook's own pods go first.
+    serves_no_webhook: bool,
+    budgets: Budgets,
+    is_ready: bool,
+    has_started: bool,
+    is_refused: bool,
+    namespace: &'a str,
 }
 
 impl Simulation<'_> {
@@ -27,7 +42,8 @@ impl Simulation<'_> {
         let mut drain = Drain {
             simulation: self,
             forecasts: BTreeMap::new(),
-            waiting: Vec::new(),
+            queues: BTreeMap::new(),
+            stopped: HashSet::default(),
             down: BTreeMap::new(),
         };
         batch.iter().for_each(|&node| drain.list(node));
@@ -39,37 +55,61 @@ impl Simulation<'_> {
 
 impl Drain<'_, '_> {
     fn list(&mut self, node: NodeId) {
-        let simulation = &mut *self.simulation;
+        let simulation = &*self.simulation;
+        let (world, drainer) = (simulation.world, simulation.question.drainer);
         let mut pods = simulation.scheduler.pods_on(node);
-        pods.retain(|&pod| simulation.world.pods[pod].fate != Fate::Stays);
-        let is_careful = simulation.question.drainer == Drainer::Kubectl;
+        pods.retain(|&pod| world.pods[pod].fate != Fate::Stays);
         let objections = pods
             .iter()
-            .filter(|_| is_careful)
+            .filter(|_| drainer == Drainer::Kubectl)
             .filter_map(|&pod| reasons::kubectl_objection(simulation, pod));
         let reasons: Vec<Reason> = objections.collect();
         // kubectl refuses the whole node before it evicts anything.
         if reasons.is_empty() {
-            self.waiting.extend(pods.iter().map(|&pod| (pod, node)));
-            simulation.was_drained[node] = true;
+            pods.iter().for_each(|&pod| self.enqueue(pod, node));
+            self.simulation.was_drained[node] = true;
         }
-        let name = simulation.scheduler.node(node).name().to_owned();
+        let name = world.nodes[node].name().to_owned();
         self.forecasts
             .insert(node, NodeForecast { name, pods: pods.len(), reasons, moves: Vec::new() });
+        for reason in lingering::reasons(world, drainer, node, &pods) {
+            self.report(node, reason);
+        }
+    }
+
+    fn enqueue(&mut self, pod: PodId, node: NodeId) {
+        let world = self.simulation.world;
+        let mut backends = world.gatekeepers.iter().flat_map(|gatekeeper| &gatekeeper.backends);
+        let key = QueueKey {
+            serves_no_webhook: !backends.any(|pods| pods.contains(&pod)),
+            budgets: world.pods[pod].budgets,
+            is_ready: self.simulation.is_ready[pod],
+            has_started: self.simulation.has_started(pod),
+            is_refused: world.pods[pod].eviction_refusal().is_some(),
+            namespace: &world.pods[pod].object.meta.id.namespace,
+        };
+        self.queues.entry(key).or_default().push_back((pod, node));
     }
 
     /// Whether any pod went.
     fn evict_round(&mut self) -> bool {
         let mut evicted = Vec::new();
-        for (pod, node) in std::mem::take(&mut self.waiting) {
-            if self.simulation.may_evict(pod) {
-                self.stop(pod, node);
-                evicted.push((pod, node));
-            } else {
-                self.waiting.push((pod, node));
+        let mut queues = std::mem::take(&mut self.queues);
+        queues.retain(|_, queue| {
+            while let Some(&(pod, node)) = queue.front() {
+                if !self.stopped.contains(&pod) {
+                    if !self.simulation.may_evict(pod) {
+                        return true;
+                    }
+                    self.stop(pod, node);
+                    evicted.push((pod, node));
+                }
+                queue.pop_front();
             }
-        }
-        evicted.sort_by_key(|&(pod, _)| self.queue_rank(pod));
+            false
+        });
+        self.queues = queues;
+        evicted.sort_by_key(|&(pod, node)| (self.queue_rank(pod), node, pod));
         self.replace_early(&evicted);
         self.replace(evicted.iter().map(|&(pod, _)| pod).collect());
         !evicted.is_empty()
@@ -77,7 +117,7 @@ impl Drain<'_, '_> {
 
     /// The scheduler's queue hands out the highest priority first.
     fn queue_rank(&self, pod: PodId) -> Reverse<i32> {
-        Reverse(self.simulation.world.pods[pod].object.spec.priority)
+        Reverse(self.simulation.world.replacement_of(pod).spec.priority)
     }
 
     /// Most controllers replace a pod while it is still terminating, so the scheduler's first
@@ -85,22 +125,20 @@ impl Drain<'_, '_> {
     /// a Job backs off for 10 s.
     fn replace_early(&mut self, evicted: &[(PodId, NodeId)]) {
         let world = self.simulation.world;
-        let set_terminating = |drain: &mut Self, is_there| {
-            evicted.iter().for_each(|&(pod, node)| {
-                drain.simulation.scheduler.set_terminating(pod, node, is_there)
-            });
-        };
-        set_terminating(self, true);
-        for &(pod, origin) in evicted {
+        let is_prompt = |pod: PodId| {
             let creator = world.pods[pod].object.meta.creator_kind();
-            if world.pods[pod].fate == Fate::Replaced
+            world.pods[pod].fate == Fate::Replaced
                 && ![Some(Kind::STATEFUL_SET), Some(Kind::JOB)].contains(&creator)
-                && let Some(node) = self.simulation.try_to_start(pod, origin)
-            {
+        };
+        evicted
+            .iter()
+            .for_each(|&(pod, node)| self.simulation.scheduler.add_terminating(pod, node));
+        for &(pod, origin) in evicted.iter().filter(|&&(pod, _)| is_prompt(pod)) {
+            if let Some(node) = self.simulation.try_to_start(pod, origin) {
                 self.record_start(pod, node, origin);
             }
         }
-        set_terminating(self, false);
+        self.simulation.scheduler.remove_terminating();
     }
 
     /// Whether any pod found a place, now that others have moved.
@@ -118,10 +156,12 @@ impl Drain<'_, '_> {
         let world = self.simulation.world;
         let was_ready = self.simulation.is_ready[pod];
         self.simulation.stop(pod);
+        self.stopped.insert(pod);
         self.down.insert(pod, blamed);
         let stopped = &world.pods[pod];
-        if stopped.fate == Fate::Lost {
+        if self.simulation.is_lost(pod) {
             self.report(blamed, reasons::lost(self.simulation, pod));
+            self.end_job_of(pod);
         } else if was_ready
             && stopped.fate != Fate::WaitsForNode
             && !stopped.object.meta.belongs_to_node()
@@ -135,15 +175,25 @@ impl Drain<'_, '_> {
         }
     }
 
+    /// A Job that fails deletes its other pods.
+    fn end_job_of(&mut self, pod: PodId) {
+        let world = self.simulation.world;
+        let Some(job) = world.pods[pod].job() else { return };
+        for &other in &world.group_of(pod).pods {
+            if other != pod && world.pods[other].job() == Some(job) {
+                self.simulation.stop(other);
+                self.stopped.insert(other);
+            }
+        }
+    }
+
     fn replace(&mut self, mut pods: Vec<PodId>) {
         pods.sort_by_key(|&pod| self.queue_rank(pod));
         let mut queue = VecDeque::from(pods);
         while let Some(pod) = queue.pop_front() {
             if let Some(&blamed) = self.down.get(&pod)
-                && !matches!(
-                    self.simulation.world.pods[pod].fate,
-                    Fate::Lost | Fate::Stays | Fate::WaitsForNode
-                )
+                && !self.simulation.is_lost(pod)
+                && !matches!(self.simulation.world.pods[pod].fate, Fate::Stays | Fate::WaitsForNode)
                 && let Some(node) = (self.simulation.try_to_start(pod, blamed))
                     .or_else(|| self.preempt(pod, blamed, &mut queue))
             {
@@ -161,14 +211,12 @@ impl Drain<'_, '_> {
     ) -> Option<NodeId> {
         let Wait::ForRoom(_) = self.simulation.pending.get(&pod)? else { return None };
         let (node, victims) = self.simulation.preemption_for(pod, blamed)?;
-        self.waiting.retain(|(waiting, _)| !victims.contains(waiting));
         for victim in victims {
             self.report(blamed, reasons::preempted(self.simulation, victim, pod));
             self.stop(victim, blamed);
             queue.push_back(victim);
         }
-        self.simulation.start(pod, node);
-        Some(node)
+        self.simulation.start(pod, node).then_some(node)
     }
 
     fn record_start(&mut self, pod: PodId, node: NodeId, blamed: NodeId) {
@@ -182,15 +230,25 @@ impl Drain<'_, '_> {
     }
 
     fn explain_what_is_left(&mut self) {
-        for (pod, node) in std::mem::take(&mut self.waiting) {
-            if let Some(reason) = refusals::explain(self.simulation, pod) {
+        let world = self.simulation.world;
+        let mut refused: Vec<_> =
+            std::mem::take(&mut self.queues).into_values().flatten().collect();
+        refused.retain(|(pod, _)| !self.stopped.contains(pod));
+        refused.sort_unstable();
+        let stuck = self.simulation.pending.keys().rev().filter(|_| !refused.is_empty());
+        let stuck_by_ledger: HashMap<_, _> =
+            stuck.flat_map(|&pod| world.ledgers_of(pod).map(move |ledger| (ledger, pod))).collect();
+        for (pod, node) in refused {
+            if let Some(reason) = refusals::explain(self.simulation, pod, &stuck_by_ledger) {
                 self.report(node, reason);
             }
         }
         for pod in self.pending() {
             let blamed = self.down[&pod];
-            self.record_move(pod, blamed, None);
-            self.report(blamed, reasons::left_pending(self.simulation, pod));
+            self.record_move(pod, blamed, self.simulation.scheduler.node_of(pod));
+            let reason =
+                delays::explain(self.simulation, pod, Verdict::Disruptive, "the replacement");
+            self.report(blamed, reason);
         }
     }
 

@@ -1,6 +1,6 @@
 //! A budget as the disruption controller and the eviction API treat it.
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 use super::world::World;
 use crate::budget::{Census, Obstacle, Population, Stance};
@@ -20,7 +20,7 @@ pub struct Ledger<'a> {
     census: Census,
     /// If only finished pods lack a scale: their nodes. A drain deletes such pods.
     leftover_nodes: Option<Vec<NodeId>>,
-    explanation: OnceCell<Explanation<'a>>,
+    explanation: OnceLock<Explanation<'a>>,
 }
 
 /// What there is to say when the budget refuses an eviction.
@@ -52,7 +52,7 @@ impl<'a> Ledger<'a> {
             arriving: 0,
             census,
             leftover_nodes,
-            explanation: OnceCell::new(),
+            explanation: OnceLock::new(),
         }
     }
 

@@ -2,19 +2,29 @@
 
 mod assumptions;
 mod balance;
+mod delays;
 mod drain;
 mod ledger;
+mod lingering;
 mod outcome;
+mod quota;
 mod reasons;
 mod refusals;
+mod rehearsal;
+mod replacement;
+mod roll;
 mod simulation;
 #[cfg(test)]
 mod tests;
+mod webhooks;
 mod world;
 
 use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 
 pub use outcome::{Bunching, Code, Forecast, Move, NodeForecast, OwnerName, Reason, Roll, Verdict};
+pub use rehearsal::{Answer, Answers, Rehearsal, Sample};
 use simulation::Simulation;
 use world::World;
 
@@ -24,6 +34,10 @@ use crate::policy::Policy;
 use crate::scheduling::NodeId;
 use crate::text::nearest;
 
+/// Each thread has a copy of the simulation, which pays only for this many nodes.
+const NODES_PER_THREAD: usize = 200;
+const MOST_THREADS: usize = 8;
+
 #[derive(Default)]
 pub struct Question {
     /// With neither names nor a selector, all nodes are chosen.
@@ -32,6 +46,9 @@ pub struct Question {
     pub mode: Mode,
     pub surge: usize,
     pub drainer: Drainer,
+    pub rehearsal: Option<Rehearsal>,
+    /// How many threads may be used. The answer does not depend on it.
+    pub threads: usize,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -65,7 +82,17 @@ pub enum ChoiceError {
 }
 
 /// Told which step is running, how many of its nodes are done, and how many there are.
-pub type ProgressCallback<'a> = &'a mut dyn FnMut(&str, usize, usize);
+pub type ProgressCallback<'a> = &'a (dyn Fn(&str, usize, usize) + Sync);
+
+/// The pods with which to rehearse the question.
+pub fn samples(
+    inventory: &Inventory,
+    policy: &Policy,
+    question: &Question,
+) -> Result<Vec<Sample>, ChoiceError> {
+    let world = World::new(inventory, policy, None);
+    Ok(rehearsal::samples(&world, &choose(&world, question)?))
+}
 
 pub fn forecast(
     inventory: &Inventory,
@@ -73,67 +100,51 @@ pub fn forecast(
     question: &Question,
     progress: ProgressCallback,
 ) -> Result<Forecast, ChoiceError> {
-    let world = World::new(inventory, policy);
+    let world = World::new(inventory, policy, question.rehearsal.as_ref());
     let chosen = choose(&world, question)?;
     let mut simulation = Simulation::new(&world, question);
     let assumptions = assumptions::list(&simulation, &chosen);
     let bunched = balance::bunched(&simulation);
-    let batch_size = match question.mode {
-        Mode::Alone => 1,
-        Mode::Together => chosen.len(),
-        Mode::Roll(size) => size.get(),
-    };
-    let mut nodes = Vec::new();
-    for batch in chosen.chunks(batch_size) {
-        nodes.extend(simulation.drain(batch));
-        match question.mode {
-            Mode::Roll(_) => simulation.bring_back(batch),
-            Mode::Alone | Mode::Together => simulation.reset(),
+    let (mut nodes, roll) = match question.mode {
+        Mode::Alone => (drain_each_alone(simulation, &chosen, progress), None),
+        Mode::Together => (simulation.drain(&chosen), None),
+        Mode::Roll(size) => {
+            let (nodes, roll) = simulation.roll(&chosen, size.get(), progress);
+            (nodes, Some(roll))
         }
-        progress("draining", nodes.len(), chosen.len());
-    }
-    let roll = matches!(question.mode, Mode::Roll(_)).then(|| Roll {
-        batch_size,
-        bunched_after: balance::bunched(&simulation),
-        largest_batch: {
-            let worked = nodes.iter().all(NodeForecast::has_room);
-            largest_batch(
-                &mut simulation,
-                &chosen,
-                (batch_size.min(chosen.len()), worked),
-                progress,
-            )
-        },
-    });
+    };
     nodes.sort_by_key(|node| std::cmp::Reverse(node.verdict()));
     Ok(Forecast { assumptions, nodes, bunched, roll })
 }
 
-/// Bisects from a size whose outcome is known. Larger sizes may work by luck; none is tried.
-fn largest_batch(
-    simulation: &mut Simulation,
+fn drain_each_alone(
+    simulation: Simulation,
     chosen: &[NodeId],
-    (size, worked): (usize, bool),
     progress: ProgressCallback,
-) -> usize {
-    let (mut works, mut fails) = if worked { (size, chosen.len() + 1) } else { (0, size) };
-    while works + 1 < fails {
-        let size = works.midpoint(fails);
-        let step = format!("trying batches of {size}");
-        simulation.reset();
-        let worked = chosen.chunks(size).enumerate().all(|(index, batch)| {
-            progress(&step, index * size, chosen.len());
-            let has_room = simulation.drain(batch).iter().all(NodeForecast::has_room);
-            simulation.bring_back(batch);
-            has_room
-        });
-        if worked {
-            works = size;
-        } else {
-            fails = size;
+) -> Vec<NodeForecast> {
+    let threads =
+        simulation.question.threads.min(chosen.len() / NODES_PER_THREAD).clamp(1, MOST_THREADS);
+    let done = AtomicUsize::new(0);
+    let drain_share = |mut simulation: Simulation, share: &[NodeId]| {
+        let mut nodes = Vec::new();
+        for &node in share {
+            nodes.extend(simulation.drain(&[node]));
+            simulation.reset();
+            progress("draining", done.fetch_add(1, Ordering::Relaxed) + 1, chosen.len());
         }
-    }
-    works
+        nodes
+    };
+    thread::scope(|scope| {
+        let shares = std::iter::repeat_n(simulation, threads)
+            .zip(chosen.chunks(chosen.len().div_ceil(threads)));
+        let workers: Vec<_> = shares
+            .map(|(simulation, share)| scope.spawn(move || drain_share(simulation, share)))
+            .collect();
+        let results = workers.into_iter().map(|worker| worker.join());
+        results
+            .flat_map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
 }
 
 /// Named nodes in the order given, then selected ones by name.

@@ -18,6 +18,8 @@ pub struct Roll {
     /// 0 where not even one node at a time works.
     pub largest_batch: usize,
     pub bunched_after: Vec<Bunching>,
+    /// The workloads that risk an outage if the roll does not wait for replacements.
+    pub at_risk: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -81,12 +83,21 @@ pub enum Code {
     Outage,
     PodLost,
     Preempted,
+    ReplicaFailure,
+    AdmissionRefused,
+    EvictionRefused,
+    WebhookDown,
+    SchedulingGate,
+    ClaimDeleted,
+    VolumeInUse,
+    StuckTerminating,
+    NodeUnreachable,
 }
 
 #[derive(Debug)]
 pub struct Move {
     pub pod: String,
-    /// None for a replacement that stays Pending.
+    /// None for a replacement that gets no node.
     pub to: Option<String>,
 }
 

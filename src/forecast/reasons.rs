@@ -1,45 +1,55 @@
 //! What goes wrong in a drain, in words, with the way out.
 
 use super::Verdict::{Blocked, Disruptive};
-use super::simulation::{Simulation, Wait};
-use super::world::Fate;
+use super::simulation::Simulation;
+use super::world::{Fate, Group};
 use super::{Code, Drainer, OwnerName, Reason, Verdict};
 use crate::fix::{Fix, Remedy};
 use crate::inventory::Moment;
-use crate::model::VolumeSource;
+use crate::model::{VolumeSource, Workload};
 use crate::policy::Operator;
 use crate::rules::stop_tolerating_cordon;
 use crate::scheduling::PodId;
 
-impl Simulation<'_> {
+impl Group<'_> {
     pub(super) fn reason(
         &self,
         (verdict, code): (Verdict, Code),
-        pod: PodId,
+        pod: &Workload,
         message: impl Into<String>,
         fix: impl Into<Fix>,
     ) -> Reason {
-        let group = self.world.group_of(pod);
-        let top = group.owner;
+        let top = self.owner;
         let is_custom = top.kind.is_none_or(|kind| kind.declaration().is_some());
         let owner = OwnerName {
             group: is_custom.then(|| top.group.to_owned()),
             kind: top.kind_name.to_owned(),
             namespace: top.namespace.to_owned(),
             name: top.name.to_owned(),
-            above_workload: (top.to_string() != group.name).then(|| top.short()),
+            above_workload: (top.to_string() != self.name).then(|| top.short()),
         };
-        let pod = self.world.pods[pod].object.meta.id.qualified_name();
         Reason {
             code,
             verdict,
-            pod,
-            workload: group.name.clone(),
+            pod: pod.meta.id.qualified_name(),
+            workload: self.name.clone(),
             owner,
             budget: None,
             message: message.into(),
             fix: fix.into(),
         }
+    }
+}
+
+impl Simulation<'_> {
+    pub(super) fn reason(
+        &self,
+        kind: (Verdict, Code),
+        pod: PodId,
+        message: impl Into<String>,
+        fix: impl Into<Fix>,
+    ) -> Reason {
+        self.world.group_of(pod).reason(kind, self.world.pods[pod].object, message, fix)
     }
 }
 
@@ -73,8 +83,8 @@ pub fn lost(simulation: &Simulation, pod: PodId) -> Reason {
     let (message, fix) = match simulation.world.pods[pod].object.meta.controller() {
         None => ("the pod has no controller, so it is gone for good", "run it from a Deployment"),
         Some(_) => (
-            "with backoffLimit: 0 the eviction fails the Job",
-            "let it finish first, or raise backoffLimit",
+            "evictions count as failures, and these are enough to fail the Job",
+            "let it finish first, or have its podFailurePolicy ignore DisruptionTarget",
         ),
     };
     simulation.reason((Disruptive, Code::PodLost), pod, message, fix)
@@ -153,29 +163,4 @@ pub fn returns(simulation: &Simulation, pod: PodId) -> Option<Reason> {
     };
     let message = format!("{cause}, so the replacement lands on a drained node and {effect}");
     Some(simulation.reason(kind, pod, message, fix))
-}
-
-pub fn left_pending(simulation: &Simulation, pod: PodId) -> Reason {
-    not_replaced(simulation, pod, Disruptive, "the replacement")
-}
-
-pub fn not_replaced(
-    simulation: &Simulation,
-    pod: PodId,
-    verdict: Verdict,
-    subject: &str,
-) -> Reason {
-    let (code, effect, fix) = match &simulation.pending[&pod] {
-        Wait::ForRoom(no_fit) => (
-            Code::Unschedulable,
-            format!("fits on {}", simulation.scheduler.describe(no_fit)),
-            no_fit.fix(),
-        ),
-        Wait::ForPredecessor => (
-            Code::OrderedStart,
-            "is not created until the pods with lower ordinals are ready".to_owned(),
-            "get those pods ready first",
-        ),
-    };
-    simulation.reason((verdict, code), pod, format!("{subject} {effect}"), fix)
 }

@@ -1,27 +1,48 @@
 //! Why the eviction API goes on refusing a pod, from the diagnosis that the rules use too.
 
+use foldhash::HashMap;
+
 use super::Verdict::Blocked;
+use super::delays::{self, QUOTE_CHARS, WEBHOOK_ADVICE};
 use super::ledger::Ledger;
 use super::simulation::Simulation;
-use super::world::{Budgets, Fate};
-use super::{Code, Reason, reasons};
+use super::world::{Budgets, Fate, LedgerId};
+use super::{Code, Reason};
 use crate::budget::{Circumstances, Diagnosis, OPERATOR_ADVICE, OVERLAP_ADVICE};
 use crate::fix::{Edit, Fix, Remedy};
 use crate::policy::Operator;
 use crate::scheduling::PodId;
-use crate::text::{count, listing};
+use crate::text::{clip, count, listing};
 
-pub fn explain(simulation: &Simulation, pod: PodId) -> Option<Reason> {
+/// `stuck_by_ledger` has, for each budget, one of its pods whose replacement has not started.
+pub fn explain(
+    simulation: &Simulation,
+    pod: PodId,
+    stuck_by_ledger: &HashMap<LedgerId, PodId>,
+) -> Option<Reason> {
     let world = simulation.world;
+    if let Some(message) = world.pods[pod].eviction_refusal() {
+        let message =
+            format!("the API server refuses the eviction: {}", clip(message, QUOTE_CHARS));
+        let fix = "meet the webhook's or policy's condition first";
+        return Some(simulation.reason((Blocked, Code::EvictionRefused), pod, message, fix));
+    }
+    if let Some(webhook) = simulation.webhook_stopping_eviction(pod) {
+        let message = format!("its eviction fails, because {}", delays::outage_of(webhook));
+        return Some(simulation.reason((Blocked, Code::WebhookDown), pod, message, WEBHOOK_ADVICE));
+    }
     // Ledgers are numbered by name.
     let index = world.ledgers_of(pod).min()?;
-    let refusal = Refusal {
-        simulation,
-        pod,
-        ledger: &world.ledgers[index],
-        healthy: simulation.healthy[index],
+    let ledger = &world.ledgers[index];
+    let stuck = stuck_by_ledger.get(&index).filter(|_| world.pods[pod].budgets != Budgets::Several);
+    let reason = match stuck {
+        Some(&stuck) => {
+            let subject = format!("{} waits for a replacement that", ledger.budget.meta.id.short());
+            delays::explain(simulation, stuck, Blocked, &subject)
+        }
+        None => Refusal { simulation, pod, ledger, healthy: simulation.healthy[index] }.reason(),
     };
-    Some(Reason { budget: Some(refusal.ledger.budget.meta.id.clone()), ..refusal.reason() })
+    Some(Reason { budget: Some(ledger.budget.meta.id.clone()), ..reason })
 }
 
 struct Refusal<'s, 'a> {
@@ -37,16 +58,6 @@ impl Refusal<'_, '_> {
         let world = simulation.world;
         let (name, limit) = (ledger.budget.meta.id.short(), ledger.budget.limit);
         let has_other_budget = world.pods[pod].budgets == Budgets::Several;
-        let stuck = ledger.pods.iter().find(|other| simulation.pending.contains_key(other));
-        if let Some(&stuck) = stuck.filter(|_| !has_other_budget) {
-            return reasons::not_replaced(
-                simulation,
-                stuck,
-                Blocked,
-                &format!("{name} waits for a replacement that"),
-            );
-        }
-
         let explanation = ledger.explanation(world);
         let census = ledger.census(&simulation.was_drained);
         let circumstances = Circumstances {

@@ -1,14 +1,17 @@
-//! The state that drains change, and the ways back from them.
+//! The state that drains change, and the way back from them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
 use super::Question;
-use super::world::{Budgets, Fate, World};
-use crate::model::Phase;
+use super::replacement::Hindrance;
+use super::roll::SurgeNode;
+use super::world::{Budgets, Fate, Turn, World};
+use crate::model::{ObjectId, Phase, Webhook};
 use crate::scheduling::{NoFit, NodeId, PodId, Scheduler};
 
+#[derive(Clone)]
 pub struct Simulation<'a> {
     pub world: &'a World<'a>,
     pub question: &'a Question,
@@ -19,37 +22,46 @@ pub struct Simulation<'a> {
     pub healthy: Vec<u64>,
     pub was_drained: Vec<bool>,
     /// Replacements that could not start so far.
-    pub pending: BTreeMap<PodId, Wait>,
-    /// Surge nodes, and the node that each is a copy of.
-    copies: Vec<(NodeId, NodeId)>,
+    pub pending: BTreeMap<PodId, Wait<'a>>,
+    pub(super) surge_nodes: Vec<SurgeNode>,
     /// Pods that start again when their node is back: preempted daemons, and those that wait for it.
-    due_back: Vec<PodId>,
+    pub(super) due_back: HashMap<NodeId, Vec<PodId>>,
+    pub(super) drained: Vec<NodeId>,
     moved: BTreeSet<PodId>,
-    drained: Vec<NodeId>,
+    /// Of the pods that start in order, those that are not ready.
+    unready_turns: BTreeSet<Turn<'a>>,
+    evictions_by_job: HashMap<&'a ObjectId, u32>,
 }
 
-pub enum Wait {
+#[derive(Clone)]
+pub enum Wait<'a> {
     ForRoom(NoFit),
     /// Its StatefulSet creates it only after an earlier pod is ready.
     ForPredecessor,
+    ForWebhook(&'a Webhook),
+    /// It has a node, and this claim's volume is still attached to another.
+    ForVolume(&'a str),
+    Forever(&'a Hindrance),
 }
 
 impl<'a> Simulation<'a> {
     pub fn new(world: &'a World<'a>, question: &'a Question) -> Self {
-        let objects: Vec<_> = world.pods.iter().map(|pod| pod.object).collect();
+        let versions = world.pods.iter().map(|pod| (&**pod.object, pod.replacement.pod.as_deref()));
         let mut simulation = Self {
             world,
             question,
-            scheduler: Scheduler::new(world.inventory, &objects),
+            scheduler: Scheduler::new(world.inventory, &versions.collect::<Vec<_>>()),
             is_ready: vec![false; world.pods.len()],
             ready_in_group: vec![0; world.groups.len()],
             healthy: world.ledgers.iter().map(|ledger| ledger.arriving).collect(),
             was_drained: vec![false; world.nodes.len()],
             pending: BTreeMap::new(),
-            copies: Vec::new(),
-            due_back: Vec::new(),
-            moved: BTreeSet::new(),
+            surge_nodes: Vec::new(),
+            due_back: HashMap::default(),
             drained: Vec::new(),
+            moved: BTreeSet::new(),
+            unready_turns: BTreeSet::new(),
+            evictions_by_job: HashMap::default(),
         };
         (0..world.pods.len()).for_each(|pod| simulation.send_home(pod));
         simulation
@@ -60,97 +72,104 @@ impl<'a> Simulation<'a> {
         std::mem::take(&mut self.moved).into_iter().for_each(|pod| self.send_home(pod));
         self.pending.clear();
         self.due_back.clear();
-        self.copies.drain(..).for_each(|(copy, _)| self.scheduler.remove_copy(copy));
+        self.evictions_by_job.clear();
+        self.scheduler.release_volumes();
+        self.surge_nodes.drain(..).for_each(|surge| self.scheduler.remove_copy(surge.id));
         for node in std::mem::take(&mut self.drained) {
             self.was_drained[node] = false;
             self.uncordon(node);
         }
     }
 
-    /// Cordons the nodes, and adds surge nodes. Copies left over from earlier batches may be of
-    /// another pool, so they count only towards the surge that exceeds this batch.
-    pub fn take_out(&mut self, batch: &[NodeId]) {
-        let surge = self.question.surge;
-        let missing = surge.saturating_sub(self.copies.len()).max(surge.min(batch.len()));
-        for (index, &node) in batch.iter().cycle().take(missing).enumerate() {
-            let name =
-                format!("{}-surge-{}", self.scheduler.node(node).name(), index / batch.len() + 1);
-            self.copies.push((self.scheduler.add_copy(node, &name), node));
-        }
-        batch.iter().for_each(|&node| self.scheduler.set_cordoned(node, true));
-        self.drained.extend(batch);
-    }
-
-    /// The nodes of a roll return, and Pending pods get another try.
-    pub fn bring_back(&mut self, batch: &[NodeId]) {
-        for &node in batch {
-            self.uncordon(node);
-            let is_here = |pod: &mut PodId| self.world.pods[*pod].home == Some(node);
-            for pod in self.due_back.extract_if(.., is_here).collect::<Vec<_>>() {
-                self.send_home(pod);
-            }
-            // A managed pool keeps the surge node and deletes the old one. Here the surge node
-            // takes over the old one's name, which comes to the same.
-            let is_movable = |&pod: &PodId| {
-                !self.world.pods[pod].object.meta.belongs_to_node()
-                    && self.world.pods[pod].fate != Fate::WaitsForNode
-            };
-            let is_empty = !self.scheduler.pods_on(node).iter().any(is_movable);
-            let copy = self.copies.iter().position(|&(_, original)| original == node);
-            if let Some(index) = copy.filter(|_| is_empty && !self.scheduler.node(node).is_cordoned)
-            {
-                let (copy, _) = self.copies.remove(index);
-                self.scheduler
-                    .pods_on(copy)
-                    .into_iter()
-                    .for_each(|pod| self.scheduler.assign(pod, Some(node)));
-                self.scheduler.remove_copy(copy);
-            }
-        }
-        for pod in self.pending.keys().copied().collect::<Vec<_>>() {
-            self.try_to_start(pod, batch[0]);
-        }
-    }
-
     /// Starts a stopped pod's replacement where it fits, or else leaves it pending.
     pub fn try_to_start(&mut self, pod: PodId, origin: NodeId) -> Option<NodeId> {
-        let original = &self.world.pods[pod];
-        let place = match original.home {
-            _ if self.world.predecessors(pod).any(|other| !self.is_ready[other]) => {
-                Err(Wait::ForPredecessor)
-            }
-            Some(home) if original.fate == Fate::ReplacedInPlace => Ok(home),
-            _ => self.scheduler.choose(pod, origin).map_err(Wait::ForRoom),
-        };
+        let place = self.scheduler.node_of(pod).map_or_else(|| self.find_place(pod, origin), Ok);
         let node = place.map_err(|wait| self.pending.insert(pod, wait)).ok()?;
-        self.start(pod, node);
-        Some(node)
+        self.start(pod, node).then_some(node)
     }
 
-    fn uncordon(&mut self, node: NodeId) {
+    fn find_place(&mut self, pod: PodId, origin: NodeId) -> Result<NodeId, Wait<'a>> {
+        let original = &self.world.pods[pod];
+        self.scheduler.set_replaced(pod, true);
+        if let Some(hindrance) = &original.replacement.hindrance {
+            return Err(Wait::Forever(hindrance));
+        }
+        if let Some(turn) = original.turn
+            && self.unready_turns.range(Turn { ordinal: 0, ..turn }..turn).next().is_some()
+        {
+            return Err(Wait::ForPredecessor);
+        }
+        if let Some(webhook) = self.webhook_stopping_creation(pod) {
+            return Err(Wait::ForWebhook(webhook));
+        }
+        match original.home {
+            Some(home) if original.fate == Fate::ReplacedInPlace => Ok(home),
+            _ => self.scheduler.choose(pod, origin).map_err(Wait::ForRoom),
+        }
+    }
+
+    /// Binds the replacement of a stopped pod, and tells whether it then starts.
+    pub fn start(&mut self, pod: PodId, node: NodeId) -> bool {
+        if self.scheduler.node_of(pod).is_none() {
+            self.scheduler.assign(pod, Some(node));
+            self.scheduler.bind_volumes(pod, node);
+        }
+        if let Some(claim) = self.claim_attached_elsewhere(pod, node) {
+            self.pending.insert(pod, Wait::ForVolume(claim));
+            return false;
+        }
+        self.pending.remove(&pod);
+        self.set_ready(pod, self.world.replacement_gets_ready(pod));
+        true
+    }
+
+    /// The scheduler knows nothing of this, so it places such a pod like any other.
+    fn claim_attached_elsewhere(&self, pod: PodId, node: NodeId) -> Option<&'a str> {
+        let holds_it = |&other: &PodId| {
+            self.scheduler.node_of(other).is_some_and(|there| there != node)
+                && self.has_started(other)
+        };
+        let mut claims = self.world.shared_claims_of(pod);
+        claims.find(|(_, sharers)| sharers.iter().any(holds_it)).map(|(name, _)| name)
+    }
+
+    pub fn has_started(&self, pod: PodId) -> bool {
+        let was_pending = self.world.pods[pod].object.phase == Phase::Pending;
+        !self.pending.contains_key(&pod) && (self.is_ready[pod] || !was_pending)
+    }
+
+    pub(super) fn uncordon(&mut self, node: NodeId) {
         self.scheduler.set_cordoned(node, self.world.nodes[node].is_cordoned);
     }
 
-    fn send_home(&mut self, pod: PodId) {
+    pub(super) fn send_home(&mut self, pod: PodId) {
         let original = &self.world.pods[pod];
+        self.scheduler.assign(pod, None);
+        self.scheduler.set_replaced(pod, false);
         self.scheduler.assign(pod, original.home);
         self.set_ready(pod, original.object.is_ready);
     }
 
     pub fn stop(&mut self, pod: PodId) {
+        let original = &self.world.pods[pod];
+        if let (Fate::Stays | Fate::WaitsForNode, Some(home)) = (original.fate, original.home) {
+            self.due_back.entry(home).or_default().push(pod);
+        }
+        if let Some((job, _)) = original.job() {
+            *self.evictions_by_job.entry(job).or_default() += 1;
+        }
         self.moved.insert(pod);
-        self.due_back.extend(
-            matches!(self.world.pods[pod].fate, Fate::Stays | Fate::WaitsForNode).then_some(pod),
-        );
+        self.pending.remove(&pod);
         self.scheduler.assign(pod, None);
         self.set_ready(pod, false);
     }
 
-    /// Starts the replacement of a stopped pod.
-    pub fn start(&mut self, pod: PodId, node: NodeId) {
-        self.pending.remove(&pod);
-        self.scheduler.assign(pod, Some(node));
-        self.set_ready(pod, self.world.replacement_gets_ready(pod));
+    /// Whether nothing replaces it, because it has no controller or its Job has failed.
+    pub fn is_lost(&self, pod: PodId) -> bool {
+        let original = &self.world.pods[pod];
+        let has_failed =
+            |(job, survived)| self.evictions_by_job.get(job).is_some_and(|&count| count > survived);
+        original.fate == Fate::Lost || original.job().is_some_and(has_failed)
     }
 
     fn set_ready(&mut self, pod: PodId, is_ready: bool) {
@@ -160,13 +179,20 @@ impl<'a> Simulation<'a> {
         let apply = |count: &mut u64| *count = count.saturating_add_signed(change);
         apply(&mut self.ready_in_group[original.group]);
         self.world.ledgers_of(pod).for_each(|ledger| apply(&mut self.healthy[ledger]));
+        match original.turn {
+            Some(turn) if is_ready => drop(self.unready_turns.remove(&turn)),
+            turn => self.unready_turns.extend(turn),
+        }
     }
 
     /// What the eviction API would answer now.
     pub fn may_evict(&self, pod: PodId) -> bool {
         let original = &self.world.pods[pod];
+        if original.eviction_refusal().is_some() || self.webhook_stopping_eviction(pod).is_some() {
+            return false;
+        }
         match original.budgets {
-            _ if original.object.phase == Phase::Pending && !self.is_ready[pod] => true,
+            _ if !self.has_started(pod) => true,
             Budgets::None => true,
             Budgets::One(ledger) => self.world.ledgers[ledger].allows(
                 self.is_ready[pod],

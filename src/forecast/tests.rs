@@ -47,7 +47,7 @@ fn budget(name: &str, max_unavailable: u32) -> Vec<Value> {
 
 fn ask(objects: &[Vec<Value>], question: &Question) -> Forecast {
     let text: String = objects.concat().iter().map(Value::to_string).collect();
-    forecast(&inventory(&text), &policy(""), question, &mut |_, _, _| {}).unwrap()
+    forecast(&inventory(&text), &policy(""), question, &|_, _, _| {}).unwrap()
 }
 
 fn roll(size: usize, surge: usize) -> Question {

@@ -5,6 +5,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::ledger::Ledger;
+use super::lingering::is_held_by_finalizer;
+use super::rehearsal::{Answer, Answers, Rehearsal};
+use super::replacement::{Evidence, Replacement};
+use super::webhooks::{self, Gatekeeper};
 use crate::inventory::{Inventory, Owner, View};
 use crate::model::{Kind, Node, Object, ObjectId, Workload};
 use crate::policy::{Operator, Policy};
@@ -20,22 +24,51 @@ pub struct World<'a> {
     /// Those that are neither finished nor terminating.
     pub pods: Vec<Pod<'a>>,
     pub terminating: Vec<&'a Arc<Workload>>,
+    pub terminating_on: HashMap<NodeId, Vec<&'a Arc<Workload>>>,
     pub groups: Vec<Group<'a>>,
+    pub gatekeepers: Vec<Gatekeeper<'a>>,
+    pub rehearsal: Option<&'a Rehearsal>,
+    /// The pods of each claim whose volume attaches to one node at a time, if there are several.
+    claim_sharers: HashMap<ObjectId, Vec<PodId>>,
     pub ledgers: Vec<Ledger<'a>>,
     ledger_ids: HashMap<&'a ObjectId, LedgerId>,
 }
 
 pub struct Pod<'a> {
-    pub object: &'a Workload,
+    pub object: &'a Arc<Workload>,
     /// Its controller, if that is among the objects.
-    creator: Option<&'a Workload>,
+    pub creator: Option<&'a Workload>,
     pub home: Option<NodeId>,
     pub group: usize,
     pub budgets: Budgets,
     pub fate: Fate,
+    pub replacement: Replacement,
+    pub turn: Option<Turn<'a>>,
+    pub answers: Option<&'a Answers>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+impl<'a> Pod<'a> {
+    /// Its Job, if that counts evictions as failures, and how many of them the Job survives.
+    pub fn job(&self) -> Option<(&'a ObjectId, u32)> {
+        self.creator.and_then(|job| Some((&job.meta.id, job.evictions_survived?)))
+    }
+
+    pub fn eviction_refusal(&self) -> Option<&'a str> {
+        match self.answers?.eviction.as_ref()? {
+            Answer::Refused(message) => Some(message),
+            _ => None,
+        }
+    }
+}
+
+/// A pod's place in a StatefulSet that creates it only when all before it are ready.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Turn<'a> {
+    pub set: &'a ObjectId,
+    pub ordinal: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Budgets {
     None,
     One(LedgerId),
@@ -68,7 +101,21 @@ pub struct Group<'a> {
     pub pods: Vec<PodId>,
 }
 
-impl Group<'_> {
+impl<'a> Group<'a> {
+    /// The group that the pod belongs in, still without pods.
+    pub fn of(pod: &'a Arc<Workload>, world: &World<'a>) -> Self {
+        let view = world.view_of(pod);
+        let workload = view.workload_of(pod);
+        let top = view.owners(&pod.meta).last().filter(|_| !pod.meta.is_mirror_pod());
+        Self {
+            name: workload.to_string(),
+            owner: top.unwrap_or(workload),
+            workload: view.ancestors(&pod.meta).last(),
+            operator: world.policy.operator_of(&view.subject_of(&pod.meta, pod.pod_labels())),
+            pods: Vec::new(),
+        }
+    }
+
     /// How many of its replicas have no pod.
     fn missing(&self) -> u64 {
         let replicated = self.workload.filter(|workload| workload.kind().has_replicas());
@@ -79,14 +126,22 @@ impl Group<'_> {
 }
 
 impl<'a> World<'a> {
-    pub fn new(inventory: &'a Inventory, policy: &'a Policy) -> Self {
+    pub fn new(
+        inventory: &'a Inventory,
+        policy: &'a Policy,
+        rehearsal: Option<&'a Rehearsal>,
+    ) -> Self {
         let mut world = Self {
             inventory,
             policy,
             nodes: inventory.nodes().collect(),
             pods: Vec::new(),
             terminating: Vec::new(),
+            terminating_on: HashMap::default(),
             groups: Vec::new(),
+            gatekeepers: Vec::new(),
+            rehearsal,
+            claim_sharers: HashMap::default(),
             ledgers: Vec::new(),
             ledger_ids: HashMap::default(),
         };
@@ -99,10 +154,15 @@ impl<'a> World<'a> {
         for pod in inventory.of_kind(Kind::POD).filter_map(Object::as_workload) {
             if pod.meta.is_terminating {
                 world.terminating.push(pod);
+                if let Some(node) = world.home_of(pod) {
+                    world.terminating_on.entry(node).or_default().push(pod);
+                }
             } else if pod.is_active_pod() {
                 let workload = world.view_of(pod).workload_of(pod);
-                let group =
-                    *groups.entry(workload.key()).or_insert_with(|| world.add_group(workload, pod));
+                let group = *groups.entry(workload.key()).or_insert_with(|| {
+                    world.groups.push(Group::of(pod, &world));
+                    world.groups.len() - 1
+                });
                 world.add_pod(pod, group);
             }
         }
@@ -111,6 +171,7 @@ impl<'a> World<'a> {
         for pod in world.terminating.clone() {
             if let Some(&group) = groups.get(&world.view_of(pod).workload_of(pod).key())
                 && replaced[group] < world.groups[group].missing()
+                && world.is_replaced_while_terminating(pod)
             {
                 replaced[group] += 1;
                 for ledger in world.look_up_ledgers(pod).collect::<Vec<_>>() {
@@ -118,26 +179,23 @@ impl<'a> World<'a> {
                 }
             }
         }
+        world.claim_sharers.retain(|_, pods| pods.len() > 1);
+        if webhooks::configured(inventory).next().is_some() {
+            let ids = world.pods.iter().enumerate().map(|(id, pod)| (&pod.object.meta.id, id));
+            world.gatekeepers = webhooks::gatekeepers(inventory, &ids.collect());
+        }
         world
     }
 
-    fn add_group(&mut self, workload: Owner<'a>, pod: &'a Arc<Workload>) -> usize {
-        let view = self.view_of(pod);
-        self.groups.push(Group {
-            name: workload.to_string(),
-            owner: view
-                .owners(&pod.meta)
-                .last()
-                .filter(|_| !pod.meta.is_mirror_pod())
-                .unwrap_or(workload),
-            workload: view.ancestors(&pod.meta).last(),
-            operator: self.policy.operator_of(&view.subject_of(&pod.meta, pod.pod_labels())),
-            pods: Vec::new(),
-        });
-        self.groups.len() - 1
+    fn is_replaced_while_terminating(&self, pod: &'a Workload) -> bool {
+        let is_stuck = is_held_by_finalizer(pod)
+            || self.home_of(pod).is_some_and(|node| self.nodes[node].keeps_deleted_pods());
+        self.view_of(pod).ancestors(&pod.meta).next().is_none_or(|creator| {
+            creator.creation_failure.is_none() && !(is_stuck && creator.stateful.is_some())
+        })
     }
 
-    fn add_pod(&mut self, object: &'a Workload, group: usize) {
+    fn add_pod(&mut self, object: &'a Arc<Workload>, group: usize) {
         let (id, view) = (self.pods.len(), self.view_of(object));
         let budgets = match self.look_up_ledgers(object).take(2).collect::<Vec<_>>()[..] {
             [] => Budgets::None,
@@ -148,14 +206,61 @@ impl<'a> World<'a> {
             self.ledgers[ledger].pods.push(id);
         }
         self.groups[group].pods.push(id);
+        for (claim, _) in object.claim_ids() {
+            if self
+                .inventory
+                .bound_volume(&claim)
+                .is_some_and(|volume| volume.attaches_to_one_node())
+            {
+                self.claim_sharers.entry(claim).or_default().push(id);
+            }
+        }
+        let (creator, home) =
+            (view.ancestors(&object.meta).next().map(Arc::as_ref), self.home_of(object));
+        let answers = self.rehearsal.and_then(|rehearsal| rehearsal.about(object, creator));
+        let node = home.map(|node| self.nodes[node].as_ref());
+        let evidence = Evidence { pod: object, creator, node, answers, inventory: self.inventory };
+        let ordered_set =
+            creator.filter(|set| set.stateful.as_ref().is_some_and(|set| set.starts_in_order));
         self.pods.push(Pod {
             object,
-            creator: view.ancestors(&object.meta).next().map(Arc::as_ref),
-            home: self.home_of(object),
+            creator,
+            home,
             group,
             budgets,
             fate: fate(object, view, self.groups[group].operator),
+            replacement: evidence.replacement(),
+            turn: ordered_set
+                .and_then(|set| Some(Turn { set: &set.meta.id, ordinal: object.ordinal()? })),
+            answers,
         });
+    }
+
+    /// For each node, whether it is one of these.
+    pub fn mark(&self, nodes: &[NodeId]) -> Vec<bool> {
+        let mut marks = vec![false; self.nodes.len()];
+        nodes.iter().for_each(|&node| marks[node] = true);
+        marks
+    }
+
+    pub fn pods_to_evict(&self, nodes: &[NodeId]) -> Vec<PodId> {
+        let is_chosen = self.mark(nodes);
+        let is_evicted =
+            |pod: &Pod| pod.fate != Fate::Stays && pod.home.is_some_and(|node| is_chosen[node]);
+        (0..self.pods.len()).filter(|&pod| is_evicted(&self.pods[pod])).collect()
+    }
+
+    pub fn replacement_of(&self, pod: PodId) -> &Workload {
+        self.pods[pod].replacement.pod.as_deref().unwrap_or(self.pods[pod].object)
+    }
+
+    /// The names of the pod's ReadWriteOnce claims that other pods use too, each with all its pods.
+    pub fn shared_claims_of(&self, pod: PodId) -> impl Iterator<Item = (&str, &[PodId])> {
+        let shared = self.pods[pod]
+            .object
+            .claim_ids()
+            .filter_map(|(id, _)| self.claim_sharers.get_key_value(&id));
+        shared.map(|(claim, pods)| (claim.name.as_str(), pods.as_slice()))
     }
 
     pub fn view_of(&self, workload: &Workload) -> View<'a> {
@@ -185,21 +290,6 @@ impl<'a> World<'a> {
         self.view_of(pod).each_budget_matching(pod).map(|budget| self.ledger_ids[&budget.meta.id])
     }
 
-    /// The pods that have to be ready before its StatefulSet recreates this one.
-    pub fn predecessors(&self, pod: PodId) -> impl Iterator<Item = PodId> {
-        let ordinal =
-            |pod: PodId| self.pods[pod].object.meta.id.name.rsplit('-').next()?.parse::<u32>().ok();
-        let set_of = |pod: PodId| self.pods[pod].creator.map(|creator| &creator.meta.id);
-        let stateful = self.pods[pod].creator.and_then(|creator| creator.stateful.as_ref());
-        let siblings =
-            stateful.filter(|stateful| stateful.starts_in_order).map(|_| &self.group_of(pod).pods);
-        siblings
-            .into_iter()
-            .flatten()
-            .copied()
-            .filter(move |&other| ordinal(other) < ordinal(pod) && set_of(other) == set_of(pod))
-    }
-
     /// A pod that is unready on a healthy node is taken to be so wherever it runs.
     pub fn replacement_gets_ready(&self, pod: PodId) -> bool {
         let Pod { object, home, .. } = &self.pods[pod];
@@ -208,8 +298,6 @@ impl<'a> World<'a> {
 }
 
 fn fate<'a>(pod: &'a Workload, view: View<'a>, operator: Option<Operator>) -> Fate {
-    let fails_its_job =
-        |owner: &Arc<Workload>| owner.kind() == Kind::JOB && owner.fails_on_eviction;
     let is_tied_on_purpose = match operator {
         Some(Operator::OpenShift) => pod.meta.controller().is_none(),
         Some(Operator::Rook) => pod.spec.only_node().is_some(),
@@ -219,7 +307,7 @@ fn fate<'a>(pod: &'a Workload, view: View<'a>, operator: Option<Operator>) -> Fa
         Fate::Stays
     } else if is_tied_on_purpose {
         Fate::WaitsForNode
-    } else if pod.meta.controller().is_none() || view.ancestors(&pod.meta).any(fails_its_job) {
+    } else if pod.meta.controller().is_none() {
         Fate::Lost
     } else if pod.meta.belongs_to_node() || view.was_born_on_node(pod) == Some(true) {
         Fate::ReplacedInPlace

@@ -15,7 +15,7 @@ use scope::Scope;
 pub use size::{Moment, Size};
 pub use view::View;
 
-use crate::model::{Kind, Labels, Node, Object, ObjectId, Volume};
+use crate::model::{Claim, CsiNode, Kind, Labels, Meta, Node, Object, ObjectId, Selector, Volume};
 
 /// Cheap to clone: a namespace is copied only when one of the clones changes it.
 #[derive(Debug, Clone, Default)]
@@ -122,12 +122,33 @@ impl Inventory {
         self.get(&ObjectId::new(Kind::NAMESPACE, "", name)).map(|object| &object.meta().labels)
     }
 
+    pub fn claim(&self, id: &ObjectId) -> Option<&Arc<Claim>> {
+        match self.get(id)? {
+            Object::Claim(claim) => Some(claim),
+            _ => None,
+        }
+    }
+
     /// The volume that a claim is bound to, if both are known.
     pub fn bound_volume(&self, claim: &ObjectId) -> Option<&Arc<Volume>> {
-        let Object::Claim(claim) = self.get(claim)? else { return None };
-        match self.get(&ObjectId::new(Kind::VOLUME, "", claim.volume_name()))? {
+        match self.get(&ObjectId::new(Kind::VOLUME, "", self.claim(claim)?.volume_name()))? {
             Object::Volume(volume) => Some(volume),
             _ => None,
+        }
+    }
+
+    pub fn csi_node(&self, name: &str) -> Option<&Arc<CsiNode>> {
+        match self.get(&ObjectId::new(Kind::CSI_NODE, "", name))? {
+            Object::CsiNode(node) => Some(node),
+            _ => None,
+        }
+    }
+
+    /// Whether the selector matches a Namespace. One that is not known has no label but its name.
+    pub fn selects_namespace(&self, selector: &Selector, name: &str) -> bool {
+        match self.namespace_labels(name) {
+            Some(labels) => selector.matches(labels),
+            None => selector.matches(&Meta::implied_namespace_labels(name)),
         }
     }
 

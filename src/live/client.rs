@@ -9,11 +9,19 @@ use kube::core::Status;
 use kube::{Client, Config};
 
 /// The API server itself gives up on a request after 60 s.
-const CALL_TIMEOUT: Duration = Duration::from_secs(65);
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(65);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Finds the cluster as kubectl does.
 pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Client> {
+    client(configure(kubeconfig, context).await?)
+}
+
+pub(super) fn client(config: Config) -> anyhow::Result<Client> {
+    Client::try_from(config).context("cannot set up the cluster's client")
+}
+
+/// Finds the cluster as kubectl does.
+pub async fn configure(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Config> {
     let options = KubeConfigOptions { context: context.map(String::from), ..Default::default() };
     let mut config = match (kubeconfig, context) {
         (Some(path), _) => {
@@ -28,7 +36,7 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow
             .context("found no cluster; pass --kubeconfig or set KUBECONFIG")?,
     };
     config.connect_timeout = Some(CONNECT_TIMEOUT);
-    Client::try_from(config).context("cannot set up the cluster's client")
+    Ok(config)
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -125,7 +125,7 @@ impl PodAffinityTerm {
     }
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SpreadConstraint {
     pub max_skew: i32,

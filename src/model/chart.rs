@@ -44,7 +44,7 @@ fn row(kind: Kind) -> Row {
         review: match kind.role() {
             Role::Workload(_) | Role::Budget => Review::Deniable,
             Role::Autoscaler | Role::Service => Review::Advisory,
-            Role::Claim | Role::Volume | Role::Namespace | Role::Node => Review::Never,
+            _ => Review::Never,
         },
         scale: kind.has_scale(),
         judged_through_owner: kind != Kind::POD && declared_kinds.all(|owner| owner.creates(kind)),

@@ -9,6 +9,7 @@ use super::Resources;
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Container {
+    pub name: CompactString,
     pub resources: Requirements,
     pub ports: Vec<HostPort>,
     pub volume_mounts: Vec<Mount>,

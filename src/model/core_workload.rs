@@ -2,24 +2,32 @@
 
 use serde::{Deserialize, Deserializer};
 
+use super::job::{FailurePolicy, Retries};
 use super::node::Condition;
 use super::workload::Stateful;
 use super::{Annotations, Kind, Labels, Meta, Phase, PodSpec, Sizing, Workload};
 
 pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<Workload, D::Error> {
     if kind == Kind::POD {
-        let WireWorkload { metadata: meta, spec, status } = WireWorkload::deserialize(from)?;
+        let WireWorkload { metadata: meta, spec, status } =
+            WireWorkload::<PodSpec, PodStatus>::deserialize(from)?;
         let is_ready = Condition::find(&status.conditions, "Ready") == Some(true);
         let phase = status.phase;
         return Ok(Workload { meta, spec, replicas: 1, phase, is_ready, ..Workload::default() });
     }
     let WireWorkload { metadata: meta, spec, status } =
-        WireWorkload::<ControllerSpec>::deserialize(from)?;
+        WireWorkload::<ControllerSpec, ControllerStatus>::deserialize(from)?;
     let spec = match spec.job_template {
         Some(job) => job.spec,
         None => spec,
     };
-    let has_ended = |name| Condition::find(&status.conditions, name) == Some(true);
+    let condition = |name| {
+        status.conditions.iter().find(|found| found.r#type == name && found.status == "True")
+    };
+    let has_ended = |name| condition(name).is_some();
+    let creation_failure = condition("ReplicaFailure")
+        .filter(|failure| failure.reason != "FailedDelete")
+        .map(|failure| failure.message.as_str().into());
     let is_finished = kind == Kind::JOB && (has_ended("Complete") || has_ended("Failed"));
     let replicas = match kind.shape().map(|shape| shape.sizing) {
         Some(Sizing::OnEachNode) => status.desired_number_scheduled,
@@ -37,13 +45,17 @@ pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<W
             .collect(),
         starts_in_order: spec.pod_management_policy != "Parallel",
         first_ordinal: spec.ordinals.start,
+        partition: spec.update_strategy.rolling_update.partition,
         outgoing_revision: Some(status.current_revision)
             .filter(|current| *current != status.update_revision),
+        latest_revision: status.update_revision,
     });
-    let ignores_eviction = spec.pod_failure_policy.rules.iter().any(|rule| {
-        rule.action == "Ignore"
-            && rule.on_pod_conditions.iter().any(|condition| condition.r#type == "DisruptionTarget")
-    });
+    let retries = Retries {
+        policy: spec.pod_failure_policy,
+        limit: spec.backoff_limit.map(i32::unsigned_abs),
+        limit_per_index: spec.backoff_limit_per_index,
+        failed_pods: status.failed,
+    };
     Ok(Workload {
         meta,
         spec: spec.template.spec,
@@ -52,7 +64,8 @@ pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<W
         omits_replicas: kind.has_replicas() && spec.replicas.is_none(),
         stateful: stateful.map(Box::new),
         custom: None,
-        fails_on_eviction: spec.backoff_limit == Some(0) && !ignores_eviction,
+        evictions_survived: retries.evictions_survived().filter(|_| kind == Kind::JOB),
+        creation_failure,
         phase: if is_finished { Phase::Finished } else { Phase::Running },
         is_ready: false,
     })
@@ -60,20 +73,36 @@ pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<W
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct WireWorkload<Spec: Default> {
+struct WireWorkload<Spec: Default, Status: Default> {
     metadata: Meta,
     spec: Spec,
-    status: WorkloadStatus,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodStatus {
+    phase: Phase,
+    conditions: Vec<Condition>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct WorkloadStatus {
-    phase: Phase,
-    conditions: Vec<Condition>,
+struct ControllerStatus {
+    conditions: Vec<ControllerCondition>,
     desired_number_scheduled: u32,
     current_revision: String,
     update_revision: String,
+    failed: u32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ControllerCondition {
+    r#type: String,
+    status: String,
+    reason: String,
+    message: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -87,9 +116,11 @@ struct ControllerSpec {
     completions: Option<u32>,
     suspend: bool,
     backoff_limit: Option<i32>,
+    backoff_limit_per_index: Option<u32>,
     pod_failure_policy: FailurePolicy,
     pod_management_policy: String,
     ordinals: Ordinals,
+    update_strategy: UpdateStrategy,
 }
 
 #[derive(Default, Deserialize)]
@@ -99,16 +130,15 @@ struct Ordinals {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct FailurePolicy {
-    rules: Vec<FailureRule>,
+#[serde(default, rename_all = "camelCase")]
+struct UpdateStrategy {
+    rolling_update: RollingUpdate,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct FailureRule {
-    action: String,
-    on_pod_conditions: Vec<Condition>,
+#[serde(default)]
+struct RollingUpdate {
+    partition: u32,
 }
 
 #[derive(Default, Deserialize)]

@@ -33,6 +33,8 @@ pub enum Role {
     Volume,
     Namespace,
     Node,
+    CsiNode,
+    Webhooks,
 }
 
 /// Where a kind of workload keeps its pods' description, and how it runs them.
@@ -161,6 +163,11 @@ table! {
     VOLUME: "", Some("v1"), "PersistentVolume", "persistentvolumes", Role::Volume;
     NAMESPACE: "", Some("v1"), "Namespace", "namespaces", Role::Namespace;
     NODE: "", Some("v1"), "Node", "nodes", Role::Node;
+    CSI_NODE: "storage.k8s.io", Some("v1"), "CSINode", "csinodes", Role::CsiNode;
+    MUTATING_WEBHOOKS: "admissionregistration.k8s.io", Some("v1"), "MutatingWebhookConfiguration",
+        "mutatingwebhookconfigurations", Role::Webhooks;
+    VALIDATING_WEBHOOKS: "admissionregistration.k8s.io", Some("v1"),
+        "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", Role::Webhooks;
 }
 
 /// The group of an `apiVersion`: `apps` of `apps/v1`, and nothing of `v1`.
@@ -211,7 +218,15 @@ impl Kind {
     }
 
     pub fn is_namespaced(self) -> bool {
-        !matches!(self.role(), Role::Volume | Role::Namespace | Role::Node)
+        !matches!(
+            self.role(),
+            Role::Volume | Role::Namespace | Role::Node | Role::CsiNode | Role::Webhooks
+        )
+    }
+
+    /// Whether no rule reads it.
+    pub(super) fn is_for_forecast_only(self) -> bool {
+        matches!(self.role(), Role::CsiNode | Role::Webhooks)
     }
 
     pub fn is_sized_by(self, sizing: Sizing) -> bool {

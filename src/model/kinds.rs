@@ -4,9 +4,11 @@ use parking_lot::Mutex;
 
 use super::{Declaration, Kind};
 
-/// Holds only the declared ones.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Kinds(&'static [Kind]);
+pub struct Kinds {
+    declared: &'static [Kind],
+    is_for_forecast: bool,
+}
 
 impl Kinds {
     /// Rows live as long as the process, so that a `Kind` is a plain reference. Each distinct list
@@ -18,13 +20,20 @@ impl Kinds {
             return kinds;
         }
         let declarations: &[Declaration] = declarations.to_vec().leak();
-        let kinds = Self(Vec::from_iter(declarations.iter().map(Declaration::to_kind)).leak());
+        let declared = Vec::from_iter(declarations.iter().map(Declaration::to_kind)).leak();
+        let kinds = Self { declared, is_for_forecast: false };
         kept.push((declarations, kinds));
         kinds
     }
 
+    /// With the kinds that only the forecast reads.
+    pub fn for_forecast(self) -> Self {
+        Self { is_for_forecast: true, ..self }
+    }
+
     pub fn all(self) -> impl Iterator<Item = Kind> + Clone {
-        Kind::CORE.iter().chain(self.0).copied()
+        let all = Kind::CORE.iter().chain(self.declared).copied();
+        all.filter(move |kind| self.is_for_forecast || !kind.is_for_forecast_only())
     }
 
     pub fn cached(self) -> impl Iterator<Item = Kind> {
@@ -45,6 +54,6 @@ impl Kinds {
 /// Equal declarations share their rows.
 impl PartialEq for Kinds {
     fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self.0, other.0)
+        std::ptr::eq(self.declared, other.declared) && self.is_for_forecast == other.is_for_forecast
     }
 }

@@ -59,7 +59,12 @@ pub struct Meta {
     controller_kind: Option<Kind>,
     /// For a Pod of a ReplicaSet: the kind whose revision label it has.
     revised_kind: Option<Kind>,
+    pub finalizers: Box<[String]>,
     pub is_terminating: bool,
+    /// Whether its deletion waits only for finalizers. For a Pod, its kubelet is done.
+    pub awaits_only_finalizers: bool,
+    /// Whether it is a Pod that was resized in place, as far as `managedFields` tells.
+    pub was_resized: bool,
     /// Whether it was read from a cluster, and not from a manifest or a CREATE.
     pub is_stored: bool,
     /// Whether a client wrote `spec.nodeName`, which binding does not. Unknown without
@@ -120,6 +125,13 @@ impl Meta {
         Some((self.revised_kind?, self.name_before_revision(self.revised_kind?)?))
     }
 
+    /// Those that Kubernetes does not remove by itself.
+    pub fn foreign_finalizers(&self) -> impl Iterator<Item = &str> {
+        const BUILT_IN: [&str; 3] =
+            ["batch.kubernetes.io/job-tracking", "foregroundDeletion", "orphan"];
+        self.finalizers.iter().map(String::as_str).filter(|name| !BUILT_IN.contains(name))
+    }
+
     pub fn is_mirror_pod(&self) -> bool {
         self.id.kind == Kind::POD && self.annotations.get(Annotations::MIRROR).is_some()
     }
@@ -162,6 +174,7 @@ pub struct Annotations(Labels);
 impl Annotations {
     pub const IGNORE: &str = "drainable.io/ignore";
     pub const MIRROR: &str = "kubernetes.io/config.mirror";
+    pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
     pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
     pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
     pub const PAUSED: &str = "autoscaling.keda.sh/paused";
@@ -224,7 +237,9 @@ struct WireMeta {
     labels: Labels,
     annotations: Annotations,
     owner_references: Vec<OwnerReference>,
+    finalizers: Vec<String>,
     deletion_timestamp: Option<IgnoredAny>,
+    deletion_grace_period_seconds: Option<i64>,
     resource_version: Option<IgnoredAny>,
     uid: Option<IgnoredAny>,
     managed_fields: Vec<ManagedFields>,
@@ -234,6 +249,7 @@ struct WireMeta {
 struct ManagedFields {
     #[serde(rename = "fieldsV1")]
     fields: Option<ManagedRoot>,
+    subresource: Option<CompactString>,
 }
 
 #[derive(Deserialize)]
@@ -266,7 +282,13 @@ impl From<WireMeta> for Meta {
             owners: wire.owner_references,
             controller_kind: None,
             revised_kind: None,
+            finalizers: wire.finalizers.into(),
             is_terminating: wire.deletion_timestamp.is_some(),
+            awaits_only_finalizers: wire.deletion_grace_period_seconds == Some(0),
+            was_resized: wire
+                .managed_fields
+                .iter()
+                .any(|entry| entry.subresource.as_deref() == Some("resize")),
             is_stored: wire.resource_version.is_some() || wire.uid.is_some(),
             manages_node_name: managed_specs.map(|spec| spec.node_name.is_some()).max(),
         }

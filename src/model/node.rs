@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::{Meta, Resources, Taint, toleration};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
 #[derive(Debug, Clone, Deserialize)]
@@ -16,11 +17,36 @@ pub struct Node {
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
     pub is_ready: bool,
+    /// Whether its kubelet has stopped reporting.
+    pub is_unreachable: bool,
 }
 
 impl Node {
     pub fn name(&self) -> &str {
         &self.meta.id.name
+    }
+
+    /// A new node of the same pool.
+    pub fn fresh_copy(&self, name: &str) -> Self {
+        let mut copy = self.clone();
+        copy.meta.id.name = name.to_owned();
+        // CSI drivers put the node's name in labels of their own, so every such value is replaced.
+        let hostname = self.meta.labels.value(HOSTNAME_LABEL);
+        let rename = |(key, value): (_, String)| {
+            let names_node = value == self.name() || Some(&*value) == hostname;
+            (key, if names_node { name.to_owned() } else { value })
+        };
+        copy.meta.labels = copy.meta.labels.into_iter().map(rename).collect();
+        copy.is_cordoned = false;
+        // It does not inherit the taints that report the old one's conditions.
+        copy.taints.retain(|taint| !taint.key.starts_with("node.kubernetes.io/"));
+        copy
+    }
+
+    /// Whether nothing confirms the deletion of its pods. The `out-of-service` taint has Kubernetes
+    /// delete them by force.
+    pub fn keeps_deleted_pods(&self) -> bool {
+        self.is_unreachable && self.taints.iter().all(|taint| taint.key != OUT_OF_SERVICE_TAINT)
     }
 }
 
@@ -73,6 +99,10 @@ impl From<WireNode> for Node {
             taints: spec.taints,
             allocatable: status.allocatable.unwrap_or(status.capacity),
             is_ready: Condition::find(&status.conditions, "Ready").unwrap_or(true),
+            is_unreachable: status
+                .conditions
+                .iter()
+                .any(|condition| condition.r#type == "Ready" && condition.status == "Unknown"),
         }
     }
 }

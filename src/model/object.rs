@@ -7,8 +7,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::{
-    Autoscaler, Budget, Claim, Kind, Kinds, Meta, Node, ObjectId, Role, Service, Volume, Workload,
-    core_workload, custom_workload,
+    Autoscaler, Budget, Claim, CsiNode, Kind, Kinds, Meta, Node, ObjectId, Role, Service, Volume,
+    WebhookConfiguration, Workload, core_workload, custom_workload,
 };
 use crate::document::wire::Wire;
 
@@ -22,6 +22,8 @@ pub enum Object {
     Volume(Arc<Volume>),
     Namespace(Arc<Meta>),
     Node(Arc<Node>),
+    CsiNode(Arc<CsiNode>),
+    Webhooks(Arc<WebhookConfiguration>),
     /// One that the API server holds and the model cannot read. Only its id is known.
     Unreadable(Arc<Meta>),
 }
@@ -37,6 +39,8 @@ impl Object {
             Self::Volume(object) => &object.meta,
             Self::Namespace(meta) | Self::Unreadable(meta) => meta,
             Self::Node(object) => &object.meta,
+            Self::CsiNode(object) => &object.meta,
+            Self::Webhooks(object) => &object.meta,
         }
     }
 
@@ -50,6 +54,8 @@ impl Object {
             Self::Volume(object) => &mut Arc::make_mut(object).meta,
             Self::Namespace(meta) | Self::Unreadable(meta) => Arc::make_mut(meta),
             Self::Node(object) => &mut Arc::make_mut(object).meta,
+            Self::CsiNode(object) => &mut Arc::make_mut(object).meta,
+            Self::Webhooks(object) => &mut Arc::make_mut(object).meta,
         }
     }
 
@@ -144,6 +150,8 @@ impl<'de> DeserializeSeed<'de> for ObjectType {
             Role::Volume => Object::Volume(Volume::deserialize(from)?.into()),
             Role::Namespace => Object::Namespace(MetadataOnly::deserialize(from)?.metadata.into()),
             Role::Node => Object::Node(Node::deserialize(from)?.into()),
+            Role::CsiNode => Object::CsiNode(CsiNode::deserialize(from)?.into()),
+            Role::Webhooks => Object::Webhooks(WebhookConfiguration::deserialize(from)?.into()),
         };
         let meta = object.meta_mut();
         meta.set_kind(self.kind, self.kinds);

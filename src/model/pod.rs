@@ -1,7 +1,5 @@
 //! What a pod's spec says about placing and stopping it.
 
-use std::collections::BTreeMap;
-
 use compact_str::CompactString;
 use foldhash::HashSet;
 use serde::Deserialize;
@@ -9,7 +7,7 @@ use serde::de::IgnoredAny;
 
 use super::affinity::{Affinity, NodeAffinity, PodAffinity};
 use super::container::{Container, Requirements};
-use super::quantity::Quantity;
+use super::requests::{ContainerRequests, Requests};
 use super::{HOSTNAME_LABEL, HostPort, Labels, Resources, SpreadConstraint, Toleration};
 
 static NO_AFFINITY: Affinity = Affinity {
@@ -26,8 +24,7 @@ pub struct PodSpec {
     pub(super) affinity: Option<Box<Affinity>>,
     pub spread: Vec<SpreadConstraint>,
     pub tolerations: Vec<Toleration>,
-    /// What the scheduler reserves for the whole pod.
-    pub requests: Resources,
+    pub requests: Requests,
     pub host_ports: Vec<HostPort>,
     /// Only those that tie the pod or its data to a node.
     pub volumes: Vec<PodVolume>,
@@ -37,11 +34,18 @@ pub struct PodSpec {
     pub may_preempt: bool,
     /// None for the default scheduler.
     pub scheduler: Option<String>,
+    pub scheduling_gates: Box<[SchedulingGate]>,
     pub has_resource_claims: bool,
     pub restarts_always: bool,
     pub grace_seconds: i64,
     pub longest_pre_stop_sleep: Option<PreStopSleep>,
     pub delays_readiness: bool,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct SchedulingGate {
+    pub name: String,
 }
 
 #[derive(Debug, Clone)]
@@ -66,6 +70,8 @@ pub enum VolumeSource {
     /// A hostPath that is mounted writable and is no socket or device.
     HostData(String),
     Claim(String),
+    /// A generic ephemeral volume, by its name in the pod. Each pod gets a new claim for it.
+    Ephemeral(String),
 }
 
 impl PodSpec {
@@ -79,11 +85,37 @@ impl PodSpec {
         self.node_selector.value(HOSTNAME_LABEL).or_else(by_affinity)
     }
 
-    pub fn claims(&self) -> impl Iterator<Item = &str> {
-        self.volumes.iter().filter_map(|volume| match &volume.source {
-            VolumeSource::Claim(name) => Some(name.as_str()),
-            _ => None,
-        })
+    /// This spec of a running pod, with a newer template's placement laid over it. Where the
+    /// template is silent, the pod's value may have come from admission, so it stays.
+    pub fn overlaid_with(&self, template: &Self) -> Self {
+        fn newer<T: Clone>(old: &[T], new: &[T]) -> Vec<T> {
+            if new.is_empty() { old } else { new }.to_vec()
+        }
+        let requests = self.requests.overlaid_with(&template.requests);
+        let resources = requests.total();
+        let is_from_admission = |toleration: &&Toleration| {
+            template.tolerations.is_empty() || resources.contains_key(toleration.key.as_str())
+        };
+        let tolerations = self.tolerations.iter().filter(is_from_admission);
+        let is_new =
+            |volume: &&PodVolume| self.volumes.iter().all(|old| old.source != volume.source);
+        let selector = if template.node_selector.is_empty() { self } else { template };
+        Self {
+            node_selector: selector.node_selector.clone(),
+            affinity: template.affinity.clone().or_else(|| self.affinity.clone()),
+            spread: newer(&self.spread, &template.spread),
+            tolerations: tolerations.chain(&template.tolerations).cloned().collect(),
+            host_ports: newer(&self.host_ports, &template.host_ports),
+            volumes: self
+                .volumes
+                .iter()
+                .chain(template.volumes.iter().filter(is_new))
+                .cloned()
+                .collect(),
+            scheduling_gates: template.scheduling_gates.clone(),
+            requests,
+            ..self.clone()
+        }
     }
 }
 
@@ -109,6 +141,7 @@ struct WirePodSpec {
     priority: i32,
     preemption_policy: CompactString,
     scheduler_name: CompactString,
+    scheduling_gates: Vec<SchedulingGate>,
     resource_claims: Vec<IgnoredAny>,
     readiness_gates: Vec<IgnoredAny>,
     restart_policy: CompactString,
@@ -128,6 +161,7 @@ struct WireVolume {
     image: Option<IgnoredAny>,
     host_path: Option<HostPath>,
     persistent_volume_claim: Option<ClaimSource>,
+    ephemeral: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -192,6 +226,9 @@ impl WirePodSpec {
                 let keeps_data = host.can_hold_data() && written.contains(name);
                 keeps_data.then(|| VolumeSource::HostData(host.path.clone()))
             }
+            WireVolume { ephemeral: Some(_), name, .. } => {
+                Some(VolumeSource::Ephemeral(name.to_string()))
+            }
             WireVolume { persistent_volume_claim: claim, .. } => {
                 claim.as_ref().map(|claim| VolumeSource::Claim(claim.claim_name.clone()))
             }
@@ -201,30 +238,6 @@ impl WirePodSpec {
             .filter_map(|(index, volume)| Some(PodVolume { index, source: source(volume)? }))
             .collect()
     }
-}
-
-/// The larger of the running containers' sum and the start-up peak, where each init container
-/// runs beside the sidecars before it.
-fn container_requests(containers: Vec<Container>, init_containers: Vec<Container>) -> Resources {
-    #[derive(Default)]
-    struct Need {
-        running: i64,
-        peak: i64,
-    }
-    let init = init_containers.into_iter().map(|container| (container.is_sidecar(), container));
-    let main = containers.into_iter().map(|container| (true, container));
-    let mut needs: BTreeMap<CompactString, Need> = BTreeMap::new();
-    for (keeps_running, container) in init.chain(main) {
-        for (resource, Quantity(amount)) in container.resources.effective_requests() {
-            let need = needs.entry(resource).or_default();
-            let total = need.running.saturating_add(amount);
-            need.peak = need.peak.max(total);
-            if keeps_running {
-                need.running = total;
-            }
-        }
-    }
-    needs.into_iter().map(|(resource, need)| (resource, Quantity(need.peak))).collect()
 }
 
 impl From<WirePodSpec> for PodSpec {
@@ -242,9 +255,18 @@ impl From<WirePodSpec> for PodSpec {
         let longest_pre_stop_sleep = sleeps.max_by_key(|sleep| sleep.seconds);
         let volumes = wire.node_volumes();
 
-        let mut requests = container_requests(wire.containers, wire.init_containers);
-        requests.combine(&wire.resources.requests, |_, pod_level| pod_level);
-        requests.combine(&wire.overhead, i64::saturating_add);
+        let init = wire.init_containers.into_iter().map(|init| (init.is_sidecar(), init));
+        let main = wire.containers.into_iter().map(|container| (true, container));
+        let containers = init.chain(main).map(|(keeps_running, container)| ContainerRequests {
+            name: container.name,
+            keeps_running,
+            amounts: container.resources.effective_requests(),
+        });
+        let requests = Requests {
+            containers: containers.collect(),
+            pod_level: wire.resources.requests,
+            overhead: wire.overhead,
+        };
         wire.tolerations.shrink_to_fit();
         Self {
             node_name: Some(wire.node_name).filter(|name| !name.is_empty()),
@@ -261,38 +283,12 @@ impl From<WirePodSpec> for PodSpec {
             scheduler: Some(wire.scheduler_name)
                 .filter(|name| !matches!(name.as_str(), "" | "default-scheduler"))
                 .map(String::from),
+            scheduling_gates: wire.scheduling_gates.into(),
             has_resource_claims: !wire.resource_claims.is_empty(),
             restarts_always: matches!(wire.restart_policy.as_str(), "" | "Always"),
             grace_seconds: wire.termination_grace_period_seconds.unwrap_or(30),
             longest_pre_stop_sleep,
             delays_readiness,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    #[test]
-    fn requests_add_up_as_the_scheduler_adds_them() {
-        let cpu = |cores: u32| json!({"resources": {"requests": {"cpu": cores}}});
-        let sidecar = |cores: u32| -> Value {
-            json!({"restartPolicy": "Always", "resources": {"requests": {"cpu": cores}}})
-        };
-        for (spec, cores) in [
-            (json!({"containers": [cpu(1), cpu(2)]}), 3),
-            (json!({"containers": [{"resources": {"limits": {"cpu": 2}}}]}), 2),
-            (json!({"containers": [cpu(1)], "initContainers": [cpu(4), cpu(2)]}), 4),
-            (json!({"containers": [cpu(1)], "initContainers": [sidecar(2), cpu(4)]}), 6),
-            (json!({"containers": [cpu(3)], "initContainers": [cpu(4), sidecar(2)]}), 5),
-            (json!({"containers": [cpu(1)], "overhead": {"cpu": 1}}), 2),
-            (json!({"containers": [cpu(1)], "resources": {"requests": {"cpu": 7}}}), 7),
-        ] {
-            let requests = PodSpec::deserialize(&spec).unwrap().requests;
-            assert_eq!(requests.thousandths("cpu"), cores * 1000, "{spec}");
         }
     }
 }

@@ -15,23 +15,12 @@ impl Resources {
     pub fn thousandths(&self, name: &str) -> i64 {
         self.get(name).map_or(0, |quantity| quantity.0)
     }
-
-    /// Combines each amount in `other` with the amount of the same resource here, using `fold`.
-    pub fn combine(&mut self, other: &Self, fold: fn(i64, i64) -> i64) {
-        if other.is_empty() {
-            return;
-        }
-        let folded = other
-            .iter()
-            .map(|(name, amount)| (name, Quantity(fold(self.thousandths(name), amount.0))));
-        *self = self.iter().map(|(name, &amount)| (name, amount)).chain(folded).collect();
-    }
 }
 
 impl Quantity {
     /// Rounds up, as Kubernetes does. It uses integers, because 0.07 * 1000 is not 70 in floating
     /// point.
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         let text = text.strip_prefix('+').unwrap_or(text);
         let number_end = text.find(|c: char| !c.is_ascii_digit() && c != '.');

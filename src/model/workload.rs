@@ -6,8 +6,8 @@ use serde::Deserialize;
 use super::core_workload::TemplateMeta;
 use super::kind::{JOB_NAME_LABELS, POD_INDEX_LABEL, POD_NAME_LABEL, REVISION_LABEL};
 use super::{
-    Annotations, Kind, Labels, Meta, PodSpec, Reference, Requirement, Selector, SelectorOperator,
-    Sizing,
+    Annotations, Kind, Labels, Meta, ObjectId, PodSpec, Reference, Requirement, Selector,
+    SelectorOperator, Sizing, VolumeSource,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -22,8 +22,10 @@ pub struct Workload {
     pub omits_replicas: bool,
     pub stateful: Option<Box<Stateful>>,
     pub(super) custom: Option<Box<Custom>>,
-    /// Whether it is a Job that fails when one of its pods is evicted.
-    pub fails_on_eviction: bool,
+    /// For a Job that counts evictions as failures: how many more it can take.
+    pub evictions_survived: Option<u32>,
+    /// The message of a `ReplicaFailure` condition.
+    pub creation_failure: Option<Box<str>>,
     pub phase: Phase,
     pub is_ready: bool,
 }
@@ -36,6 +38,10 @@ pub struct Stateful {
     /// Whether a pod is created only once all with lower ordinals are ready.
     pub starts_in_order: bool,
     pub(super) first_ordinal: u32,
+    /// This many pods, from the first ordinal, stay at the old revision.
+    pub(super) partition: u32,
+    /// Empty in a manifest.
+    pub(super) latest_revision: String,
     /// During an update, the old revision, from which it still recreates some pods.
     pub(super) outgoing_revision: Option<String>,
 }
@@ -146,6 +152,39 @@ impl Workload {
         let outgoing =
             self.stateful.as_ref().and_then(|stateful| stateful.outgoing_revision.as_deref());
         outgoing.is_some() && outgoing == pod.labels.value(REVISION_LABEL)
+    }
+
+    /// For a StatefulSet's Pod.
+    pub fn ordinal(&self) -> Option<u32> {
+        self.meta.id.name.rsplit('-').next()?.parse().ok()
+    }
+
+    /// Whether it would recreate `pod` from an old revision, and not from its present template.
+    pub fn holds_back(&self, pod: &Self) -> bool {
+        let is_in_partition = |(set, ordinal): (&Stateful, u32)| {
+            ordinal < set.first_ordinal.saturating_add(set.partition)
+        };
+        self.made_from_old_template(&pod.meta)
+            && self.stateful.as_deref().zip(pod.ordinal()).is_some_and(is_in_partition)
+    }
+
+    /// Whether it would recreate `pod` from a newer template than the pod's.
+    pub fn would_update(&self, pod: &Self) -> bool {
+        let latest = self.stateful.as_ref().map_or("", |set| &set.latest_revision);
+        let is_behind = pod.pod_labels().value(REVISION_LABEL).is_some_and(|has| has != latest);
+        !latest.is_empty() && is_behind && !self.holds_back(pod)
+    }
+
+    /// The claims that a Pod mounts. Those of its generic ephemeral volumes are marked true.
+    pub fn claim_ids(&self) -> impl Iterator<Item = (ObjectId, bool)> {
+        let id = |name: &str| ObjectId::new(Kind::CLAIM, &self.meta.id.namespace, name);
+        self.spec.volumes.iter().filter_map(move |volume| match &volume.source {
+            VolumeSource::Claim(name) => Some((id(name), false)),
+            VolumeSource::Ephemeral(name) => {
+                Some((id(&format!("{}-{name}", self.meta.id.name)), true))
+            }
+            _ => None,
+        })
     }
 
     /// The labels that controllers add to its pods, beyond those of the template.

@@ -59,6 +59,7 @@ struct RollJson<'a> {
     batch_size: usize,
     largest_batch: usize,
     bunched_after: Vec<BunchingJson<'a>>,
+    at_risk: &'a [String],
 }
 
 pub fn write(out: &mut dyn Write, forecast: &Forecast) -> io::Result<()> {
@@ -71,6 +72,7 @@ pub fn write(out: &mut dyn Write, forecast: &Forecast) -> io::Result<()> {
             batch_size: roll.batch_size,
             largest_batch: roll.largest_batch,
             bunched_after: roll.bunched_after.iter().map(bunching).collect(),
+            at_risk: &roll.at_risk,
         }),
     };
     super::json::write_value(out, &output)

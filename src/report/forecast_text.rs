@@ -11,7 +11,7 @@ use crate::forecast::{Bunching, Forecast, NodeForecast, Reason, Verdict};
 use crate::text::{count, plain};
 
 const BOLD: Style = Style::new().bold();
-const MOST_BUNCHED: usize = 20;
+const MOST_LISTED: usize = 20;
 
 fn style(verdict: Verdict) -> Style {
     let color = match verdict {
@@ -28,6 +28,8 @@ pub fn write(out: &mut dyn Write, forecast: &Forecast, kubectl: &Kubectl) -> io:
     write_bunched(out, "Bunched now", &forecast.bunched)?;
     if let Some(roll) = &forecast.roll {
         write_bunched(out, "Bunched after the roll", &roll.bunched_after)?;
+        let title = "At risk of an outage if the roll does not wait for replacements";
+        write_list(out, (title, "they have no budget"), roll.at_risk.iter().cloned())?;
     }
     writeln!(out, "\n{BOLD}Assuming that{BOLD:#}")?;
     for assumption in &forecast.assumptions {
@@ -41,6 +43,12 @@ pub fn write(out: &mut dyn Write, forecast: &Forecast, kubectl: &Kubectl) -> io:
     });
     writeln!(out, "\n{}: {}.", count(forecast.nodes.len(), "node"), counts.join(", "))?;
     match forecast.roll.as_ref().map(|roll| roll.largest_batch) {
+        Some(0) if forecast.nodes.iter().all(|node| node.verdict() != Verdict::Blocked) => {
+            writeln!(
+                out,
+                "The roll finishes, but no node is spare: even one at a time, some pod goes without a node."
+            )
+        }
         Some(0) => writeln!(
             out,
             "No batch size works: even one at a time, a drain hangs or leaves a pod without a node."
@@ -100,19 +108,25 @@ fn write_causes(out: &mut dyn Write, nodes: &[NodeForecast], kubectl: &Kubectl) 
 }
 
 fn write_bunched(out: &mut dyn Write, title: &str, bunched: &[Bunching]) -> io::Result<()> {
-    if bunched.is_empty() {
-        return Ok(());
+    let lines = bunched.iter().map(|Bunching { workload, node, on_node, replicas, .. }| {
+        format!("{workload}: {on_node} of {replicas} replicas on {node}")
+    });
+    write_list(out, (title, "--descheduler-policy prints a remedy"), lines)
+}
+
+fn write_list(
+    out: &mut dyn Write,
+    (title, aside): (&str, &str),
+    lines: impl ExactSizeIterator<Item = String>,
+) -> io::Result<()> {
+    let unlisted = lines.len().saturating_sub(MOST_LISTED);
+    if lines.len() > 0 {
+        writeln!(out, "\n{BOLD}{title}{BOLD:#} ({aside})")?;
     }
-    writeln!(out, "\n{BOLD}{title}{BOLD:#} (--descheduler-policy prints a remedy)")?;
-    for Bunching { workload, node, on_node, replicas, .. } in bunched.iter().take(MOST_BUNCHED) {
-        writeln!(
-            out,
-            "  - {}: {on_node} of {replicas} replicas on {}",
-            plain(workload),
-            plain(node)
-        )?;
+    for line in lines.take(MOST_LISTED) {
+        writeln!(out, "  - {}", plain(&line))?;
     }
-    match bunched.len().saturating_sub(MOST_BUNCHED) {
+    match unlisted {
         0 => Ok(()),
         more => writeln!(out, "  - and {more} more, which -o json lists"),
     }

@@ -36,6 +36,7 @@ mod unspread_replicas;
 
 pub use problem::{Problem, Problems};
 pub use rule::{Check, Needs, Rule, Surroundings, WorkloadCase};
+pub use spread_counts_cordoned::honor_taints;
 pub use tolerates_cordon::stop_tolerating_cordon;
 
 use crate::policy::RuleId;

@@ -1,6 +1,7 @@
 use super::{Check, Problems, Rule, WorkloadCase};
-use crate::fix::Edit;
+use crate::fix::{Edit, Remedy};
 use crate::inventory::Size;
+use crate::model::Workload;
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -58,8 +59,17 @@ fn check(case: &WorkloadCase, size: &Size) -> Problems {
     let problems = counting.map(|(index, _)| {
         let field = format!("spec.topologySpreadConstraints[{index}]");
         let message = "this counts cordoned nodes, so a replacement may fit nowhere during a drain";
-        let fix = case.edit(Edit::set(case.path(&format!("{field}.nodeTaintsPolicy")), "Honor"));
-        case.problem(&field, message.to_owned(), fix).resting_on(size)
+        case.problem(&field, message.to_owned(), honor_taints(case.workload, index))
+            .resting_on(size)
     });
     problems.collect()
+}
+
+pub fn honor_taints(workload: &Workload, constraint: usize) -> Remedy {
+    match workload
+        .pod_path(&format!("spec.topologySpreadConstraints[{constraint}].nodeTaintsPolicy"))
+    {
+        Some(path) => Remedy::edit(&workload.meta, Edit::set(path, "Honor")),
+        None => "set nodeTaintsPolicy: Honor".into(),
+    }
 }

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use super::plan::Plan;
 use super::plugins::{
     InterPodAffinity, NodeUnschedulable, PodTopologySpread, inter_pod_affinity, node_affinity,
-    node_ports, node_resources_balanced_allocation, node_resources_fit, pod_topology_spread,
-    taint_toleration, volume_binding,
+    node_ports, node_resources_balanced_allocation, node_resources_fit, node_volume_limits,
+    pod_topology_spread, taint_toleration, volume_binding, volume_restrictions, volume_zone,
 };
 use super::rejection::Rejection;
 use super::{NoFit, NodeId, PodId, Scheduler};
@@ -14,6 +14,8 @@ use super::{NoFit, NodeId, PodId, Scheduler};
 /// The search stops at this many feasible nodes. kube-scheduler also scores only a sample of a
 /// large cluster.
 pub const SAMPLE_SIZE: usize = 100;
+/// After a search of more nodes than this, a shortlist is worth its upkeep.
+const LONG_SEARCH: usize = 4 * SAMPLE_SIZE;
 
 // The weights of the default profile.
 const TAINT_TOLERATION_WEIGHT: i64 = 3;
@@ -30,32 +32,56 @@ impl<'a> Scheduler<'a> {
     /// pod that returns to its node is the outcome to warn about.
     pub fn choose(&self, pod: PodId, origin: NodeId) -> Result<NodeId, NoFit> {
         let filters = self.pre_filter(pod);
-        let mut no_fit = NoFit::default();
-        let mut feasible = Vec::with_capacity(SAMPLE_SIZE);
-        for node in self.search_order(pod, origin) {
-            match filters.run(node) {
-                Ok(()) => feasible.push(node),
-                Err(rejection) => no_fit.count(rejection),
+        let (demand, journal) = (filters.plan.demand, &self.journal);
+        let judge = |node: NodeId| self.nodes[node].is_present.then(|| filters.has_room(node));
+        let mut shortlists = self.shortlists.borrow_mut();
+        let shortlist = shortlists.get_mut(&demand);
+        let sample = match shortlist.filter(|list| list.changes_missed(journal) < LONG_SEARCH) {
+            Some(list) => {
+                list.update(journal, self.nodes.len(), judge);
+                let start = self.search_start(pod);
+                let others = list.nodes.range(start..).chain(list.nodes.range(..start));
+                let nodes = list
+                    .nodes
+                    .get(&origin)
+                    .into_iter()
+                    .chain(others.filter(|&&node| node != origin));
+                filters.sample(nodes.copied(), list.rejected.clone())
             }
-            if feasible.len() == SAMPLE_SIZE {
-                break;
+            None => {
+                let nodes =
+                    self.search_order(pod, origin).filter(|&node| self.nodes[node].is_present);
+                let sample = filters.sample(nodes, NoFit::default());
+                if sample.rejected.nodes() > LONG_SEARCH / 2 {
+                    shortlists.entry(demand).or_default().update(journal, self.nodes.len(), judge);
+                }
+                sample
             }
-        }
-        self.highest_scoring(pod, &feasible).ok_or(no_fit)
+        };
+        self.highest_scoring(pod, &sample.feasible).ok_or(sample.rejected)
     }
 
-    /// `origin`, then the other nodes. In a large cluster the start depends only on the pod's
-    /// number. Different pods then sample different nodes, and every run gives the same result.
-    pub(super) fn search_order(&self, pod: PodId, origin: NodeId) -> impl Iterator<Item = NodeId> {
-        let count = self.nodes.len();
-        let start = if count > SAMPLE_SIZE { pod * 7919 % count } else { 0 };
-        let others = (start..count).chain(0..start).filter(move |&node| node != origin);
-        std::iter::once(origin).chain(others).filter(|&node| self.nodes[node].is_present)
+    /// `origin`, then the other nodes, present or not.
+    pub(super) fn search_order(
+        &self,
+        pod: PodId,
+        origin: NodeId,
+    ) -> impl Iterator<Item = NodeId> + use<> {
+        let start = self.search_start(pod);
+        let others = (start..self.nodes.len()).chain(0..start).filter(move |&node| node != origin);
+        std::iter::once(origin).chain(others)
+    }
+
+    /// In a large cluster it depends only on the pod's number. Different pods then sample different
+    /// nodes, and every run gives the same result.
+    fn search_start(&self, pod: PodId) -> NodeId {
+        if self.real_nodes > SAMPLE_SIZE { pod * 7919 % self.real_nodes } else { 0 }
     }
 
     /// Does the part of filtering that is the same for every node.
     pub(super) fn pre_filter(&self, pod: PodId) -> Filters<'_, 'a> {
-        let plan = &self.plans[pod];
+        let plan = self.plan(pod);
+        self.match_all_nodes(plan.class);
         Filters {
             scheduler: self,
             plan,
@@ -67,7 +93,7 @@ impl<'a> Scheduler<'a> {
 
     /// The node with the highest total score. In a tie, the first one wins.
     fn highest_scoring(&self, pod: PodId, nodes: &[NodeId]) -> Option<NodeId> {
-        let plan = &self.plans[pod];
+        let plan = self.plan(pod);
         let mut totals = Totals(vec![0; nodes.len()]);
         totals.add(TAINT_TOLERATION_WEIGHT, taint_toleration::score(self, plan, nodes));
         totals.add(NODE_AFFINITY_WEIGHT, node_affinity::score(self, plan, nodes));
@@ -91,19 +117,67 @@ pub(super) struct Filters<'s, 'a> {
     inter_pod_affinity: InterPodAffinity<'s>,
 }
 
+struct Sample {
+    feasible: Vec<NodeId>,
+    rejected: NoFit,
+}
+
 impl Filters<'_, '_> {
-    /// Runs the filters in kube-scheduler's order, and stops at the first that rejects the node.
+    /// Stops at the first filter that rejects the node.
     pub fn run(&self, node: NodeId) -> Result<(), Rejection> {
-        let Self { scheduler, plan, .. } = *self;
-        let (state, node_match) = (&scheduler.nodes[node], scheduler.node_match(plan.class, node));
-        self.node_unschedulable.filter(state)?;
+        self.has_room(node)?;
+        self.suits_volumes_and_neighbours(node)
+    }
+
+    /// What would still reject the node if it were larger.
+    pub fn run_without_resources(&self, node: NodeId) -> Result<(), Rejection> {
+        self.is_open(node)?;
+        self.suits_volumes_and_neighbours(node)
+    }
+
+    fn is_open(&self, node: NodeId) -> Result<(), Rejection> {
+        let node_match = self.scheduler.node_match(self.plan.class, node);
+        self.node_unschedulable.filter(&self.scheduler.nodes[node])?;
         taint_toleration::filter(node_match)?;
-        node_affinity::filter(node_match)?;
-        node_ports::filter(scheduler, plan, state)?;
-        node_resources_fit::filter(plan, state)?;
-        volume_binding::filter(plan, state)?;
+        node_affinity::filter(node_match)
+    }
+
+    /// The filters that read only this node and the pod's demand, so that a shortlist can keep
+    /// their verdict.
+    fn has_room(&self, node: NodeId) -> Result<(), Rejection> {
+        self.is_open(node)?;
+        node_resources_fit::filter(self.plan, &self.scheduler.nodes[node])
+    }
+
+    /// The obstacles that are hardest to remove come first.
+    fn suits_volumes_and_neighbours(&self, node: NodeId) -> Result<(), Rejection> {
+        let Self { scheduler, plan, .. } = *self;
+        let state = &scheduler.nodes[node];
+        if let Some(volumes) = &plan.volumes {
+            volume_zone::filter(volumes, &state.node)?;
+            volume_binding::filter(scheduler, volumes, node)?;
+            volume_restrictions::filter(scheduler, volumes)?;
+        }
         self.pod_topology_spread.filter(scheduler, node)?;
-        self.inter_pod_affinity.filter(scheduler, node)
+        self.inter_pod_affinity.filter(scheduler, node)?;
+        node_ports::filter(scheduler, plan, state)?;
+        plan.volumes
+            .iter()
+            .try_for_each(|volumes| node_volume_limits::filter(scheduler, volumes, state))
+    }
+
+    fn sample(&self, nodes: impl Iterator<Item = NodeId>, mut rejected: NoFit) -> Sample {
+        let mut feasible = Vec::with_capacity(SAMPLE_SIZE);
+        for node in nodes {
+            match self.run(node) {
+                Ok(()) => feasible.push(node),
+                Err(rejection) => rejected.count(rejection),
+            }
+            if feasible.len() == SAMPLE_SIZE {
+                break;
+            }
+        }
+        Sample { feasible, rejected }
     }
 }
 

@@ -1,5 +1,7 @@
 //! What a pod requires of a node itself, regardless of the other pods on it.
 
+use std::cell::OnceCell;
+
 use crate::model::{Effect, Labels, Node, NodeAffinity, PodSpec, Taint, Toleration};
 
 /// A pod's `nodeSelector`, node affinity and tolerations. Most pods of a cluster have the same
@@ -51,5 +53,40 @@ impl<'a> NodeRules<'a> {
         node.taints.iter().filter(move |taint| {
             !self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
         })
+    }
+}
+
+/// The pods that have the same `NodeRules`.
+#[derive(Clone)]
+pub struct Class<'a> {
+    pub rules: NodeRules<'a>,
+    /// One for each real node. They are computed when a pod of the class first moves.
+    pub node_matches: OnceCell<Vec<NodeMatch>>,
+    pub usable_nodes: OnceCell<usize>,
+}
+
+impl<'a> Class<'a> {
+    pub fn new(rules: NodeRules<'a>) -> Self {
+        Self { rules, node_matches: OnceCell::new(), usable_nodes: OnceCell::new() }
+    }
+}
+
+/// The result of matching a class's `NodeRules` against one node.
+#[derive(Clone, Copy)]
+pub struct NodeMatch {
+    pub is_selected: bool,
+    pub is_tolerated: bool,
+    pub aversion: u16,
+    pub preference: i32,
+}
+
+impl NodeMatch {
+    pub fn of(rules: NodeRules, node: &Node) -> Self {
+        Self {
+            is_selected: rules.selects(node),
+            is_tolerated: rules.tolerates(node),
+            aversion: rules.aversion(node).try_into().unwrap_or(u16::MAX),
+            preference: rules.preference(node).try_into().unwrap_or(i32::MAX),
+        }
     }
 }

@@ -6,14 +6,19 @@ use std::hash::Hash;
 use foldhash::HashMap;
 
 use super::NodeRules;
-use super::tally::{BY_NODE, Tally, TallyId, Topology, TopologyId};
+use super::eligibility::{Eligibility, EligibilityId};
+use super::tally::{Tally, TallyId, Topology, TopologyId};
+use super::volumes::Volumes;
 use crate::inventory::{Inventory, SelectorIndex};
 use crate::model::{
-    HOSTNAME_LABEL, Kind, Meta, NodeSelector, ObjectId, PodAffinityTerm, Selector,
-    SpreadConstraint, WeightedPodTerm, Workload, ZONE_LABEL,
+    HOSTNAME_LABEL, ObjectId, PodAffinityTerm, Selector, SpreadConstraint, WeightedPodTerm,
+    Workload, ZONE_LABEL,
 };
 
+pub type PlanId = usize;
 pub type ClassId = usize;
+/// Numbers the distinct pairs of a class and requests.
+pub type DemandId = usize;
 /// An index into `Scheduler::resources`, and into each node's `room`.
 pub type ResourceId = usize;
 
@@ -22,6 +27,10 @@ pub const CPU: ResourceId = 0;
 pub const MEMORY: ResourceId = 1;
 const PODS: ResourceId = 2;
 
+/// The cpu and memory requests that NodeResourcesFit scores with when a pod has none. They are in
+/// thousandths.
+const ASSUMED_REQUESTS: [i64; 2] = [100, 200 * 1024 * 1024 * 1000];
+
 /// One pod's spec, prepared for scheduling.
 pub struct Plan<'a> {
     pub pod: &'a Workload,
@@ -29,7 +38,8 @@ pub struct Plan<'a> {
     pub class: ClassId,
     /// The amounts are in thousandths.
     pub requests: Vec<(ResourceId, i64)>,
-    pub volume_affinities: Vec<&'a NodeSelector>,
+    pub demand: DemandId,
+    pub volumes: Option<Box<Volumes<'a>>>,
     /// The tallies that count this pod as a member.
     pub member_of: Vec<TallyId>,
     /// The required pod affinity terms. None stands for a term that no pod can match.
@@ -44,16 +54,26 @@ pub struct Plan<'a> {
     pub preferred_spread: Vec<Spread>,
 }
 
+impl Plan<'_> {
+    pub fn request(&self, resource: ResourceId) -> Option<i64> {
+        self.requests
+            .iter()
+            .find(|(requested, _)| *requested == resource)
+            .map(|&(_, amount)| amount)
+    }
+
+    pub fn assumed_requests(&self) -> [i64; 2] {
+        [CPU, MEMORY].map(|resource| self.request(resource).unwrap_or(ASSUMED_REQUESTS[resource]))
+    }
+}
+
 /// One topology spread constraint.
 pub struct Spread {
-    /// Counts the selected pods by node, because only those on eligible nodes count. None if the
-    /// selector can match no pod.
-    pub tally: Option<TallyId>,
+    pub tally: TallyId,
     pub topology: TopologyId,
+    pub eligibility: EligibilityId,
     pub max_skew: i64,
     pub min_domains: usize,
-    pub honors_node_affinity: bool,
-    pub honors_taints: bool,
     /// Whether it is one of kube-scheduler's default constraints. Those do not penalize a node that
     /// lacks the label.
     pub is_default: bool,
@@ -69,6 +89,7 @@ struct Query {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum PodSet {
+    Nothing,
     /// Pods that match all of these.
     Matching(Vec<Query>),
     /// The pods of one controller.
@@ -102,8 +123,10 @@ pub struct Planner<'a> {
     inventory: &'a Inventory,
     pub classes: Numbering<NodeRules<'a>>,
     pub resources: Numbering<&'a str>,
-    topologies: Numbering<Option<&'a str>>,
-    sets: Numbering<(PodSet, TopologyId)>,
+    pub eligibilities: Numbering<Eligibility>,
+    demands: Numbering<(ClassId, Vec<(ResourceId, i64)>)>,
+    topologies: Numbering<&'a str>,
+    sets: Numbering<(PodSet, TopologyId, Option<EligibilityId>)>,
 }
 
 impl<'a> Planner<'a> {
@@ -112,7 +135,9 @@ impl<'a> Planner<'a> {
             inventory,
             classes: Numbering::new([]),
             resources: Numbering::new(["cpu", "memory", "pods"]),
-            topologies: Numbering::new([None]),
+            eligibilities: Numbering::new([]),
+            demands: Numbering::new([]),
+            topologies: Numbering::new([]),
             sets: Numbering::new([]),
         }
     }
@@ -131,20 +156,16 @@ impl<'a> Planner<'a> {
         self.sets
             .values
             .iter()
-            .map(|&(_, topology)| Tally { topology, ..Tally::default() })
+            .map(|&(_, topology, eligibility)| Tally { topology, eligibility, ..Tally::default() })
             .collect()
     }
 
     fn plan(&mut self, pod: &'a Workload) -> Plan<'a> {
         let (spec, affinity) = (&pod.spec, pod.spec.affinity());
-        let requests = spec.requests.iter().filter(|(_, amount)| amount.0 > 0);
-        let requests = requests.map(|(name, amount)| (self.resources.number(name), amount.0));
-        let requests = std::iter::once((PODS, 1000)).chain(requests).collect();
-        let volume = |claim| {
-            let claim = ObjectId::new(Kind::CLAIM, &pod.meta.id.namespace, claim);
-            self.inventory.bound_volume(&claim)?.node_affinity()
-        };
-        let volume_affinities = spec.claims().filter_map(volume).collect();
+        let class = self.classes.number(NodeRules::of(spec));
+        let requests = spec.requests.total().into_iter().filter(|&(_, amount)| amount > 0);
+        let requests = requests.map(|(name, amount)| (self.resources.number(name), amount));
+        let requests: Vec<_> = std::iter::once((PODS, 1000)).chain(requests).collect();
 
         let mut weigh_all = |terms: &'a [WeightedPodTerm], sign: i64| -> Vec<(TallyId, i64)> {
             let weigh = |weighted: &'a WeightedPodTerm| {
@@ -171,90 +192,113 @@ impl<'a> Planner<'a> {
         let anti_affinity =
             affinity.anti.required.iter().filter_map(|term| self.term_tally(term, pod)).collect();
 
-        let mut spreads = |is_required: bool| -> Vec<Spread> {
-            let constraints =
-                spec.spread.iter().filter(|constraint| constraint.is_required() == is_required);
-            constraints.map(|constraint| self.spread(constraint, pod)).collect()
+        let preferred_spread = if spec.spread.is_empty() {
+            self.default_spreads(pod, class)
+        } else {
+            self.spreads(pod, class, false)
         };
-        let (required_spread, mut preferred_spread) = (spreads(true), spreads(false));
-        let siblings = (pod
-            .meta
-            .creator()
-            .filter(|creator| creator.kind.has_replicas() && creator.kind.declaration().is_none()))
-        .map(|creator| self.sets.number((PodSet::Siblings(creator), BY_NODE)));
-        if spec.spread.is_empty() && siblings.is_some() {
-            preferred_spread = self.default_spreads(siblings);
-        }
         Plan {
             pod,
-            class: self.classes.number(NodeRules::of(spec)),
+            class,
+            demand: self.demands.number((class, requests.clone())),
             requests,
-            volume_affinities,
-            member_of: siblings.into_iter().collect(),
+            volumes: Volumes::of(pod, self.inventory),
+            member_of: Vec::new(),
             affinity: required,
             anti_affinity,
             preferences,
             attractions,
-            required_spread,
+            required_spread: self.spreads(pod, class, true),
             preferred_spread,
         }
     }
 
     fn tally(&mut self, set: PodSet, topology_key: &'a str) -> TallyId {
-        let topology = self.topologies.number(Some(topology_key));
-        self.sets.number((set, topology))
+        let topology = self.topologies.number(topology_key);
+        self.sets.number((set, topology, None))
     }
 
     fn term_tally(&mut self, term: &'a PodAffinityTerm, holder: &Workload) -> Option<TallyId> {
         Some(self.tally(PodSet::Matching(vec![Query::of(term, holder)?]), &term.topology_key))
     }
 
-    fn spread(&mut self, constraint: &'a SpreadConstraint, holder: &Workload) -> Spread {
-        // An empty selector usually matches every pod. In a spread constraint it counts none.
-        let selector =
-            constraint.selector(holder.pod_labels()).filter(|selector| !selector.is_empty());
-        let tally = selector.map(|selector| {
-            let namespaces = vec![holder.meta.id.namespace.clone()];
-            let query = Query { selector, namespaces, namespace_selector: None };
-            self.sets.number((PodSet::Matching(vec![query]), BY_NODE))
-        });
-        Spread {
-            tally,
-            topology: self.topologies.number(Some(&constraint.topology_key)),
-            max_skew: constraint.max_skew.into(),
-            min_domains: constraint.min_domains.unwrap_or(1) as usize,
-            honors_node_affinity: constraint.honors_node_affinity(),
-            honors_taints: constraint.honors_taints(),
-            is_default: false,
-        }
+    fn spreads(&mut self, pod: &'a Workload, class: ClassId, is_required: bool) -> Vec<Spread> {
+        let constraints =
+            pod.spec.spread.iter().filter(|constraint| constraint.is_required() == is_required);
+        let topologies: Vec<_> = constraints
+            .clone()
+            .map(|constraint| self.topologies.number(&constraint.topology_key))
+            .collect();
+        let tolerates_cordon = NodeRules::of(&pod.spec).tolerates_cordon();
+        let spread = |(constraint, &topology): (&SpreadConstraint, _)| {
+            let eligibility = self.eligibilities.number(Eligibility {
+                class,
+                topology,
+                needed_topologies: topologies.clone(),
+                honors_node_affinity: constraint.honors_node_affinity(),
+                honors_taints: constraint.honors_taints(),
+                excludes_cordoned: constraint.honors_taints() && !tolerates_cordon,
+            });
+            // An empty selector usually matches every pod. In a spread constraint it counts none.
+            let selector =
+                constraint.selector(pod.pod_labels()).filter(|selector| !selector.is_empty());
+            let set = selector.map_or(PodSet::Nothing, |selector| {
+                let namespaces = vec![pod.meta.id.namespace.clone()];
+                PodSet::Matching(vec![Query { selector, namespaces, namespace_selector: None }])
+            });
+            Spread {
+                tally: self.sets.number((set, topology, Some(eligibility))),
+                topology,
+                eligibility,
+                max_skew: constraint.max_skew.into(),
+                min_domains: constraint.min_domains.unwrap_or(1) as usize,
+                is_default: false,
+            }
+        };
+        constraints.zip(&topologies).map(spread).collect()
     }
 
-    fn default_spreads(&mut self, siblings: Option<TallyId>) -> Vec<Spread> {
-        let spreads = [(HOSTNAME_LABEL, 3), (ZONE_LABEL, 5)].map(|(label, max_skew)| Spread {
-            tally: siblings,
-            topology: self.topologies.number(Some(label)),
-            max_skew,
-            min_domains: 1,
-            honors_node_affinity: true,
-            honors_taints: false,
-            is_default: true,
+    /// kube-scheduler spreads the pods of ReplicaSets, StatefulSets and ReplicationControllers.
+    fn default_spreads(&mut self, pod: &Workload, class: ClassId) -> Vec<Spread> {
+        let is_spread = |creator: &ObjectId| {
+            creator.kind.has_replicas() && creator.kind.declaration().is_none()
+        };
+        let Some(creator) = pod.meta.creator().filter(is_spread) else { return Vec::new() };
+        let spreads = [(HOSTNAME_LABEL, 3), (ZONE_LABEL, 5)].map(|(label, max_skew)| {
+            let topology = self.topologies.number(label);
+            let eligibility = self.eligibilities.number(Eligibility {
+                class,
+                topology,
+                needed_topologies: Vec::new(),
+                honors_node_affinity: true,
+                honors_taints: false,
+                excludes_cordoned: false,
+            });
+            let tally =
+                self.sets.number((PodSet::Siblings(creator.clone()), topology, Some(eligibility)));
+            Spread { tally, topology, eligibility, max_skew, min_domains: 1, is_default: true }
         });
         spreads.into()
     }
 
-    /// Adds to each plan's `member_of` the tallies whose selectors match the pod.
+    /// Adds to each plan's `member_of` the tallies whose sets hold the pod.
     fn enrol(&self, plans: &mut [Plan]) {
         let mut by_namespace: HashMap<&str, SelectorIndex<(TallyId, &[Query])>> =
             HashMap::default();
         let mut anywhere = SelectorIndex::default();
-        for (tally, (set, _)) in self.sets.values.iter().enumerate() {
-            let PodSet::Matching(queries) = set else { continue };
-            let (first, entry) = (&queries[0], (tally, queries.as_slice()));
-            if first.namespace_selector.is_some() {
-                anywhere.insert(&first.selector, &entry);
-            } else {
-                for namespace in &first.namespaces {
-                    by_namespace.entry(namespace).or_default().insert(&first.selector, &entry);
+        let mut by_creator: HashMap<&ObjectId, Vec<TallyId>> = HashMap::default();
+        for (tally, (set, ..)) in self.sets.values.iter().enumerate() {
+            match set {
+                PodSet::Nothing => {}
+                PodSet::Siblings(creator) => by_creator.entry(creator).or_default().push(tally),
+                PodSet::Matching(queries) if queries[0].namespace_selector.is_some() => {
+                    anywhere.insert(&queries[0].selector, &(tally, queries.as_slice()));
+                }
+                PodSet::Matching(queries) => {
+                    for namespace in &queries[0].namespaces {
+                        let index = by_namespace.entry(namespace).or_default();
+                        index.insert(&queries[0].selector, &(tally, queries.as_slice()));
+                    }
                 }
             }
         }
@@ -265,7 +309,9 @@ impl<'a> Planner<'a> {
             let matched = candidates.filter(|(_, queries)| {
                 queries.iter().all(|query| query.matches(pod, self.inventory))
             });
-            plan.member_of.extend(matched.map(|&(tally, _)| tally));
+            let as_sibling = pod.meta.creator().and_then(|creator| by_creator.get(&creator));
+            plan.member_of
+                .extend(matched.map(|(tally, _)| tally).chain(as_sibling.into_iter().flatten()));
         }
     }
 }
@@ -284,10 +330,7 @@ impl Query {
 
     fn matches(&self, pod: &Workload, inventory: &Inventory) -> bool {
         let namespace = &pod.meta.id.namespace;
-        let selects_namespace = |selector: &Selector| match inventory.namespace_labels(namespace) {
-            Some(labels) => selector.matches(labels),
-            None => selector.matches(&Meta::implied_namespace_labels(namespace)),
-        };
+        let selects_namespace = |selector| inventory.selects_namespace(selector, namespace);
         self.selector.matches(pod.pod_labels())
             && (self.namespaces.contains(namespace)
                 || self.namespace_selector.as_ref().is_some_and(selects_namespace))

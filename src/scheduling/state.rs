@@ -6,163 +6,116 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::plan::{CPU, ClassId, MEMORY, Plan, Planner, ResourceId};
-use super::plugins::pod_topology_spread::Eligibility;
-use super::tally::{BY_NODE, Counts, Domain, Tally, TallyId, Topology};
+use super::eligibility::Eligibility;
+use super::node_rules::{Class, NodeMatch};
+use super::node_state::{NodeState, Occupant};
+use super::plan::{ClassId, DemandId, Plan, PlanId, Planner};
+use super::shortlist::{Journal, Shortlist};
+use super::tally::{Counts, Domain, Tally, TallyId, Topology};
 use super::{NodeId, NodeRules, PodId};
 use crate::inventory::Inventory;
-use crate::model::{HOSTNAME_LABEL, Node, Workload};
+use crate::model::{CsiNode, Kind, Node, Object, ObjectId, Volume, Workload};
 
-/// The cpu and memory requests that NodeResourcesFit scores with when a pod has none. They are in
-/// thousandths.
-const ASSUMED_REQUESTS: [i64; 2] = [100, 200 * 1024 * 1024 * 1000];
-
+#[derive(Clone)]
 pub struct Scheduler<'a> {
-    pub(super) nodes: Vec<NodeState>,
+    pub(super) nodes: Vec<NodeState<'a>>,
     /// How many of `nodes` exist in the cluster. They come first, and the rest are from `add_copy`.
     pub(super) real_nodes: usize,
-    pub(super) cordoned: BTreeSet<NodeId>,
-    pub(super) plans: Vec<Plan<'a>>,
-    placed: Vec<Option<NodeId>>,
+    /// Those of the running pods, by `PodId`, and then those of the replacements that differ.
+    pub(super) plans: Arc<[Plan<'a>]>,
+    pods: Vec<PodState>,
+    terminating: Vec<(PlanId, NodeId)>,
     pub(super) tallies: Vec<Tally>,
     pub(super) topologies: Vec<Topology>,
+    /// Each with its number of eligible nodes in each domain, counted on first use.
+    pub(super) eligibilities: Vec<(Eligibility, OnceCell<Counts>)>,
     classes: Vec<Class<'a>>,
     pub(super) resources: Vec<&'a str>,
-    /// A cache for PodTopologySpread: how many eligible real nodes each domain has.
-    pub(super) eligible_domains: RefCell<HashMap<Eligibility, Counts>>,
     pub(super) lowest_priority: i32,
+    /// How many pods on nodes use each ReadWriteOncePod claim.
+    pub(super) claim_users: HashMap<&'a ObjectId, i64>,
+    /// The volumes that no claim has, and the indexes of those that replacements have taken.
+    pub(super) spare_volumes: Vec<&'a Volume>,
+    pub(super) taken_volumes: BTreeSet<usize>,
+    pub(super) journal: Journal,
+    pub(super) shortlists: RefCell<HashMap<DemandId, Shortlist>>,
 }
 
-pub(super) struct NodeState {
-    pub node: Arc<Node>,
-    pub is_present: bool,
-    pub is_cordoned: bool,
-    pub pods: Vec<PodId>,
-    /// Indexed by `ResourceId`.
-    pub room: Vec<Room>,
-    /// The cpu and memory that the pods request, with `ASSUMED_REQUESTS` for missing requests.
-    pub assumed_use: [i64; 2],
-}
+/// A running pod, and its replacement where that is known to differ.
+pub type PodVersions<'a> = (&'a Workload, Option<&'a Workload>);
 
-/// One resource of one node, in thousandths.
 #[derive(Clone, Copy)]
-pub(super) struct Room {
-    pub allocatable: i64,
-    pub used: i64,
-}
-
-impl Room {
-    /// `amount` as a share of what is allocatable, at most 1.
-    pub fn share(self, amount: i64) -> f64 {
-        (amount as f64 / self.allocatable.max(1) as f64).min(1.0)
-    }
-}
-
-/// The pods that have the same `NodeRules`.
-struct Class<'a> {
-    rules: NodeRules<'a>,
-    /// One for each real node. They are computed when a pod of the class first moves.
-    node_matches: OnceCell<Vec<NodeMatch>>,
-    usable_nodes: OnceCell<usize>,
-}
-
-/// The result of matching a class's `NodeRules` against one node.
-#[derive(Clone, Copy)]
-pub(super) struct NodeMatch {
-    pub is_selected: bool,
-    pub is_tolerated: bool,
-    pub aversion: u16,
-    pub preference: i32,
-}
-
-impl NodeMatch {
-    fn of(rules: NodeRules, node: &Node) -> Self {
-        Self {
-            is_selected: rules.selects(node),
-            is_tolerated: rules.tolerates(node),
-            aversion: rules.aversion(node).try_into().unwrap_or(u16::MAX),
-            preference: rules.preference(node).try_into().unwrap_or(i32::MAX),
-        }
-    }
-}
-
-impl Plan<'_> {
-    pub fn request(&self, resource: ResourceId) -> Option<i64> {
-        self.requests
-            .iter()
-            .find(|(requested, _)| *requested == resource)
-            .map(|&(_, amount)| amount)
-    }
-
-    pub fn assumed_requests(&self) -> [i64; 2] {
-        [CPU, MEMORY].map(|resource| self.request(resource).unwrap_or(ASSUMED_REQUESTS[resource]))
-    }
+struct PodState {
+    node: Option<NodeId>,
+    plan: PlanId,
+    replacement: PlanId,
 }
 
 impl<'a> Scheduler<'a> {
     /// Nodes are numbered in the order of `inventory.nodes()`, and pods in the order of `pods`. No
     /// pod is bound yet.
-    pub fn new(inventory: &'a Inventory, pods: &[&'a Workload]) -> Self {
+    pub fn new(inventory: &'a Inventory, pods: &[PodVersions<'a>]) -> Self {
+        let mut versions: Vec<&Workload> = pods.iter().map(|&(running, _)| running).collect();
+        let state = |(pod, &(_, replacement)): (PodId, &PodVersions<'a>)| {
+            versions.extend(replacement);
+            let replacement = replacement.map_or(pod, |_| versions.len() - 1);
+            PodState { node: None, plan: pod, replacement }
+        };
+        let pods = pods.iter().enumerate().map(state).collect();
         let mut planner = Planner::new(inventory);
-        let plans = planner.plans(pods);
-        let class =
-            |&rules| Class { rules, node_matches: OnceCell::new(), usable_nodes: OnceCell::new() };
+        let spare_volumes = inventory.of_kind(Kind::VOLUME).filter_map(|object| match object {
+            Object::Volume(volume) if volume.is_available() => Some(volume.as_ref()),
+            _ => None,
+        });
+        let real_nodes = inventory.nodes().count();
         let mut scheduler = Self {
             nodes: Vec::new(),
-            real_nodes: inventory.nodes().count(),
-            cordoned: BTreeSet::new(),
-            placed: vec![None; plans.len()],
-            plans,
+            real_nodes,
+            plans: planner.plans(&versions).into(),
+            pods,
+            terminating: Vec::new(),
             tallies: planner.tallies(),
             topologies: planner.topologies(),
-            classes: planner.classes.values.iter().map(class).collect(),
+            eligibilities: planner
+                .eligibilities
+                .values
+                .into_iter()
+                .map(|eligibility| (eligibility, OnceCell::new()))
+                .collect(),
+            classes: planner.classes.values.into_iter().map(Class::new).collect(),
             resources: planner.resources.values,
-            eligible_domains: RefCell::default(),
-            lowest_priority: pods.iter().map(|pod| pod.spec.priority).min().unwrap_or(0),
+            lowest_priority: versions.iter().map(|pod| pod.spec.priority).min().unwrap_or(0),
+            claim_users: HashMap::default(),
+            spare_volumes: spare_volumes.collect(),
+            taken_volumes: BTreeSet::new(),
+            journal: Journal::keeping(real_nodes),
+            shortlists: RefCell::default(),
         };
-        inventory.nodes().enumerate().for_each(|(id, node)| scheduler.put_node(id, node.clone()));
+        for (id, node) in inventory.nodes().enumerate() {
+            scheduler.put_node(id, node.clone(), inventory.csi_node(node.name()).map(Arc::as_ref));
+        }
         scheduler
     }
 
-    fn put_node(&mut self, id: NodeId, node: Arc<Node>) {
+    fn put_node(&mut self, id: NodeId, node: Arc<Node>, csi: Option<&'a CsiNode>) {
         self.topologies.iter_mut().for_each(|topology| topology.place(id, &node));
-        let room = |name: &&str| Room { allocatable: node.allocatable.thousandths(name), used: 0 };
-        let is_cordoned = node.is_cordoned;
-        let state = NodeState {
-            room: self.resources.iter().map(room).collect(),
-            node,
-            is_present: true,
-            is_cordoned,
-            pods: Vec::new(),
-            assumed_use: [0; 2],
-        };
+        let state = NodeState::new(node, csi, &self.resources);
         match self.nodes.get_mut(id) {
             Some(slot) => *slot = state,
             None => self.nodes.push(state),
         }
-        self.set_cordoned(id, is_cordoned);
+        self.count_node(id, 1);
     }
 
-    /// Adds a node like `original`. The original's DaemonSet pods take up room on the copy too.
+    /// Adds a node like `original`, with DaemonSet pods like the original's.
     pub fn add_copy(&mut self, original: NodeId, name: &str) -> NodeId {
-        let mut node = Node::clone(self.node(original));
-        // CSI drivers put the node's name in labels of their own, so every such value is replaced.
-        let old_name = std::mem::replace(&mut node.meta.id.name, name.to_owned());
-        let hostname = node.meta.labels.get(HOSTNAME_LABEL).cloned();
-        let rename = |(key, value): (_, String)| {
-            let names_node = value == old_name || Some(&value) == hostname.as_ref();
-            (key, if names_node { name.to_owned() } else { value })
-        };
-        node.meta.labels = node.meta.labels.into_iter().map(rename).collect();
-        node.is_cordoned = false;
-        // A new node does not inherit the taints that report the old one's conditions.
-        node.taints.retain(|taint| !taint.key.starts_with("node.kubernetes.io/"));
         let free_slot = (self.real_nodes..self.nodes.len()).find(|&id| !self.nodes[id].is_present);
         let id = free_slot.unwrap_or(self.nodes.len());
-        self.put_node(id, Arc::new(node));
-        for pod in self.nodes[original].pods.clone() {
-            if self.plans[pod].pod.meta.belongs_to_node() {
-                self.occupy(pod, id, 1);
+        self.put_node(id, Arc::new(self.node(original).fresh_copy(name)), self.nodes[original].csi);
+        for Occupant { plan, .. } in self.nodes[original].occupants.clone() {
+            if self.plans[plan].pod.meta.belongs_to_node() {
+                self.occupy(plan, None, id, 1);
+                self.count(plan, id, 1, |_| true);
             }
         }
         id
@@ -170,16 +123,25 @@ impl<'a> Scheduler<'a> {
 
     /// Removes a copy. No pod may be bound to it.
     pub fn remove_copy(&mut self, copy: NodeId) {
+        for Occupant { plan, .. } in self.nodes[copy].occupants.clone() {
+            self.occupy(plan, None, copy, -1);
+            self.count(plan, copy, -1, |_| true);
+        }
+        self.count_node(copy, -1);
         self.nodes[copy].is_present = false;
     }
 
     pub fn set_cordoned(&mut self, node: NodeId, is_cordoned: bool) {
+        // A spread that honors taints leaves out a cordoned node, and the pods on it.
+        let count_for_spreads = |scheduler: &mut Self, sign| {
+            scheduler.count_node(node, sign);
+            for Occupant { plan, .. } in scheduler.nodes[node].occupants.clone() {
+                scheduler.count(plan, node, sign, Tally::is_for_spread);
+            }
+        };
+        count_for_spreads(self, -1);
         self.nodes[node].is_cordoned = is_cordoned;
-        if is_cordoned {
-            self.cordoned.insert(node);
-        } else {
-            self.cordoned.remove(&node);
-        }
+        count_for_spreads(self, 1);
     }
 
     pub fn node(&self, node: NodeId) -> &Node {
@@ -187,58 +149,72 @@ impl<'a> Scheduler<'a> {
     }
 
     pub fn node_of(&self, pod: PodId) -> Option<NodeId> {
-        self.placed[pod]
+        self.pods[pod].node
     }
 
     pub fn pods_on(&self, node: NodeId) -> Vec<PodId> {
-        let mut pods = self.nodes[node].pods.clone();
-        pods.retain(|&pod| self.placed[pod] == Some(node));
+        let occupants = self.nodes[node].occupants.iter();
+        let mut pods: Vec<PodId> = occupants.filter_map(|occupant| occupant.pod).collect();
         pods.sort_unstable();
         pods
     }
 
+    pub(super) fn plan(&self, pod: PodId) -> &Plan<'a> {
+        &self.plans[self.pods[pod].plan]
+    }
+
+    /// Makes an unbound pod its own replacement, or the running pod again.
+    pub fn set_replaced(&mut self, pod: PodId, is_replaced: bool) {
+        let state = &mut self.pods[pod];
+        state.plan = if is_replaced { state.replacement } else { pod };
+    }
+
     /// Takes the pod off its node, if it has one, and binds it to `node`.
     pub fn assign(&mut self, pod: PodId, node: Option<NodeId>) {
-        let left = std::mem::replace(&mut self.placed[pod], node);
+        let PodState { node: left, plan, .. } = self.pods[pod];
+        self.pods[pod].node = node;
         for (node, sign) in [(left, -1), (node, 1)] {
             if let Some(node) = node {
-                self.occupy(pod, node, sign);
-                self.count(pod, node, sign, true);
+                self.occupy(plan, Some(pod), node, sign);
+                self.count(plan, node, sign, |_| true);
             }
         }
     }
 
-    /// Adds or removes a pod that is terminating on `node`. Such a pod still takes up room and
-    /// counts for pod affinity. It does not count for topology spread.
-    pub fn set_terminating(&mut self, pod: PodId, node: NodeId, is_there: bool) {
-        let sign = if is_there { 1 } else { -1 };
-        self.occupy(pod, node, sign);
-        self.count(pod, node, sign, false);
+    /// Puts an unbound pod back on `node` as terminating. Such a pod still takes up room and counts
+    /// for pod affinity. It does not count for topology spread.
+    pub fn add_terminating(&mut self, pod: PodId, node: NodeId) {
+        let plan = self.pods[pod].plan;
+        self.occupy(plan, None, node, 1);
+        self.count(plan, node, 1, |tally| !tally.is_for_spread());
+        self.terminating.push((plan, node));
     }
 
-    fn occupy(&mut self, pod: PodId, node: NodeId, sign: i64) {
-        let (plan, state) = (&self.plans[pod], &mut self.nodes[node]);
-        if sign > 0 {
-            state.pods.push(pod);
-        } else if let Some(index) = state.pods.iter().position(|&other| other == pod) {
-            state.pods.swap_remove(index);
-        }
-        for &(resource, amount) in &plan.requests {
-            let used = &mut state.room[resource].used;
-            *used = used.saturating_add(sign * amount);
-        }
-        for (used, amount) in state.assumed_use.iter_mut().zip(plan.assumed_requests()) {
-            *used = used.saturating_add(sign * amount);
+    pub fn remove_terminating(&mut self) {
+        for (plan, node) in std::mem::take(&mut self.terminating) {
+            self.occupy(plan, None, node, -1);
+            self.count(plan, node, -1, |tally| !tally.is_for_spread());
         }
     }
 
-    fn count(&mut self, pod: PodId, node: NodeId, sign: i64, for_spread: bool) {
-        let plan = &self.plans[pod];
-        let mut add = |tally: TallyId, counts: fn(&mut Tally) -> &mut Counts, amount| {
-            let tally = &mut self.tallies[tally];
-            let domain = self.topologies[tally.topology].domain(node);
-            let tally_is_for_affinity = tally.topology != BY_NODE;
-            counts(tally).add(domain.filter(|_| for_spread || tally_is_for_affinity), amount);
+    fn occupy(&mut self, id: PlanId, pod: Option<PodId>, node: NodeId, sign: i64) {
+        let plan = &self.plans[id];
+        let occupant = Occupant { priority: plan.pod.spec.priority, plan: id, pod };
+        self.nodes[node].change_occupant(occupant, plan, sign);
+        for &claim in plan.volumes.iter().flat_map(|volumes| &volumes.exclusive_claims) {
+            *self.claim_users.entry(claim).or_default() += sign;
+        }
+        self.journal.record(node);
+    }
+
+    fn count(&mut self, plan: PlanId, node: NodeId, sign: i64, applies: fn(&Tally) -> bool) {
+        let plans = Arc::clone(&self.plans);
+        let plan = &plans[plan];
+        let mut add = |id: TallyId, counts: fn(&mut Tally) -> &mut Counts, amount| {
+            if applies(&self.tallies[id]) {
+                let domain = self.domain(&self.tallies[id], node);
+                counts(&mut self.tallies[id]).add(domain, amount);
+            }
         };
         plan.member_of.iter().for_each(|&id| add(id, |tally| &mut tally.members, sign));
         plan.anti_affinity.iter().for_each(|&id| add(id, |tally| &mut tally.repellers, sign));
@@ -247,26 +223,49 @@ impl<'a> Scheduler<'a> {
         }
     }
 
+    fn count_node(&mut self, node: NodeId, sign: i64) {
+        self.journal.record(node);
+        for id in 0..self.eligibilities.len() {
+            if self.eligibilities[id].1.get().is_some() {
+                let domain = self.eligible_domain(id, node);
+                self.eligibilities[id]
+                    .1
+                    .get_mut()
+                    .into_iter()
+                    .for_each(|nodes| nodes.add(domain, sign));
+            }
+        }
+    }
+
+    /// The domain in which the tally counts the node's pods, if any.
     pub(super) fn domain(&self, tally: &Tally, node: NodeId) -> Option<Domain> {
-        self.topologies[tally.topology].domain(node)
+        match tally.eligibility {
+            Some(eligibility) => self.eligible_domain(eligibility, node),
+            None => self.topologies[tally.topology].domain(node),
+        }
     }
 
     pub(super) fn rules(&self, class: ClassId) -> NodeRules<'a> {
         self.classes[class].rules
     }
 
-    pub(super) fn node_match(&self, class: ClassId, node: NodeId) -> NodeMatch {
+    /// Matches the class against all real nodes, once. That pays when one of its pods moves.
+    pub(super) fn match_all_nodes(&self, class: ClassId) {
         let Class { rules, node_matches, .. } = &self.classes[class];
         let of = |state: &NodeState| NodeMatch::of(*rules, &state.node);
-        let node_matches =
-            node_matches.get_or_init(|| self.nodes[..self.real_nodes].iter().map(of).collect());
-        node_matches.get(node).copied().unwrap_or_else(|| of(&self.nodes[node]))
+        node_matches.get_or_init(|| self.nodes[..self.real_nodes].iter().map(of).collect());
+    }
+
+    pub(super) fn node_match(&self, class: ClassId, node: NodeId) -> NodeMatch {
+        let Class { rules, node_matches, .. } = &self.classes[class];
+        let known = node_matches.get().and_then(|matches| matches.get(node));
+        known.copied().unwrap_or_else(|| NodeMatch::of(*rules, self.node(node)))
     }
 
     /// How many of the cluster's nodes the pod's selectors and tolerations allow. Free resources
     /// are not considered.
     pub fn usable_nodes(&self, pod: PodId) -> usize {
-        let class = self.plans[pod].class;
+        let class = self.plan(pod).class;
         let is_usable = |&node: &NodeId| {
             let node_match = self.node_match(class, node);
             node_match.is_selected && node_match.is_tolerated && !self.node(node).is_cordoned
@@ -274,5 +273,22 @@ impl<'a> Scheduler<'a> {
         *self.classes[class]
             .usable_nodes
             .get_or_init(|| (0..self.real_nodes).filter(is_usable).count())
+    }
+
+    /// How many of `nodes`, from the first, the rest of the cluster has the resources to replace if
+    /// pods could be split. It is an estimate.
+    pub fn nodes_to_spare(&self, nodes: &[NodeId]) -> usize {
+        let spare_by = |resource: usize| {
+            let room = |node: NodeId| self.nodes[node].room[resource];
+            let open = (0..self.real_nodes).filter(|&node| !self.nodes[node].is_cordoned);
+            let free: i128 =
+                open.map(|node| i128::from(room(node).allocatable - room(node).used)).sum();
+            let taken_out = nodes.iter().scan(0, |sum, &node| {
+                *sum += i128::from(room(node).allocatable);
+                Some(*sum)
+            });
+            taken_out.take_while(|&sum| sum <= free).count()
+        };
+        (0..self.resources.len()).map(spare_by).min().unwrap_or(0)
     }
 }

@@ -3,36 +3,31 @@
 use foldhash::HashMap;
 
 use super::NodeId;
+use super::eligibility::EligibilityId;
 use crate::model::Node;
 
 pub type Domain = u32;
 pub type TopologyId = usize;
 pub type TallyId = usize;
 
-/// The topology in which each node is its own domain, whatever its labels.
-pub const BY_NODE: TopologyId = 0;
-
 /// Which domain each node is in, for one `topologyKey`.
+#[derive(Clone)]
 pub struct Topology {
-    /// None for `BY_NODE`.
-    label: Option<String>,
+    label: String,
     values: HashMap<String, Domain>,
     domains: Vec<Option<Domain>>,
 }
 
 impl Topology {
-    pub fn new(label: Option<&str>) -> Self {
-        Self { label: label.map(String::from), values: HashMap::default(), domains: Vec::new() }
+    pub fn new(label: &str) -> Self {
+        Self { label: label.to_owned(), values: HashMap::default(), domains: Vec::new() }
     }
 
     pub fn place(&mut self, id: NodeId, node: &Node) {
-        let domain = match &self.label {
-            None => Some(id as Domain),
-            Some(label) => node.meta.labels.get(label).map(|value| {
-                let next = self.values.len() as Domain;
-                *self.values.entry(value.clone()).or_insert(next)
-            }),
-        };
+        let domain = node.meta.labels.get(&self.label).map(|value| {
+            let next = self.values.len() as Domain;
+            *self.values.entry(value.clone()).or_insert(next)
+        });
         self.domains.resize(self.domains.len().max(id + 1), None);
         self.domains[id] = domain;
     }
@@ -43,7 +38,7 @@ impl Topology {
 }
 
 /// A number for each domain. Zeros are not stored, so the length is the number of domains in use.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Counts(HashMap<Domain, i64>);
 
 impl Counts {
@@ -75,13 +70,21 @@ impl Counts {
 
 /// Counts by domain, for one set of pods and one topology. All terms that name the same set and
 /// topology share it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tally {
     pub topology: TopologyId,
+    /// For a spread constraint: the nodes whose pods count.
+    pub eligibility: Option<EligibilityId>,
     /// The pods that are in the set.
     pub members: Counts,
     /// The pods that have a required anti-affinity to the set.
     pub repellers: Counts,
     /// The summed weights of the bound pods' terms that select the set. Anti-affinity is negative.
     pub attraction: Counts,
+}
+
+impl Tally {
+    pub fn is_for_spread(&self) -> bool {
+        self.eligibility.is_some()
+    }
 }

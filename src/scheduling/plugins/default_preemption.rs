@@ -9,7 +9,31 @@ use crate::scheduling::{NodeId, PodId, Scheduler};
 pub struct Preemption {
     pub node: NodeId,
     pub victims: Vec<PodId>,
+    cost: Cost,
+}
+
+/// kube-scheduler compares these fields in this order.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct Cost {
     budgets_broken: usize,
+    highest_priority: i32,
+    /// Priorities are shifted to start at zero, so that one more victim never lowers the sum.
+    priority_sum: i64,
+    victims: usize,
+}
+
+impl Cost {
+    const NOTHING: Self =
+        Self { budgets_broken: 0, highest_priority: i32::MIN, priority_sum: 0, victims: 0 };
+
+    fn with_victim(self, priority: i32, breaks_budget: bool) -> Self {
+        Self {
+            budgets_broken: self.budgets_broken + usize::from(breaks_budget),
+            highest_priority: self.highest_priority.max(priority),
+            priority_sum: self.priority_sum + i64::from(priority) - i64::from(i32::MIN),
+            victims: self.victims + 1,
+        }
+    }
 }
 
 impl Scheduler<'_> {
@@ -24,33 +48,36 @@ impl Scheduler<'_> {
         origin: NodeId,
         breaks_budget: impl Fn(&[PodId]) -> Vec<bool>,
     ) -> Option<Preemption> {
-        if !self.plans[pod].pod.spec.may_preempt || self.priority(pod) <= self.lowest_priority {
+        let priority = self.priority(pod);
+        if !self.plan(pod).pod.spec.may_preempt || priority <= self.lowest_priority {
             return None;
         }
-        let filters = self.pre_filter(pod);
-        let removals_may_help = |&node: &NodeId| {
-            use Rejection::{InterPodAntiAffinity, NodePorts, NodeResourcesFit, PodTopologySpread};
-            matches!(
-                filters.run(node),
-                Err(NodeResourcesFit(_) | NodePorts | PodTopologySpread | InterPodAntiAffinity)
-            )
-        };
-        let nodes: Vec<NodeId> = self.search_order(pod, origin).filter(removals_may_help).collect();
-        let options =
-            nodes.into_iter().filter_map(|node| self.victims_on(node, pod, &breaks_budget));
-        let options: Vec<Preemption> = options.take(SAMPLE_SIZE).collect();
-        options.into_iter().min_by_key(|Preemption { victims, budgets_broken, .. }| {
-            let priorities = victims.iter().map(|&victim| self.priority(victim));
-            // Priorities are shifted to start at zero, so that one more victim never lowers the
-            // sum.
-            let sum: i64 =
-                priorities.clone().map(|priority| i64::from(priority) - i64::from(i32::MIN)).sum();
-            (*budgets_broken, priorities.max(), sum, victims.len())
-        })
+        let mut best: Option<Preemption> = None;
+        let mut sampled = 0;
+        for node in self.search_order(pod, origin) {
+            let weakest = self.nodes[node].occupants.first().map(|occupant| occupant.priority);
+            let Some(weakest) = weakest.filter(|&weakest| weakest < priority) else { continue };
+            sampled += 1;
+            let may_be_beaten = |by_priority| {
+                let least_cost = Cost::NOTHING.with_victim(by_priority, false);
+                best.as_ref().is_none_or(|best| least_cost < best.cost)
+            };
+            if !may_be_beaten(self.lowest_priority) || (best.is_some() && sampled > SAMPLE_SIZE) {
+                break;
+            }
+            if may_be_beaten(weakest)
+                && self.pre_filter(pod).run(node).is_err_and(Rejection::is_caused_by_pods)
+                && let Some(option) = self.victims_on(node, pod, &breaks_budget)
+                && best.as_ref().is_none_or(|best| option.cost < best.cost)
+            {
+                best = Some(option);
+            }
+        }
+        best
     }
 
     fn priority(&self, pod: PodId) -> i32 {
-        self.plans[pod].pod.spec.priority
+        self.plan(pod).pod.spec.priority
     }
 
     /// Removes all pods of lower priority, then puts back each one that still lets `pod` fit.
@@ -72,13 +99,13 @@ impl Scheduler<'_> {
         reprieve_order.iter().for_each(|&(_, other)| self.assign(other, None));
         let fits = |scheduler: &Self| scheduler.pre_filter(pod).run(node).is_ok();
         let fits_at_all = fits(self);
-        let mut preemption = Preemption { node, victims: Vec::new(), budgets_broken: 0 };
+        let mut preemption = Preemption { node, victims: Vec::new(), cost: Cost::NOTHING };
         for (breaks, other) in reprieve_order {
             self.assign(other, Some(node));
             if fits_at_all && !fits(self) {
                 self.assign(other, None);
                 preemption.victims.push(other);
-                preemption.budgets_broken += usize::from(breaks);
+                preemption.cost = preemption.cost.with_victim(self.priority(other), breaks);
             }
         }
         preemption.victims.iter().for_each(|&victim| self.assign(victim, Some(node)));

@@ -1,9 +1,9 @@
 //! NodeAffinity: the pod's `nodeSelector` and node affinity. `NodeRules` matches them.
 
 use super::normalize;
+use crate::scheduling::node_rules::NodeMatch;
 use crate::scheduling::plan::Plan;
 use crate::scheduling::rejection::Rejection;
-use crate::scheduling::state::NodeMatch;
 use crate::scheduling::{NodeId, Scheduler};
 
 /// The node must match both `nodeSelector` and the required node affinity.

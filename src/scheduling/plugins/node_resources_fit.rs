@@ -1,9 +1,9 @@
 //! NodeResourcesFit: the pod's requests against the node's allocatable resources.
 
 use super::MAX_NODE_SCORE;
+use crate::scheduling::node_state::NodeState;
 use crate::scheduling::plan::{CPU, MEMORY, Plan};
 use crate::scheduling::rejection::Rejection;
-use crate::scheduling::state::NodeState;
 use crate::scheduling::{NodeId, Scheduler};
 
 /// The node must have enough left of every resource that the pod requests.

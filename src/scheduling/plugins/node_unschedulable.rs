@@ -1,9 +1,9 @@
 //! NodeUnschedulable: a cordoned node takes only pods that tolerate the cordon.
 
 use crate::scheduling::Scheduler;
+use crate::scheduling::node_state::NodeState;
 use crate::scheduling::plan::Plan;
 use crate::scheduling::rejection::Rejection;
-use crate::scheduling::state::NodeState;
 
 pub struct NodeUnschedulable {
     tolerates_cordon: bool,

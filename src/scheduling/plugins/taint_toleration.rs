@@ -1,9 +1,9 @@
 //! TaintToleration: the node's taints against the pod's tolerations. `NodeRules` matches them.
 
 use super::{MAX_NODE_SCORE, normalize};
+use crate::scheduling::node_rules::NodeMatch;
 use crate::scheduling::plan::Plan;
 use crate::scheduling::rejection::Rejection;
-use crate::scheduling::state::NodeMatch;
 use crate::scheduling::{NodeId, Scheduler};
 
 /// The pod must tolerate every NoSchedule and NoExecute taint.

@@ -25,10 +25,10 @@ fn json_has_the_documented_fields_and_always_the_notes() {
         rules,
         ["unspread-replicas", "missing-readiness-probe", "pdb-traps-unready-pods", "pdb-too-tight"]
     );
-        let docs = read("docs/check.md");
+    let docs = read("docs/check.md");
     let example = docs.split("```json").nth(1).unwrap().split("```").next().unwrap();
     let example: Value = serde_json::from_str(&example.replace("shop.yaml", SHOP)).unwrap();
-assert_eq!(findings[3], example["findings"][0]);
+    assert_eq!(findings[3], example["findings"][0]);
 }
 
 #[test]

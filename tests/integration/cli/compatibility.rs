@@ -33,7 +33,8 @@ fn its_policies_and_ignore_annotations_give_the_same_findings() {
         findings.filter(|finding| finding["level"] != "note").count()
     };
     for policy in ["default", "audit", "strict", "custom"] {
-        let args = format!("check -o json --policy {RELEASE}/{policy}.yaml {RELEASE}/manifests.yaml");
+        let args =
+            format!("check -o json --policy {RELEASE}/{policy}.yaml {RELEASE}/manifests.yaml");
         let (outcome, before) = (cli(&args, ""), stored(&format!("check-{policy}")));
         assert_eq!(outcome.stderr, "", "{policy}");
         assert!(still_has(&outcome.json(), &before), "{policy}: {}", outcome.stdout);
@@ -43,6 +44,7 @@ fn its_policies_and_ignore_annotations_give_the_same_findings() {
 
 #[test]
 fn the_forecast_keeps_its_fields() {
-    let outcome = cli("forecast -o json --roll 1 --snapshot tests/recorded/drains/one-of-one.json", "");
+    let outcome =
+        cli("forecast -o json --roll 1 --snapshot tests/recorded/drains/one-of-one.json", "");
     assert!(still_has(&outcome.json(), &stored("forecast")), "{}", outcome.stdout);
 }

@@ -17,7 +17,8 @@ fn recorded_drains_are_forecast_as_they_ended() {
         let is_blocked = node["verdict"] == "blocked";
         assert_eq!(is_blocked, real["drainFinished"] == false, "{name}");
         assert_eq!(outcome.status, i32::from(is_blocked));
-        let pending = node["moves"].as_array().unwrap().iter().filter(|moved| moved["to"].is_null());
+        let pending =
+            node["moves"].as_array().unwrap().iter().filter(|moved| moved["to"].is_null());
         assert_eq!(pending.count(), real["podsPendingAfter"], "{name}");
         if real["podsPendingAfter"] != 0 || real["podsOnNodeAfter"] != 0 {
             assert_ne!(node["verdict"], "clean", "{name}");

@@ -373,10 +373,13 @@ fn the_cache_gives_no_verdict_from_ignorance_and_recovers() {
 /// "level rule name" of each warning and denial.
 fn loud_findings(outcome: &Outcome) -> BTreeSet<String> {
     let report = outcome.json();
-    let loud = report["findings"].as_array().unwrap().iter().filter(|finding| finding["level"] != "note");
+    let loud =
+        report["findings"].as_array().unwrap().iter().filter(|finding| finding["level"] != "note");
     let word = |value: &Value| value.as_str().unwrap().to_owned();
-    loud.map(|finding| [&finding["level"], &finding["rule"], &finding["object"]["name"]].map(word).join(" "))
-        .collect()
+    loud.map(|finding| {
+        [&finding["level"], &finding["rule"], &finding["object"]["name"]].map(word).join(" ")
+    })
+    .collect()
 }
 
 #[test]
@@ -441,7 +444,7 @@ fn files_the_cluster_and_admission_agree() {
         &format!("check --cluster --kubeconfig {}", unprivileged.display()),
         "",
     );
-    outcome.could_not_run("verb list on resource deployments.apps");
+    outcome.could_not_run("verb list on resource pods");
 }
 
 #[test]

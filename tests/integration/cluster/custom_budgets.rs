@@ -38,7 +38,12 @@ fn loud_rules(outcome: &Outcome) -> BTreeSet<String> {
 }
 
 /// Returns the manifests and one of the pods, once the disruption controller has had its say.
-fn deploy(plane: &ControlPlane, namespace: &str, workload: &Value, limit: Value) -> (String, Value) {
+fn deploy(
+    plane: &ControlPlane,
+    namespace: &str,
+    workload: &Value,
+    limit: Value,
+) -> (String, Value) {
     plane.add_namespace(namespace);
     let owner = plane.api.create(namespace, workload);
     let replicas = workload["spec"]["replicas"].as_u64().unwrap() as usize;
@@ -86,22 +91,35 @@ fn with_and_without_scale(plane: &ControlPlane) {
     ];
     for (index, (kind, limit, fault)) in cases.into_iter().enumerate() {
         let (namespace, case) = (format!("case-{index}"), format!("{kind} under {limit}"));
-        let (manifests, pod) = deploy(plane, &namespace, &custom(EXAMPLE, kind, "web", 3, json!({})), limit);
+        let (manifests, pod) =
+            deploy(plane, &namespace, &custom(EXAMPLE, kind, "web", 3, json!({})), limit);
         assert_eq!(plane.api.evict(&pod, "?dryRun=All").is_err(), fault.is_some(), "{case}");
 
         let rules: BTreeSet<String> = fault.iter().map(|(rule, _)| rule.to_string()).collect();
         let check = |args: String, input: &str| {
             loud_rules(&plane.run("drainable", &format!("check -o json {args}"), input))
         };
-        assert_eq!(check(format!("--policy {} -", declared.display()), &manifests), rules, "{case}");
+        assert_eq!(
+            check(format!("--policy {} -", declared.display()), &manifests),
+            rules,
+            "{case}"
+        );
         // The default policy does not know these kinds.
         for policy in [declared.to_str().unwrap(), "default"] {
-            assert_eq!(check(format!("--policy {policy} --cluster -n {namespace}"), ""), rules, "{case}, {policy}");
+            assert_eq!(
+                check(format!("--policy {policy} --cluster -n {namespace}"), ""),
+                rules,
+                "{case}, {policy}"
+            );
             let node = pod["spec"]["nodeName"].as_str().unwrap();
-            let forecast = plane.run("drainable", &format!("forecast -o json --policy {policy} {node}"), "").json();
+            let forecast = plane
+                .run("drainable", &format!("forecast -o json --policy {policy} {node}"), "")
+                .json();
             let reasons = forecast["nodes"][0]["reasons"].as_array().unwrap().iter();
-            let blocking: Vec<_> = reasons.filter(|reason| reason["budget"]["namespace"] == namespace).collect();
-            let codes: Vec<_> = blocking.iter().map(|reason| reason["code"].as_str().unwrap()).collect();
+            let blocking: Vec<_> =
+                reasons.filter(|reason| reason["budget"]["namespace"] == namespace).collect();
+            let codes: Vec<_> =
+                blocking.iter().map(|reason| reason["code"].as_str().unwrap()).collect();
             assert_eq!(codes, Vec::from_iter(fault.map(|(_, code)| code)), "{case}, {policy}");
             assert!(blocking.iter().all(|reason| reason["owner"]["kind"] == kind), "{forecast}");
         }
@@ -114,16 +132,21 @@ fn printed_patches_open_the_budget(plane: &ControlPlane) {
     std::fs::copy(plane.kubeconfig(), &awkward_path).unwrap();
     for alternative in 0..2 {
         let namespace = format!("patch-{alternative}");
-        let (_, pod) = deploy(plane, &namespace, &deployment("web", 1, json!({})), json!({"minAvailable": 1}));
+        let (_, pod) =
+            deploy(plane, &namespace, &deployment("web", 1, json!({})), json!({"minAvailable": 1}));
         assert!(matches!(plane.api.evict(&pod, "?dryRun=All"), Err((429, _))));
 
-        let mut check = plane.command("drainable", &format!("check --cluster -n {namespace} --kubeconfig"));
+        let mut check =
+            plane.command("drainable", &format!("check --cluster -n {namespace} --kubeconfig"));
         let report = run(check.arg(&awkward_path), "").stdout;
-        let lines: Vec<_> = report.lines().filter_map(|line| Some(&line[line.find("kubectl ")?..])).collect();
+        let lines: Vec<_> =
+            report.lines().filter_map(|line| Some(&line[line.find("kubectl ")?..])).collect();
         assert_eq!(lines.len(), 2, "{report}");
         let mut shell = plane.command("sh", "-c");
         run(shell.arg(lines[alternative]).env("KUBECONFIG", "/nonexistent"), "").succeeds();
-        wait_until(&format!("{} to be let go", name(&pod)), || plane.api.evict(&pod, "?dryRun=All").is_ok());
+        wait_until(&format!("{} to be let go", name(&pod)), || {
+            plane.api.evict(&pod, "?dryRun=All").is_ok()
+        });
     }
 }
 
@@ -131,7 +154,9 @@ fn the_first_releases_permissions_are_enough(plane: &ControlPlane) {
     let resources = "namespaces,nodes,pods,services,persistentvolumeclaims,persistentvolumes,\
         replicationcontrollers,deployments,statefulsets,replicasets,daemonsets,jobs,cronjobs,\
         poddisruptionbudgets,horizontalpodautoscalers";
-    plane.kubectl(&format!("create clusterrole reader --verb=list --resource={resources}")).succeeds();
+    plane
+        .kubectl(&format!("create clusterrole reader --verb=list --resource={resources}"))
+        .succeeds();
     plane.kubectl("create clusterrolebinding reader --clusterrole=reader --serviceaccount=default:default").succeeds();
     let may_list = "auth can-i list nodes --as system:serviceaccount:default:default";
     wait_until("the permission", || plane.kubectl(may_list).stdout == "yes\n");
@@ -145,10 +170,18 @@ fn the_first_releases_permissions_are_enough(plane: &ControlPlane) {
     let text = as_reader("check --cluster -n default").succeeds().stdout;
     assert!(text.contains("not judged: rollouts.argoproj.io"), "{text}");
     let forecast = as_reader("forecast --fail-on never").succeeds().stdout;
-    assert!(forecast.contains("could not be listed change nothing (rollouts.argoproj.io"), "{forecast}");
+    assert!(
+        forecast.contains("could not be listed change nothing (rollouts.argoproj.io"),
+        "{forecast}"
+    );
 
     // Its pods still tell.
-    deploy(plane, "canary", &custom(ARGO, "Rollout", "web", 1, json!({})), json!({"minAvailable": 1}));
+    deploy(
+        plane,
+        "canary",
+        &custom(ARGO, "Rollout", "web", 1, json!({})),
+        json!({"minAvailable": 1}),
+    );
     let rules = loud_rules(&as_reader("check --cluster -n canary -o json"));
     assert_eq!(rules, ["pdb-too-tight".to_owned()].into());
 }

@@ -80,8 +80,9 @@ fn install_yaml_bootstraps_one_ca_and_keeps_it() {
     let (api, ca) = (&plane.api, secret(&plane.api, "ca.crt"));
     let trusts_only_that_ca = || bundles(api).iter().all(|bundle| *bundle == ca);
     assert!(ca.is_string() && trusts_only_that_ca());
-    let logged =
-        |message| webhook.replicas.iter().map(|replica| replica.logged(message).len()).collect::<Vec<_>>();
+    let logged = |message| {
+        webhook.replicas.iter().map(|replica| replica.logged(message).len()).collect::<Vec<_>>()
+    };
     assert_eq!(logged("wrote the certificates").iter().sum::<usize>(), 1);
     assert_eq!(logged("serving a new certificate"), [1, 1]);
 

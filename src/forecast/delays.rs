@@ -1,0 +1,103 @@
+//! Why a replacement does not start, in words, with the way out.
+
+use super::lingering::unreachable_node_advice;
+use super::replacement::Hindrance;
+use super::simulation::{Simulation, Wait};
+use super::{Code, Reason, Verdict};
+use crate::fix::Fix;
+use crate::model::Webhook;
+use crate::rules::honor_taints;
+use crate::scheduling::{Obstacle, PodId};
+use crate::text::clip;
+
+/// Of a message that is quoted from the cluster.
+pub const QUOTE_CHARS: usize = 1000;
+pub const WEBHOOK_ADVICE: &str = "run the webhook's pods on several nodes under a budget with \
+    maxUnavailable: 1, and exempt its own namespace from it";
+
+/// `subject` is the start of the sentence, such as "the replacement".
+pub fn explain(simulation: &Simulation, pod: PodId, verdict: Verdict, subject: &str) -> Reason {
+    let (code, effect, fix) = match &simulation.pending[&pod] {
+        Wait::ForRoom(no_fit) => (
+            Code::Unschedulable,
+            format!("fits on {}", simulation.scheduler.describe(no_fit)),
+            make_room(simulation, pod),
+        ),
+        Wait::ForPredecessor => (
+            Code::OrderedStart,
+            "is not created until the pods with lower ordinals are ready".to_owned(),
+            "get those pods ready first".into(),
+        ),
+        Wait::ForWebhook(webhook) => (
+            Code::WebhookDown,
+            format!("cannot be created, because {}", outage_of(webhook)),
+            WEBHOOK_ADVICE.into(),
+        ),
+        Wait::ForVolume(claim) => (
+            Code::VolumeInUse,
+            format!(
+                "cannot attach the ReadWriteOnce claim {claim}, which a pod on another node uses"
+            ),
+            "give each pod a claim of its own, or use a ReadWriteMany volume".into(),
+        ),
+        Wait::Forever(hindrance) => describe(hindrance),
+    };
+    simulation.reason((verdict, code), pod, format!("{subject} {effect}"), fix)
+}
+
+pub fn outage_of(webhook: &Webhook) -> String {
+    let unless = if webhook.has_match_conditions() {
+        ", unless its matchConditions spare this pod"
+    } else {
+        ""
+    };
+    format!("the fail-closed webhook {} has no ready pod{unless}", webhook.name)
+}
+
+fn describe(hindrance: &Hindrance) -> (Code, String, Fix) {
+    const MEND_ADMISSION: &str =
+        "change the template or the rule that refuses it, before the drain";
+    match hindrance {
+        Hindrance::Refused(message) => (
+            Code::AdmissionRefused,
+            format!("is refused by the API server: {}", clip(message, QUOTE_CHARS)),
+            MEND_ADMISSION.into(),
+        ),
+        Hindrance::ReplicaFailure(message) => (
+            Code::ReplicaFailure,
+            format!("cannot be created, as its controller reports: {}", clip(message, QUOTE_CHARS)),
+            MEND_ADMISSION.into(),
+        ),
+        Hindrance::OldPodStays => (
+            Code::NodeUnreachable,
+            "is not created while the old pod stays on an unreachable node".to_owned(),
+            unreachable_node_advice().into(),
+        ),
+        Hindrance::Gate(name) => (
+            Code::SchedulingGate,
+            format!("is not placed until the scheduling gate {name} is lifted"),
+            "nothing, if the gate's controller is running and will lift it".into(),
+        ),
+        Hindrance::ClaimBeingDeleted(name) => (
+            Code::ClaimDeleted,
+            format!("cannot use the claim {name}, which is being deleted"),
+            "save the data first: the claim goes with its last pod. Then give the workload a new claim".into(),
+        ),
+    }
+}
+
+fn make_room(simulation: &Simulation, pod: PodId) -> Fix {
+    let world = simulation.world;
+    let Obstacle { advice, spread_to_mend } = simulation.scheduler.obstacle(pod);
+    let Some(index) = spread_to_mend else { return advice.into() };
+    let workload = world
+        .group_of(pod)
+        .workload
+        .map(|workload| world.view_of(workload).template_source(workload));
+    // The pod's constraints may have come from admission, or from an older revision.
+    let remedy = workload
+        .filter(|workload| workload.spec.spread == world.replacement_of(pod).spec.spread)
+        .map(|workload| honor_taints(workload, index));
+    Fix::from(remedy.unwrap_or_else(|| "set nodeTaintsPolicy: Honor in its spread".into()))
+        .or([advice.into()])
+}

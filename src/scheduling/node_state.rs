@@ -1,0 +1,78 @@
+//! One node, with what is on it.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use super::PodId;
+use super::plan::{Plan, PlanId};
+use crate::model::{CsiNode, Node};
+
+#[derive(Clone)]
+pub struct NodeState<'a> {
+    pub node: Arc<Node>,
+    pub csi: Option<&'a CsiNode>,
+    pub is_present: bool,
+    pub is_cordoned: bool,
+    /// Lowest priority first.
+    pub occupants: Vec<Occupant>,
+    /// Indexed by `ResourceId`.
+    pub room: Vec<Room>,
+    /// The cpu and memory that the pods request, with assumed amounts for missing requests.
+    pub assumed_use: [i64; 2],
+    /// The indexes of the spare volumes that it reaches, found on first use.
+    pub spare_volumes: OnceCell<Vec<usize>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Occupant {
+    pub priority: i32,
+    pub plan: PlanId,
+    /// None for a terminating pod, and for a DaemonSet's pod on a copy of its node.
+    pub pod: Option<PodId>,
+}
+
+/// One resource of one node, in thousandths.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub allocatable: i64,
+    pub used: i64,
+}
+
+impl Room {
+    /// `amount` as a share of what is allocatable, at most 1.
+    pub fn share(self, amount: i64) -> f64 {
+        (amount as f64 / self.allocatable.max(1) as f64).min(1.0)
+    }
+}
+
+impl<'a> NodeState<'a> {
+    pub fn new(node: Arc<Node>, csi: Option<&'a CsiNode>, resources: &[&str]) -> Self {
+        let room = |name: &&str| Room { allocatable: node.allocatable.thousandths(name), used: 0 };
+        Self {
+            room: resources.iter().map(room).collect(),
+            is_cordoned: node.is_cordoned,
+            node,
+            csi,
+            is_present: true,
+            occupants: Vec::new(),
+            assumed_use: [0; 2],
+            spare_volumes: OnceCell::new(),
+        }
+    }
+
+    /// Adds it if `sign` is 1, and removes it if that is -1.
+    pub fn change_occupant(&mut self, occupant: Occupant, plan: &Plan, sign: i64) {
+        match self.occupants.binary_search(&occupant) {
+            Ok(index) | Err(index) if sign > 0 => self.occupants.insert(index, occupant),
+            Ok(index) => drop(self.occupants.remove(index)),
+            Err(_) => return,
+        }
+        for &(resource, amount) in &plan.requests {
+            let used = &mut self.room[resource].used;
+            *used = used.saturating_add(sign * amount);
+        }
+        for (used, amount) in self.assumed_use.iter_mut().zip(plan.assumed_requests()) {
+            *used = used.saturating_add(sign * amount);
+        }
+    }
+}
