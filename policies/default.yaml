@@ -85,6 +85,18 @@ workloads:
       prometheus: $name
     generatedLabels: [app.kubernetes.io/version, operator.prometheus.io/shard]
   - group: monitoring.coreos.com
+    kind: PrometheusAgent
+    size: spec.replicas
+    shards: spec.shards
+    labels: spec.podMetadata.labels
+    podFields: *prometheus-operator
+    addedLabels:
+      app.kubernetes.io/instance: $name
+      app.kubernetes.io/managed-by: prometheus-operator
+      app.kubernetes.io/name: prometheus-agent
+      operator.prometheus.io/name: $name
+    generatedLabels: [app.kubernetes.io/version, operator.prometheus.io/shard]
+  - group: monitoring.coreos.com
     kind: Alertmanager
     size: spec.replicas
     labels: spec.podMetadata.labels

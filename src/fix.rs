@@ -65,6 +65,7 @@ pub enum Edit {
     Replicas {
         path: &'static str,
         count: u64,
+        is_per_shard: bool,
         names_workload: bool,
     },
     /// Of an autoscaler's bounds.
@@ -217,11 +218,11 @@ impl Edit {
             Self::OfToleration { edit, .. } => edit.describe(target),
             Self::Limit { from: Limit::Neither, to } => format!("set {to}"),
             Self::Limit { to, .. } => format!("set {to} instead"),
-            Self::Replicas { count, names_workload: false, .. } => {
-                format!("run at least {count} replicas")
-            }
-            Self::Replicas { count, .. } => {
-                format!("run at least {count} replicas of {}", target.short())
+            Self::Replicas { path, count, is_per_shard, names_workload } => {
+                let of =
+                    if *names_workload { format!(" of {}", target.short()) } else { String::new() };
+                let each = if *is_per_shard { " in each shard" } else { "" };
+                format!("run at least {count} {}{of}{each}", field(path))
             }
             Self::Raise { paths, count } => {
                 let fields = Vec::from_iter(paths.iter().map(|path| field(path))).join(" and ");

@@ -29,8 +29,10 @@ impl Obstacle {
     /// For a workload of one pod whose operator makes a budget for it. `kind` is that workload's.
     pub fn single_instance(kind: Kind, target: Target) -> Self {
         let path = kind.shape().map_or("", |shape| shape.size_path);
-        let growth =
-            Remedy::edit(target.clone(), Edit::Replicas { path, count: 2, names_workload: true });
+        let growth = Remedy::edit(
+            target.clone(),
+            Edit::Replicas { path, count: 2, is_per_shard: false, names_workload: true },
+        );
         let switch = kind.declaration().and_then(|declaration| declaration.own_budget.as_ref());
         let no_budget = switch.map(|switch| {
             Remedy::edit(target, Edit::set(switch.as_str(), false))

@@ -1,10 +1,11 @@
 //! What was not looked at, so that a pass is not taken for more than it is.
 
 use std::fmt;
+use std::sync::Arc;
 
 use crate::budget::{Diagnosis, Population};
 use crate::inventory::{Inventory, Moment, View};
-use crate::model::{Kind, Object, ObjectId};
+use crate::model::{Kind, Object, ObjectId, Requirement, Selector, Workload};
 
 pub struct Unjudged {
     pub kind: Kind,
@@ -48,12 +49,22 @@ pub fn unjudged(
 fn why_unjudged(view: View, object: &Object) -> Option<String> {
     match object {
         Object::Unreadable(_) => Some("a field has a value that is not valid".to_owned()),
+        Object::Workload(workload) if lacks_pod_labels(workload) => {
+            Some("it has no pod labels where the policy's `workloads` entry says".to_owned())
+        }
         Object::Workload(workload) => {
             let reference = view.template_source(workload).template_ref()?;
             Some(format!("its template is in {}, which was not read", reference.short()))
         }
         Object::Budget(budget) => {
             let population = Population::of(budget, view, Moment::Lowest);
+            if population.members.is_empty() && budget.observed.is_none() {
+                let workload = may_gain_labels(view, budget.selector.as_ref()?)?;
+                let name = workload.meta.id.short();
+                return Some(format!(
+                    "it selects pods of {name} only if their operator adds a label"
+                ));
+            }
             let has_evicted_pods =
                 population.members.iter().any(|member| !member.sample.meta.is_skipped_by_drains());
             let is_uncounted = population.diagnose() == Diagnosis::Unknown && has_evicted_pods;
@@ -62,4 +73,29 @@ fn why_unjudged(view: View, object: &Object) -> Option<String> {
         }
         _ => None,
     }
+}
+
+fn lacks_pod_labels(workload: &Workload) -> bool {
+    workload.kind().declaration().is_some()
+        && workload.template_ref().is_none()
+        && workload.pod_labels().is_empty()
+}
+
+/// A custom workload that has some of the labels which the selector wants, and contradicts none.
+fn may_gain_labels<'a>(view: View<'a>, selector: &Selector) -> Option<&'a Arc<Workload>> {
+    let requirements = selector.requirements();
+    let wanted = requirements.iter().filter(|requirement| !requirement.allows(None));
+    let mut candidates =
+        wanted.flat_map(|one| view.workloads_matching(&Selector::from_iter([one.clone()])));
+    candidates.find(|workload| {
+        let is_possible = |requirement: &Requirement| {
+            workload
+                .pod_labels()
+                .value(&requirement.key)
+                .is_none_or(|value| requirement.allows(Some(value)))
+        };
+        workload.kind().declaration().is_some()
+            && requirements.iter().all(is_possible)
+            && view.pods_of(workload).is_empty()
+    })
 }

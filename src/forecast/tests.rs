@@ -278,3 +278,105 @@ fn an_evicted_pod_holds_its_room_unless_its_controller_waits() {
         assert_eq!(forecast.nodes[0].moves[0].to.as_deref(), Some(lands_on), "{kind}");
     }
 }
+
+#[test]
+fn threads_change_no_answer() {
+    let on: Vec<usize> = (0..900).map(|pod| pod * 7 % 450).collect();
+    let objects = [nodes(450), workload("ReplicaSet", "web", &on, 1, json!({})), budget("web", 1)];
+    let answer = |threads| {
+        format!("{:?}", ask(&objects, &Question { threads, ..Question::default() }).nodes)
+    };
+    assert_eq!(answer(1), answer(2));
+}
+
+#[test]
+fn blocked_nodes_leave_no_surge_node_behind() {
+    let full = |name: &str, node| {
+        let mut shut = budget(name, 0);
+        shut[0]["spec"]["selector"] = json!({"matchLabels": {"app": name}});
+        [workload("StatefulSet", name, &[node], 4, json!({})), shut].concat()
+    };
+    let forecast = ask(&[nodes(3), full("a", 0), full("b", 1), web(&[2, 2], 3)], &roll(1, 1));
+    let last = forecast.nodes.iter().find(|node| node.name == "n2").unwrap();
+    assert!(last.moves.iter().map(|moved| moved.to.as_deref()).eq([Some("n2-surge-1"), None]));
+}
+
+#[test]
+fn a_roll_names_the_workloads_that_only_its_waiting_protects() {
+    let at_risk = |objects: &[Vec<Value>]| ask(objects, &roll(1, 0)).roll.unwrap().at_risk;
+    assert_eq!(at_risk(&[nodes(3), web(&[0, 1], 1)]), ["StatefulSet default/web"]);
+    assert_eq!(at_risk(&[nodes(3), web(&[0, 1], 1), budget("web", 1)]), [""; 0]);
+}
+
+#[test]
+fn a_hard_spread_is_mended_by_the_patch_that_is_offered() {
+    let spread = |policy| {
+        let constraint = json!({
+            "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": {"matchLabels": {"app": "web"}}, "nodeTaintsPolicy": policy,
+        });
+        let spec = json!({"topologySpreadConstraints": [constraint]});
+        let mut objects = workload("StatefulSet", "web", &[0, 1], 1, spec.clone());
+        objects[0]["spec"]["template"] = json!({"spec": spec});
+        ask(&[nodes(2), objects], &first_node())
+    };
+    let stuck = spread("Ignore");
+    let patch = stuck.nodes[0].reasons[0].fix.patches().next().unwrap().operations;
+    let path = "/spec/template/spec/topologySpreadConstraints/0/nodeTaintsPolicy";
+    assert_eq!(json!(patch), json!([{"op": "add", "path": path, "value": "Honor"}]));
+    assert_eq!(codes(&spread("Honor")), []);
+}
+
+#[test]
+fn a_partition_keeps_old_pods_at_the_old_size() {
+    for (partition, expected) in [(0, &[Code::Unschedulable][..]), (1, &[])] {
+        let mut set = web(&[0, 1], 1);
+        let newer = json!({
+            "spec": {
+                "updateStrategy": {"rollingUpdate": {"partition": partition}},
+                "template": {"spec": {"containers": [{"resources": {"requests": {"cpu": 5}}}]}},
+            },
+            "status": {"currentRevision": "old", "updateRevision": "new"},
+        });
+        json_patch::merge(&mut set[0], &newer);
+        set[1]["metadata"]["labels"]["controller-revision-hash"] = "old".into();
+        assert_eq!(codes(&ask(&[nodes(2), set], &first_node())), expected);
+    }
+}
+
+#[test]
+fn a_quota_refuses_only_what_the_evicted_pod_does_not_free() {
+    let pod = crate::testing::object(&web(&[0], 1)[1].to_string());
+    for (amounts, has_room) in [
+        ("requested: pods=1, used: pods=3, limited: pods=3", true),
+        ("requested: pods=1, used: pods=3, limited: pods=2", false),
+        (
+            "requested: pods=1,requests.cpu=1, used: pods=3,requests.cpu=3, limited: pods=3,requests.cpu=3500m",
+            true,
+        ),
+        ("requested: requests.cpu=2, used: requests.cpu=3, limited: requests.cpu=3500m", false),
+        ("in other words", false),
+    ] {
+        let message = format!("pods \"web\" is forbidden: exceeded quota: q, {amounts}");
+        assert_eq!(
+            quota::has_room_after_eviction(&message, pod.as_workload().unwrap()),
+            has_room,
+            "{amounts}"
+        );
+    }
+}
+
+#[test]
+fn only_a_drainer_that_waits_hangs_on_an_unreachable_node() {
+    let mut lost = nodes(2);
+    lost[0]["status"]["conditions"] = json!([{"type": "Ready", "status": "Unknown"}]);
+    let pods = workload("ReplicaSet", "web", &[0, 1], 1, json!({}));
+    let codes_with = |nodes: &Vec<Value>, drainer| {
+        codes(&ask(&[nodes.clone(), pods.clone()], &Question { drainer, ..first_node() }))
+    };
+    assert_eq!(codes_with(&lost, Drainer::Force), [Code::NodeUnreachable]);
+    assert_eq!(codes_with(&lost, Drainer::Relist), []);
+    lost[0]["spec"] =
+        json!({"taints": [{"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}]});
+    assert_eq!(codes_with(&lost, Drainer::Force), []);
+}

@@ -53,7 +53,12 @@ impl Size<'_> {
             let names_workload = names_workload || self.is_borrowed;
             return Some(Remedy::edit(
                 &workload.meta,
-                Edit::Replicas { path: workload.size_path(), count, names_workload },
+                Edit::Replicas {
+                    path: workload.size_path(),
+                    count,
+                    is_per_shard: workload.shards() > 1,
+                    names_workload,
+                },
             ));
         };
         let count = pods.div_ceil(workload.pods_per_scale().max(1).into());

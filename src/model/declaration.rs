@@ -94,7 +94,9 @@ impl TryFrom<String> for FieldPath {
         // kubectl and CRDs write such paths with a dot in front.
         let path = text.strip_prefix('.').unwrap_or(&text);
         let is_key = |key: &str| {
-            !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+            key.parse::<usize>().is_err()
+                && !key.is_empty()
+                && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         };
         if !path.split('.').all(is_key) {
             return Err(format!(

@@ -73,7 +73,7 @@ fn check(population: &Population) -> Problems {
         }
     }
     if others.is_empty() {
-        return Problems::NONE;
+        return check_operators_budget(population);
     }
     let message = "a pod under two budgets cannot be evicted".to_owned();
     let others = others.into_values().cloned().map(Object::Budget);
@@ -81,6 +81,23 @@ fn check(population: &Population) -> Problems {
         Problem::new("spec.selector", message, OVERLAP_ADVICE)
             .related_to(others)
             .related_to(shared),
+    )
+}
+
+/// For a budget that is not among the objects, because a workload's operator makes it.
+fn check_operators_budget(population: &Population) -> Problems {
+    let is_operators = population.budget.meta.controller().is_some();
+    let mut members = population.members.iter().filter(|_| !is_operators);
+    let guarded = members.find(|member| {
+        member.sample.has_own_budget() && member.is_wholly_selected() && member.pods.is_empty()
+    });
+    let Some(member) = guarded else { return Problems::NONE };
+    let message = format!(
+        "the operator of {} makes a budget too, and a pod under two cannot be evicted",
+        member.owner.short()
+    );
+    Problems::one(
+        Problem::new("spec.selector", message, "delete this budget").related_to([member.object()]),
     )
 }
 

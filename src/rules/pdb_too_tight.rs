@@ -107,7 +107,9 @@ fn check_operators_budget(
     &Surroundings { view, size }: &Surroundings,
 ) -> Problems {
     let workload = case.workload;
-    if !workload.has_own_budget() || size.replicas != 1 {
+    // Where its pod is running, the budgets among the objects tell. It may have been lifted.
+    let is_running = || workload.meta.is_stored && !view.pods_of(workload).is_empty();
+    if !workload.has_own_budget() || size.replicas != 1 || is_running() {
         return Problems::NONE;
     }
     let is_judged_itself = view.each_budget_matching(workload).any(|budget| {

@@ -54,11 +54,18 @@ fn each_built_in_kind_has_a_size_labels_and_tolerations() {
             "alertmanager: a",
             "spec.tolerations[0]",
         ),
+        (
+            "monitoring.coreos.com/v1alpha1",
+            "PrometheusAgent",
+            flat.clone(),
+            "operator.prometheus.io/name: a",
+            "spec.tolerations[0]",
+        ),
         ("monitoring.coreos.com/v1", "ThanosRuler", flat, "thanos-ruler: a", "spec.tolerations[0]"),
         (
             "postgresql.cnpg.io/v1",
             "Cluster",
-            format!("instances: 2, affinity: {{{CORDON}}}"),
+            format!("instances: 2, enablePDB: false, affinity: {{{CORDON}}}"),
             "cnpg.io/cluster: a",
             "spec.affinity.tolerations[0]",
         ),
@@ -342,4 +349,41 @@ fn owners_that_form_a_cycle_end() {
     let pod = replica("p", "app: web, role: a", &owned_by("argoproj.io/v1alpha1", "Rollout", "a"));
     let by_role = budget_for("web", "minAvailable: 1", "{matchLabels: {role: a}}");
     assert_eq!(loud(&[owning("a", "b"), owning("b", "a"), pod, by_role]), [TIGHT]);
+}
+
+#[test]
+fn a_users_budget_overlaps_the_one_that_an_operator_makes() {
+    let findings = |switch| {
+        let cluster = object(
+            "postgresql.cnpg.io/v1",
+            "Cluster",
+            "name: a",
+            &format!("instances: 3, enablePDB: {switch}"),
+        );
+        loud(&[
+            cluster,
+            budget_for("web", "maxUnavailable: 1", "{matchLabels: {cnpg.io/cluster: a}}"),
+        ])
+    };
+    assert_eq!(findings(true), ["pdb-overlap PodDisruptionBudget web"]);
+    assert_eq!(findings(false), [""; 0]);
+}
+
+#[test]
+fn labels_that_are_not_where_they_were_expected_are_said_to_be_unjudged() {
+    let subjects = |objects: &[String]| -> Vec<String> {
+        unjudged(&inventory(&objects.join("\n---\n")), |_| true)
+            .iter()
+            .map(|item| item.subject())
+            .collect()
+    };
+    assert_eq!(subjects(&[rollout("podTemplate: {}")]), ["Rollout default/roll"]);
+    let selecting = |labels| {
+        [
+            rollout(&template("")),
+            budget_for("a", "minAvailable: 1", &format!("{{matchLabels: {labels}}}")),
+        ]
+    };
+    assert_eq!(subjects(&selecting("{app: web, role: stable}")), ["PodDisruptionBudget default/a"]);
+    assert_eq!(subjects(&selecting("{app: db, role: stable}")), [""; 0]);
 }

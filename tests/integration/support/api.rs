@@ -74,6 +74,9 @@ impl Api {
 }
 
 pub fn plural(kind: &str) -> String {
+    if let Some(stem) = kind.strip_suffix("Policy") {
+        return stem.to_lowercase() + "policies";
+    }
     kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" }
 }
 
@@ -88,6 +91,10 @@ pub fn collection(namespace: &str, object: &Value) -> String {
         | "PersistentVolume"
         | "PriorityClass"
         | "RuntimeClass"
+        | "StorageClass"
+        | "CSINode"
+        | "ValidatingAdmissionPolicy"
+        | "ValidatingAdmissionPolicyBinding"
         | "MutatingWebhookConfiguration"
         | "ValidatingWebhookConfiguration" => {
             format!("/{root}/{version}/{plural}")

@@ -20,6 +20,8 @@ const ADMIN_TOKEN: &str = "test-admin";
 pub struct Options {
     /// Whether to run the controller manager, the scheduler and the simulated kubelets.
     pub controllers: bool,
+    /// Whether each controller acts as its own service account, as in a real cluster.
+    pub controller_accounts: bool,
     pub nodes: usize,
     pub api_server_flags: &'static [&'static str],
 }
@@ -98,7 +100,7 @@ impl ControlPlane {
         };
         plane.start_api_server();
         if options.controllers {
-            plane.start_controllers();
+            plane.start_controllers(options);
         }
         plane.add_nodes(
             &(1..=options.nodes).map(|n| objects::node(&format!("node-{n}"))).collect::<Vec<_>>(),
@@ -120,7 +122,7 @@ impl ControlPlane {
         self.api_server = None;
     }
 
-    fn start_controllers(&mut self) {
+    fn start_controllers(&mut self, options: &Options) {
         let kubeconfig = format!("--kubeconfig={}", self.kubeconfig().display());
         let common = [
             &kubeconfig,
@@ -130,8 +132,12 @@ impl ControlPlane {
             "--kube-api-burst=400",
         ];
         // Simulated nodes send no heartbeat; the long grace periods keep them Ready.
-        let patient = ["--node-monitor-grace-period=24h", "--node-startup-grace-period=24h"];
-        for (program, flags) in [("kube-controller-manager", &patient[..]), ("kube-scheduler", &[])]
+        let manager = [
+            "--node-monitor-grace-period=24h",
+            "--node-startup-grace-period=24h",
+            &format!("--use-service-account-credentials={}", options.controller_accounts),
+        ];
+        for (program, flags) in [("kube-controller-manager", &manager[..]), ("kube-scheduler", &[])]
         {
             let log = self.path().join(format!("{program}.log"));
             self.others.push(Daemon::start(Command::new(program).args(common).args(flags), &log));

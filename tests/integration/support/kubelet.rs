@@ -5,10 +5,12 @@ use std::time::Duration;
 use futures_util::{AsyncBufReadExt, StreamExt};
 use serde_json::{Value, json};
 
-use super::api::{Api, pod_path};
+use super::api::{Api, Failure, has_condition, name, pod_path};
 
 /// A pod with this annotation runs but never turns Ready.
 pub const NEVER_READY: &str = "test.drainable.io/never-ready";
+/// On a node with this annotation, a pod starts only once Kubernetes has attached its volumes.
+pub const ATTACHES_VOLUMES: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
 
 pub async fn run(api: Api) {
     loop {
@@ -16,9 +18,10 @@ pub async fn run(api: Api) {
         if let Ok(stream) = api.0.request_stream(watch.body(Vec::new()).unwrap()).await {
             let mut lines = std::pin::pin!(stream.lines());
             while let Some(Ok(line)) = lines.next().await {
-                let event: Value = serde_json::from_str(&line).unwrap_or_default();
+                let mut event: Value = serde_json::from_str(&line).unwrap_or_default();
                 if event["type"] == "ADDED" || event["type"] == "MODIFIED" {
-                    settle(&api, &event["object"]).await;
+                    // A failure means that the pod is gone already.
+                    tokio::spawn(settle(api.clone(), event["object"].take()));
                 }
             }
         }
@@ -27,16 +30,54 @@ pub async fn run(api: Api) {
     }
 }
 
-/// Failures mean that the pod is gone already.
-async fn settle(api: &Api, pod: &Value) {
-    let (meta, path) = (&pod["metadata"], pod_path(pod));
+async fn get(api: &Api, path: &str) -> Result<Value, Failure> {
+    api.send("GET", path, &Value::Null).await
+}
+
+async fn settle(api: Api, pod: Value) -> Result<(), Failure> {
+    let (meta, path) = (&pod["metadata"], pod_path(&pod));
+    let node_path = format!("/api/v1/nodes/{}", pod["spec"]["nodeName"].as_str().unwrap());
     if !meta["deletionTimestamp"].is_null() {
-        let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}});
-        let _ = api.send("DELETE", &path, &options).await;
+        if !get(&api, &node_path).await.is_ok_and(|node| has_condition(&node, "Ready", "Unknown")) {
+            let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}});
+            api.send("DELETE", &path, &options).await?;
+        }
     } else if pod["status"]["phase"] == "Pending" {
+        while !has_its_volumes(&api, &pod, &node_path).await.unwrap_or(true) {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            get(&api, &path).await?;
+        }
         let ready = if meta["annotations"][NEVER_READY].is_null() { "True" } else { "False" };
         let status =
             json!({"phase": "Running", "conditions": [{"type": "Ready", "status": ready}]});
-        let _ = api.send("PATCH", &format!("{path}/status"), &json!({"status": status})).await;
+        let patch = json!({"metadata": {"uid": meta["uid"]}, "status": status});
+        api.send("PATCH", &format!("{path}/status"), &patch).await?;
     }
+    Ok(())
+}
+
+/// Also stands in for the CSI driver, which attaches whatever the attach-detach controller asks for.
+async fn has_its_volumes(api: &Api, pod: &Value, node_path: &str) -> Result<bool, Failure> {
+    const ATTACHMENTS: &str = "/apis/storage.k8s.io/v1/volumeattachments";
+    let volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
+    for claim in volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
+    {
+        if get(api, node_path).await?["metadata"]["annotations"][ATTACHES_VOLUMES].is_null() {
+            return Ok(true);
+        }
+        let namespace = pod["metadata"]["namespace"].as_str().unwrap();
+        let claim =
+            get(api, &format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{claim}"))
+                .await?;
+        let attachments = get(api, ATTACHMENTS).await?;
+        let asked_for = attachments["items"].as_array().unwrap().iter().find(|attachment| {
+            attachment["spec"]["nodeName"] == pod["spec"]["nodeName"]
+                && attachment["spec"]["source"]["persistentVolumeName"]
+                    == claim["spec"]["volumeName"]
+        });
+        let Some(attachment) = asked_for else { return Ok(false) };
+        let path = format!("{ATTACHMENTS}/{}/status", name(attachment));
+        api.send("PATCH", &path, &json!({"status": {"attached": true}})).await?;
+    }
+    Ok(true)
 }

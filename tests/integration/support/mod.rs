@@ -1,5 +1,6 @@
 pub mod api;
 pub mod control_plane;
+pub mod foreign_webhook;
 pub mod http;
 pub mod install;
 mod kubelet;
@@ -11,7 +12,7 @@ mod service;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use kubelet::NEVER_READY;
+pub use kubelet::{ATTACHES_VOLUMES, NEVER_READY};
 
 /// Generous, because a wait ends as soon as its condition holds.
 pub const PATIENCE: Duration = Duration::from_secs(120);

@@ -10,11 +10,54 @@ use crate::support::objects::{merged, tolerating_cordon};
 type Case = (String, Scenario, String);
 
 pub fn all() -> Vec<Case> {
-    [evictions(), placements(), rankings()].concat()
+    [rolls(), evictions(), placements(), rankings()].concat()
 }
 
 fn case(name: &str, scenario: Scenario, expected: &str) -> Case {
     (name.to_owned(), scenario, expected.to_owned())
+}
+
+fn rolls() -> Vec<Case> {
+    let with = |rolls, surges, scenario: Scenario| Scenario {
+        rolls,
+        surges,
+        ..scenario.budget("web", json!({"minAvailable": 2}))
+    };
+    let apart = |on: &[usize]| {
+        Scenario::of(3).deployment("web", on, required("podAntiAffinity", pod_term("web", HOST)))
+    };
+    let crowded = |cores| {
+        Scenario::of(3).deployment("web", &[0, 1, 1], cpu(2)).deployment(
+            "filler",
+            &[2],
+            merged(cpu(cores), json!({"nodeSelector": {"index": "2"}})),
+        )
+    };
+    let beside_daemon = required("podAffinity", pod_term("agent", HOST));
+    let alone = Scenario::of(1)
+        .workload("DaemonSet", "agent", "agent", &[0], json!({}))
+        .deployment("web", &[0, 0, 0], beside_daemon);
+    vec![
+        case("roll", with(true, false, crowded(2)), "finishes"),
+        case("roll-no-room", with(true, false, crowded(4).room(0, json!({"cpu": "2"}))), "hangs"),
+        case("roll-surge", with(true, true, apart(&[0, 0, 1])), "finishes"),
+        case(
+            "roll-surge-short",
+            with(
+                true,
+                true,
+                Scenario::of(3).deployment("web", &[0, 0, 0], cpu(3)).deployment(
+                    "filler",
+                    &[1, 2],
+                    cpu(3),
+                ),
+            ),
+            "hangs",
+        ),
+        case("surge", with(false, true, apart(&[0, 1, 2])), "finishes"),
+        case("no-surge", with(false, false, apart(&[0, 1, 2])), "finishes pending"),
+        case("surge-daemon", with(false, true, alone), "finishes"),
+    ]
 }
 
 fn evictions() -> Vec<Case> {

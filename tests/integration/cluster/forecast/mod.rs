@@ -1,29 +1,70 @@
 //! The forecast against real drains.
 
+mod changes;
 mod constraints;
+mod judge;
 mod random;
+mod rehearsal;
 mod scenario;
+mod stage;
+mod traps;
 mod trial;
 
+use scenario::Scenario;
 use serde_json::json;
-use trial::Trial;
+use traps::{Setting, TRAPS};
+use trial::{Prediction, Trial};
 
-use crate::support::control_plane::ControlPlane;
+use crate::support::control_plane::{ControlPlane, Options};
 use crate::support::in_parallel;
 use crate::support::objects::{budget, deployment};
 
 /// Scenarios mostly wait, so many share a control plane.
-const AT_ONCE: usize = 12;
+const AT_ONCE: usize = 16;
+
+fn control_plane() -> ControlPlane {
+    ControlPlane::start(&Options {
+        controllers: true,
+        controller_accounts: true,
+        ..Options::default()
+    })
+}
 
 #[test]
 #[ignore = "needs a control plane: use tests/run"]
 fn each_constraint_is_forecast_as_it_plays_out() {
-    let plane = ControlPlane::with_nodes(0);
+    let plane = control_plane();
     let cases = constraints::all();
     let faults = in_parallel(&cases, AT_ONCE, |(name, scenario, expected)| {
         let trial = Trial::run(&plane, name, scenario, false);
-        let is_right = trial.agrees() && trial.real.summary() == *expected;
-        (!is_right).then(|| format!("{name}: expected {expected}, {trial:#?}"))
+        let agrees = trial.plain.ending == trial.real && trial.rehearsed.ending == trial.real;
+        let is_right = agrees && trial.real.summary() == *expected;
+        (!is_right).then(|| format!("{name}: expected {expected}, {trial:?}"))
+    });
+    assert_eq!(faults.into_iter().flatten().collect::<Vec<_>>().join("\n"), "");
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn each_trap_is_forecast_and_its_near_miss_finishes() {
+    let plane = control_plane();
+    let cases: Vec<_> = [true, false]
+        .iter()
+        .flat_map(|&bites| TRAPS.iter().map(move |trap| (trap, bites)))
+        .collect();
+    let faults = in_parallel(&cases, AT_ONCE, |&(trap, bites)| {
+        let name = format!("{}-{}", trap.name, if bites { "bites" } else { "misses" });
+        let scenario = (trap.build)(Setting { scenario: Scenario::of(3), on: vec![0; 3], bites });
+        let trial =
+            Trial::run(&plane, &name, &scenario.budget("web", json!({"maxUnavailable": 1})), false);
+        let is_right = |prediction: &Prediction| {
+            prediction.ending == trial.real
+                && prediction.codes.iter().any(|code| code == trap.code) == bites
+        };
+        let is_right = trial.real.summary() == if bites { trap.ending } else { "finishes" }
+            && is_right(&trial.rehearsed)
+            && is_right(&trial.plain) != (bites && trap.needs_rehearsal);
+        (!is_right).then(|| format!("{name}: {trial:?}"))
     });
     assert_eq!(faults.into_iter().flatten().collect::<Vec<_>>().join("\n"), "");
 }
@@ -36,31 +77,41 @@ fn each_constraint_is_forecast_as_it_plays_out() {
 fn random_scenarios() {
     let count: u64 = std::env::var("SCENARIOS").map_or(200, |count| count.parse().unwrap());
     let first: u64 = std::env::var("FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
-    let plane = ControlPlane::with_nodes(0);
+    let plane = control_plane();
     let trials = in_parallel(&(first..first + count).collect::<Vec<_>>(), AT_ONCE, |&seed| {
         let scenario = random::scenario(seed);
         let trial = Trial::run(&plane, &format!("seed-{seed}"), &scenario, true);
-        if !trial.agrees() {
+        if trial.rehearsed.ending != trial.real {
             println!("seed {seed}: {scenario:?}\n{trial:?}\n");
         }
         trial
     });
     let share = |holds: &dyn Fn(&Trial) -> bool| trials.iter().filter(|trial| holds(trial)).count();
-    let verdicts = share(&|trial| trial.forecast.finishes == trial.real.finishes);
     println!(
         "scenarios: {count}, of which the real drain hung in {}",
         share(&|trial| !trial.real.finishes)
     );
-    println!("forecast right on whether it finishes: {verdicts}");
+    let report = |who: &str, finishes: &dyn Fn(&Trial) -> bool| {
+        let missed = share(&|trial| finishes(trial) && !trial.real.finishes);
+        let false_alarms = share(&|trial| !finishes(trial) && trial.real.finishes);
+        println!(
+            "{who}: {missed} hangs said to finish, {false_alarms} finished drains said to hang"
+        );
+        missed + false_alarms
+    };
+    report("--dry-run=server", &|trial| trial.dry_run_finishes == Some(true));
+    report("forecast", &|trial| trial.plain.ending.finishes);
+    let misses = report("forecast --rehearse", &|trial| trial.rehearsed.ending.finishes);
     println!(
-        "forecast right on Pending, returned and preempted pods too: {}",
-        share(&Trial::agrees)
+        "hangs called clean: {} by forecast, {} with --rehearse",
+        share(&|trial| trial.plain.is_clean && !trial.real.finishes),
+        share(&|trial| trial.rehearsed.is_clean && !trial.real.finishes),
     );
     println!(
-        "--dry-run=server right on whether it finishes: {}",
-        share(&|trial| trial.dry_run_finishes == Some(trial.real.finishes))
+        "--rehearse right on every effect too: {}",
+        share(&|trial| trial.rehearsed.ending == trial.real)
     );
-    assert!(verdicts * 100 >= trials.len() * 95);
+    assert!(misses * 100 <= trials.len() * 5);
 }
 
 #[test]

@@ -1,20 +1,26 @@
-//! Tight little clusters with constraints mixed at random.
+//! Tight little clusters with constraints mixed at random, and often a trap.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use super::changes::WEB;
 use super::scenario::*;
+use super::traps::{Setting, TRAPS};
 use crate::support::objects::{merged, tolerating_cordon};
 
 const CORES: usize = 4;
 
 pub fn scenario(seed: u64) -> Scenario {
     let rng = &mut Rng::with_seed(seed);
-    let zones: Vec<usize> = (0..rng.usize(3..=5)).map(|_| rng.usize(..3)).collect();
+    let nodes = if rng.bool() { rng.usize(3..=5) } else { rng.usize(6..=12) };
+    let zones: Vec<usize> = (0..nodes).map(|_| rng.usize(..3)).collect();
     let mut scenario = Scenario::in_zones(&zones)
         .priority("high", 100, "PreemptLowerPriority")
         .claim("data", zones[0]);
-    scenario.together = rng.u8(..6) == 0;
+    (scenario.together, scenario.rolls) = rng
+        .choice([(true, false), (false, true), (false, false), (false, false), (false, false)])
+        .unwrap();
+    scenario.surges = rng.u8(..4) == 0;
     if rng.u8(..4) == 0 {
         scenario = scenario.taint(
             rng.usize(1..zones.len()),
@@ -22,7 +28,7 @@ pub fn scenario(seed: u64) -> Scenario {
         );
     }
     let mut free = vec![CORES; zones.len()];
-    let apps = &["a", "b", "c", "d"][..rng.usize(2..=4)];
+    let apps = &["a", "b", "c", "d", "e", "f"][..rng.usize(2..=4) + nodes / 5];
     for &name in apps {
         let kinds = [
             "Deployment",
@@ -37,7 +43,7 @@ pub fn scenario(seed: u64) -> Scenario {
         let kind = rng.choice(kinds).unwrap();
         let cores = rng.usize(..=2);
         let mut on = Vec::new();
-        for replica in 0..if kind == "Pod" { 1 } else { rng.usize(1..=4) } {
+        for replica in 0..if kind == "Pod" { 1 } else { rng.usize(1..=4 + nodes / 4) } {
             let node = if replica == 0 && rng.bool() { 0 } else { rng.usize(..zones.len()) };
             if free[node] >= cores {
                 free[node] -= cores;
@@ -64,7 +70,16 @@ pub fn scenario(seed: u64) -> Scenario {
             scenario = scenario.budget(name, rng.choice(limits).unwrap());
         }
     }
-    scenario
+    if rng.u8(..3) == 0 { scenario } else { with_trap(rng, scenario) }
+}
+
+fn with_trap(rng: &mut Rng, scenario: Scenario) -> Scenario {
+    let nodes = scenario.nodes.len();
+    let on = (0..rng.usize(2..=3))
+        .map(|replica| if replica == 0 || rng.bool() { 0 } else { rng.usize(..nodes) });
+    let setting = Setting { scenario, on: on.collect(), bites: rng.u8(..3) > 0 };
+    let scenario = (rng.choice(&TRAPS).unwrap().build)(setting);
+    if rng.u8(..5) == 0 { scenario } else { scenario.budget(WEB, json!({"maxUnavailable": 1})) }
 }
 
 fn constraint(rng: &mut Rng, app: &str, apps: &[&str]) -> Value {

@@ -5,9 +5,11 @@
 
 use serde_json::{Value, json};
 
+use super::changes::Change;
 use crate::support::objects::{self, merged, object};
 
 pub const HOST: &str = "host.@/name";
+pub const DRIVER: &str = "example.com";
 pub const ZONE: &str = "zone.@/name";
 
 #[derive(Debug, Clone, Default)]
@@ -18,6 +20,11 @@ pub struct Scenario {
     /// Created before the workloads.
     pub prerequisites: Vec<Value>,
     pub budgets: Vec<Value>,
+    pub changes: Vec<Change>,
+    /// Drain the first nodes one after another, each returning empty.
+    pub rolls: bool,
+    /// Add a copy of the drained node first. In a roll it takes that node's place.
+    pub surges: bool,
     /// Drain node 1 at the same time.
     pub together: bool,
     /// Drain without `--force` and `--delete-emptydir-data`.
@@ -77,7 +84,7 @@ impl Scenario {
     /// One node of 4 cores in each of the zones listed.
     pub fn in_zones(zones: &[usize]) -> Self {
         let node = |(index, zone): (usize, &usize)| {
-            let labels = json!({"pool": "@", HOST: index.to_string(), ZONE: zone.to_string(), "index": index.to_string()});
+            let labels = json!({"pool": "@", HOST: node_name(index), ZONE: zone.to_string(), "index": index.to_string()});
             merged(objects::node(&node_name(index)), json!({"metadata": {"labels": labels}}))
         };
         Self { nodes: zones.iter().enumerate().map(node).collect(), ..Self::default() }
@@ -150,13 +157,24 @@ impl Scenario {
         self.needs(json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": metadata, "value": value, "preemptionPolicy": policy}))
     }
 
+    pub fn then(mut self, change: Change) -> Self {
+        self.changes.push(change);
+        self
+    }
+
     /// A claim called `name`, bound to a volume that only `zone` reaches.
     pub fn claim(self, name: &str, zone: usize) -> Self {
-        let (size, volume) = (json!({"storage": "1Gi"}), format!("@-{name}"));
         let affinity = json!({"required": {"nodeSelectorTerms": [node_term(ZONE, "In", &[&zone.to_string()])]}});
-        let spec = json!({"capacity": size, "accessModes": ["ReadWriteMany"], "nodeAffinity": affinity, "csi": {"driver": "example.com", "volumeHandle": volume}});
-        let claim = json!({"accessModes": ["ReadWriteMany"], "resources": {"requests": size}, "volumeName": volume});
-        self.needs(object("v1", "PersistentVolume", &volume, spec)).needs(object(
+        self.volume(name, "ReadWriteMany", json!({"spec": {"nodeAffinity": affinity}}))
+    }
+
+    /// A claim called `name`, bound to a volume into which `extra` is merged.
+    pub fn volume(self, name: &str, mode: &str, extra: Value) -> Self {
+        let (size, volume) = (json!({"storage": "1Gi"}), format!("@-{name}"));
+        let spec = json!({"capacity": size, "accessModes": [mode], "csi": {"driver": DRIVER, "volumeHandle": volume}});
+        let claim =
+            json!({"accessModes": [mode], "resources": {"requests": size}, "volumeName": volume});
+        self.needs(merged(object("v1", "PersistentVolume", &volume, spec), extra)).needs(object(
             "v1",
             "PersistentVolumeClaim",
             name,
