@@ -12,6 +12,8 @@ use crate::text::clip;
 
 /// Of a message that is quoted from the cluster.
 pub const QUOTE_CHARS: usize = 1000;
+pub const MEND_ADMISSION: &str =
+        "change the template or the rule that refuses it, before the drain";
 pub const WEBHOOK_ADVICE: &str = "run the webhook's pods on several nodes under a budget with \
     maxUnavailable: 1, and exempt its own namespace from it";
 
@@ -55,8 +57,6 @@ pub fn outage_of(webhook: &Webhook) -> String {
 }
 
 fn describe(hindrance: &Hindrance) -> (Code, String, Fix) {
-    const MEND_ADMISSION: &str =
-        "change the template or the rule that refuses it, before the drain";
     match hindrance {
         Hindrance::Refused(message) => (
             Code::AdmissionRefused,

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::Verdict::Blocked;
-use super::delays::{self, QUOTE_CHARS, WEBHOOK_ADVICE};
+use super::delays::{self, MEND_ADMISSION, QUOTE_CHARS, WEBHOOK_ADVICE};
 use super::ledger::Ledger;
 use super::simulation::Simulation;
 use super::world::{Budgets, Fate, LedgerId};
@@ -129,6 +129,14 @@ impl Refusal<'_, '_> {
     fn used_up(&self, desired: u64) -> Reason {
         let Self { simulation, pod, ledger, healthy } = *self;
         let name = ledger.budget.meta.id.short();
+        let creator = simulation.world.pods[pod].creator;
+        if let Some(failure) = creator.and_then(|creator| creator.creation_failure.as_deref()) {
+            let message = format!(
+                "{name} waits for missing pods that cannot be created: {}",
+                clip(failure, QUOTE_CHARS)
+            );
+            return self.blocked(Code::ReplicaFailure, message, MEND_ADMISSION.into());
+        }
         let message = match healthy {
             0 => format!(
                 "{name} has no ready pod. In that state Kubernetes also refuses to evict the unready ones"

@@ -67,11 +67,15 @@ impl<'a> NodeState<'a> {
             Ok(index) => drop(self.occupants.remove(index)),
             Err(_) => return,
         }
-        for &(resource, amount) in &plan.requests {
-            let used = &mut self.room[resource].used;
+                self.reserve(plan, sign);
+for (used, amount) in self.assumed_use.iter_mut().zip(plan.assumed_requests()) {
             *used = used.saturating_add(sign * amount);
         }
-        for (used, amount) in self.assumed_use.iter_mut().zip(plan.assumed_requests()) {
+    }
+
+    pub fn reserve(&mut self, plan: &Plan, sign: i64) {
+        for &(resource, amount) in &plan.requests {
+            let used = &mut self.room[resource].used;
             *used = used.saturating_add(sign * amount);
         }
     }

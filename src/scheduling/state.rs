@@ -197,6 +197,11 @@ impl<'a> Scheduler<'a> {
         }
     }
 
+    /// Changes only the node's sums of requests. The caller has to undo it.
+    pub(super) fn reserve(&mut self, pod: PodId, node: NodeId, sign: i64) {
+        self.nodes[node].reserve(&self.plans[self.pods[pod].plan], sign);
+    }
+
     fn occupy(&mut self, id: PlanId, pod: Option<PodId>, node: NodeId, sign: i64) {
         let plan = &self.plans[id];
         let occupant = Occupant { priority: plan.pod.spec.priority, plan: id, pod };

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::node_resources_fit;
 use crate::scheduling::framework::SAMPLE_SIZE;
 use crate::scheduling::rejection::Rejection;
 use crate::scheduling::{NodeId, PodId, Scheduler};
@@ -87,28 +88,39 @@ impl Scheduler<'_> {
         pod: PodId,
         breaks_budget: &impl Fn(&[PodId]) -> Vec<bool>,
     ) -> Option<Preemption> {
-        let mut lower = self.pods_on(node);
-        lower.retain(|&other| self.priority(other) < self.priority(pod));
-        if lower.is_empty() {
-            return None;
-        }
-        lower.sort_by_key(|&other| Reverse(self.priority(other)));
-        let mut reprieve_order: Vec<_> = breaks_budget(&lower).into_iter().zip(lower).collect();
+                let occupants = self.nodes[node].occupants.iter();
+        let mut lower: Vec<_> = occupants.take_while(|other| other.priority < self.priority(pod)).collect();
+        lower.sort_by_key(|other| Reverse(other.priority));
+        let lower: Vec<PodId> = lower.into_iter().filter_map(|other| other.pod).collect();
+let mut reprieve_order: Vec<_> = breaks_budget(&lower).into_iter().zip(lower).collect();
         reprieve_order.sort_by_key(|&(breaks, _)| !breaks);
 
-        reprieve_order.iter().for_each(|&(_, other)| self.assign(other, None));
-        let fits = |scheduler: &Self| scheduler.pre_filter(pod).run(node).is_ok();
+                // Where only room is lacking, sums are enough, and much faster than moving pods.
+        let lacks_only_room = self.plan(pod).affinity.is_empty()
+            && self.pre_filter(pod).run_without_resources(node).is_ok();
+        let set_present = |scheduler: &mut Self, other: PodId, is_present: bool| {
+            if lacks_only_room {
+                scheduler.reserve(other, node, if is_present { 1 } else { -1 });
+            } else {
+                scheduler.assign(other, is_present.then_some(node));
+            }
+        };
+        let fits = |scheduler: &Self| {
+            node_resources_fit::filter(scheduler.plan(pod), &scheduler.nodes[node]).is_ok()
+                && (lacks_only_room || scheduler.pre_filter(pod).run(node).is_ok())
+        };
+        reprieve_order.iter().for_each(|&(_, other)| set_present(self, other, false));
         let fits_at_all = fits(self);
         let mut preemption = Preemption { node, victims: Vec::new(), cost: Cost::NOTHING };
         for (breaks, other) in reprieve_order {
-            self.assign(other, Some(node));
+            set_present(self, other, true);
             if fits_at_all && !fits(self) {
-                self.assign(other, None);
+                set_present(self, other, false);
                 preemption.victims.push(other);
                 preemption.cost = preemption.cost.with_victim(self.priority(other), breaks);
             }
         }
-        preemption.victims.iter().for_each(|&victim| self.assign(victim, Some(node)));
+        preemption.victims.iter().for_each(|&victim| set_present(self, victim, true));
         fits_at_all.then_some(preemption)
     }
 }

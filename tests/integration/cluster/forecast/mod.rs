@@ -55,8 +55,8 @@ fn each_trap_is_forecast_and_its_near_miss_finishes() {
     let faults = in_parallel(&cases, AT_ONCE, |&(trap, bites)| {
         let name = format!("{}-{}", trap.name, if bites { "bites" } else { "misses" });
         let scenario = (trap.build)(Setting { scenario: Scenario::of(3), on: vec![0; 3], bites });
-        let trial =
-            Trial::run(&plane, &name, &scenario.budget("web", json!({"maxUnavailable": 1})), false);
+        let all_but_one = json!({"minAvailable": scenario.workloads[0].1.len() - 1});
+let trial = Trial::run(&plane, &name, &scenario.budget("web", all_but_one), false);
         let is_right = |prediction: &Prediction| {
             prediction.ending == trial.real
                 && prediction.codes.iter().any(|code| code == trap.code) == bites

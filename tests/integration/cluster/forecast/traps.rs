@@ -23,7 +23,7 @@ pub struct Setting {
 pub struct Trap {
     pub name: &'static str,
     pub build: fn(Setting) -> Scenario,
-    /// What a drain of three pods under `maxUnavailable: 1` does if it bites.
+    /// What a drain of three pods does, under a budget that lets one go, if it bites.
     pub ending: &'static str,
     pub code: &'static str,
     pub needs_rehearsal: bool,
