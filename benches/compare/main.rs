@@ -6,6 +6,7 @@ mod floor;
 mod inputs;
 mod load;
 mod reviews;
+mod shapes;
 // The tests' harness, of which this uses a part.
 #[allow(dead_code, unused_imports, clippy::unwrap_used, clippy::expect_used)]
 #[path = "../../tests/integration/support/mod.rs"]
@@ -19,11 +20,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Part = (&'static str, fn() -> Result<()>);
 
-const PARTS: [Part; 6] = [
+const PARTS: [Part; 7] = [
     ("reviews", reviews::beside_opa),
     ("soak", reviews::soak),
     ("check", batch::check),
     ("forecast", batch::forecast),
+    ("shapes", shapes::growth),
     ("latency", cached::added_latency),
     // Last, because it confines this process to one core.
     ("cache", cached::rate_and_memory),

@@ -69,8 +69,12 @@ impl<'a> Assumptions<'a> {
     fn about_the_input(&mut self, simulation: &Simulation) {
         let World { inventory, ledgers, pods, groups, .. } = self.world;
         self.say(ledgers.is_empty(), "there are no PodDisruptionBudgets, since none was found");
-        let unlisted = inventory.unlisted.keys().map(|kind| kind.qualified_resource());
-        self.say_of("kinds that could not be listed change nothing", unlisted);
+        for kind in inventory.unlisted.keys() {
+            self.said.push(format!(
+                "{}, which could not be listed, change nothing",
+                kind.qualified_resource()
+            ));
+        }
         let unreadable =
             inventory.objects().filter(|object| matches!(object, Object::Unreadable(_)));
         self.say_of("objects that could not be read change nothing", unreadable.map(Object::id));

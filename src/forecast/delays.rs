@@ -13,7 +13,7 @@ use crate::text::clip;
 /// Of a message that is quoted from the cluster.
 pub const QUOTE_CHARS: usize = 1000;
 pub const MEND_ADMISSION: &str =
-        "change the template or the rule that refuses it, before the drain";
+    "change the template or the rule that refuses it, before the drain";
 pub const WEBHOOK_ADVICE: &str = "run the webhook's pods on several nodes under a budget with \
     maxUnavailable: 1, and exempt its own namespace from it";
 

@@ -67,8 +67,8 @@ impl<'a> NodeState<'a> {
             Ok(index) => drop(self.occupants.remove(index)),
             Err(_) => return,
         }
-                self.reserve(plan, sign);
-for (used, amount) in self.assumed_use.iter_mut().zip(plan.assumed_requests()) {
+        self.reserve(plan, sign);
+        for (used, amount) in self.assumed_use.iter_mut().zip(plan.assumed_requests()) {
             *used = used.saturating_add(sign * amount);
         }
     }

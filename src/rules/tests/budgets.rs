@@ -220,3 +220,22 @@ fn a_budget_protects_nothing_if_all_of_several_replicas_may_go() {
         ],
     );
 }
+
+#[test]
+fn findings_on_many_overlapping_budgets_hold_a_bounded_number_of_objects() {
+    let pair = |index| {
+        [
+            workload("Deployment", &format!("w{index}"), 2, ""),
+            budget_for(&format!("b{index}"), "maxUnavailable: 1", "{}"),
+        ]
+    };
+    let most_related = |count: usize| {
+        let findings = judge(&(0..count).flat_map(pair).collect::<Vec<_>>());
+        assert_eq!(
+            findings.iter().filter(|finding| finding.rule == RuleId::PdbOverlap).count(),
+            count
+        );
+        findings.iter().map(|finding| finding.problem.related.capacity()).max()
+    };
+    assert_eq!(most_related(30), most_related(120));
+}

@@ -25,7 +25,7 @@ fn ask(documents: &[String], question: &Question) -> Forecast {
         )
     };
     let all: Vec<String> = (0..3).map(node).chain(documents.iter().cloned()).collect();
-    forecast(&inventory(&all.join("\n---\n")), &policy(""), question, &mut |_, _, _| {}).unwrap()
+    forecast(&inventory(&all.join("\n---\n")), &policy(""), question, &|_, _, _| {}).unwrap()
 }
 
 fn first_node(documents: &[String]) -> Forecast {

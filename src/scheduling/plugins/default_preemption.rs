@@ -88,14 +88,15 @@ impl Scheduler<'_> {
         pod: PodId,
         breaks_budget: &impl Fn(&[PodId]) -> Vec<bool>,
     ) -> Option<Preemption> {
-                let occupants = self.nodes[node].occupants.iter();
-        let mut lower: Vec<_> = occupants.take_while(|other| other.priority < self.priority(pod)).collect();
+        let occupants = self.nodes[node].occupants.iter();
+        let mut lower: Vec<_> =
+            occupants.take_while(|other| other.priority < self.priority(pod)).collect();
         lower.sort_by_key(|other| Reverse(other.priority));
         let lower: Vec<PodId> = lower.into_iter().filter_map(|other| other.pod).collect();
-let mut reprieve_order: Vec<_> = breaks_budget(&lower).into_iter().zip(lower).collect();
+        let mut reprieve_order: Vec<_> = breaks_budget(&lower).into_iter().zip(lower).collect();
         reprieve_order.sort_by_key(|&(breaks, _)| !breaks);
 
-                // Where only room is lacking, sums are enough, and much faster than moving pods.
+        // Where only room is lacking, sums are enough, and much faster than moving pods.
         let lacks_only_room = self.plan(pod).affinity.is_empty()
             && self.pre_filter(pod).run_without_resources(node).is_ok();
         let set_present = |scheduler: &mut Self, other: PodId, is_present: bool| {

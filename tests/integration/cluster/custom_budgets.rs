@@ -170,10 +170,7 @@ fn the_first_releases_permissions_are_enough(plane: &ControlPlane) {
     let text = as_reader("check --cluster -n default").succeeds().stdout;
     assert!(text.contains("not judged: rollouts.argoproj.io"), "{text}");
     let forecast = as_reader("forecast --fail-on never").succeeds().stdout;
-    assert!(
-        forecast.contains("could not be listed change nothing (rollouts.argoproj.io"),
-        "{forecast}"
-    );
+    assert!(forecast.contains("rollouts.argoproj.io, which could not be listed"), "{forecast}");
 
     // Its pods still tell.
     deploy(

@@ -56,7 +56,7 @@ fn each_trap_is_forecast_and_its_near_miss_finishes() {
         let name = format!("{}-{}", trap.name, if bites { "bites" } else { "misses" });
         let scenario = (trap.build)(Setting { scenario: Scenario::of(3), on: vec![0; 3], bites });
         let all_but_one = json!({"minAvailable": scenario.workloads[0].1.len() - 1});
-let trial = Trial::run(&plane, &name, &scenario.budget("web", all_but_one), false);
+        let trial = Trial::run(&plane, &name, &scenario.budget("web", all_but_one), false);
         let is_right = |prediction: &Prediction| {
             prediction.ending == trial.real
                 && prediction.codes.iter().any(|code| code == trap.code) == bites

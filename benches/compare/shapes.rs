@@ -1,0 +1,100 @@
+//! How the forecast's time grows with the cluster, in the shapes that are hard for it.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::support::objects::{budget, merged, node, object};
+use crate::support::process::{drainable, run};
+use crate::table_head;
+
+const HOST: &str = "kubernetes.io/hostname";
+const ZONE: &str = "topology.kubernetes.io/zone";
+const PODS_PER_NODE: usize = 30;
+const SHAPES: [&str; 8] =
+    ["roomy", "tight", "full", "full+priorities", "stateful", "anti", "huge", "huge+spread"];
+
+pub fn growth() -> Result<()> {
+    let directory = TempDir::new()?;
+    let path = directory.path().join("snapshot.json");
+    table_head(&["Shape", "500 nodes (s)", "5,000 (s)", "500 rolled (s)", "5,000 rolled (s)"]);
+    for shape in SHAPES {
+        let [small, large] = [500, 5000].map(|nodes| {
+            write_snapshot(&path, shape, nodes)?;
+            anyhow::Ok((seconds(&path, nodes, &[])?, seconds(&path, nodes, &["--roll=1"])?))
+        });
+        let ((small, small_roll), (large, large_roll)) = (small?, large?);
+        println!("| {shape} | {small:.2} | {large:.1} | {small_roll:.2} | {large_roll:.1} |");
+    }
+    Ok(())
+}
+
+fn seconds(snapshot: &Path, nodes: usize, flags: &[&str]) -> Result<f64> {
+    let started = Instant::now();
+    let outcome = run(drainable(["forecast", "--snapshot"]).arg(snapshot).args(flags), "");
+    ensure!(outcome.stdout.contains(&format!("\n{nodes} nodes: ")), "{}", outcome.stderr);
+    Ok(started.elapsed().as_secs_f64())
+}
+
+/// Each pod requests one core, and each workload has a budget of `maxUnavailable: 1`.
+fn write_snapshot(path: &Path, shape: &str, nodes: usize) -> Result<()> {
+    let is = |feature| shape.split('+').any(|part| part == feature);
+    let mut out = BufWriter::new(File::create(path)?);
+    let spare_cores = if is("full") {
+        0
+    } else if is("tight") {
+        1
+    } else {
+        34
+    };
+    for index in 0..nodes {
+        let extra = json!({
+            "metadata": {"labels": {ZONE: format!("z{}", index % 3)}},
+            "status": {"allocatable": {"cpu": PODS_PER_NODE + spare_cores}},
+        });
+        writeln!(out, "{}", merged(node(&format!("n{index:05}")), extra))?;
+    }
+    let kind = if is("stateful") { "StatefulSet" } else { "ReplicaSet" };
+    let replicas = if is("huge") { nodes * PODS_PER_NODE / 10 } else { 6 };
+    for index in 0..nodes * PODS_PER_NODE / replicas {
+        let name = format!("w{index}");
+        let metadata = json!({"namespace": format!("ns{}", index / 50), "labels": {"app": name}});
+        let spec = pod_spec(index, &name, is);
+        let controller =
+            json!({"replicas": replicas, "template": {"metadata": metadata, "spec": spec}});
+        let mut write = |object| writeln!(out, "{}", merged(object, json!({"metadata": metadata})));
+        write(object("apps/v1", kind, &name, controller))?;
+        write(budget(&name, &name, json!({"maxUnavailable": 1})))?;
+        for ordinal in 0..replicas {
+            let running = json!({
+                "metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": name, "controller": true}]},
+                "spec": {"nodeName": format!("n{:05}", (index * replicas + ordinal) % nodes)},
+                "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
+            });
+            write(merged(
+                object("v1", "Pod", &format!("{name}-{ordinal}"), spec.clone()),
+                running,
+            ))?;
+        }
+    }
+    Ok(out.flush()?)
+}
+
+fn pod_spec(index: usize, app: &str, is: impl Fn(&'static str) -> bool) -> Value {
+    let siblings_by =
+        |key| json!({"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key});
+    let spread =
+        merged(siblings_by(ZONE), json!({"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}));
+    let apart = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": siblings_by(HOST)}]});
+    json!({
+        "containers": [{"name": "app", "resources": {"requests": {"cpu": 1}}}],
+        "priority": is("priorities").then_some(index * 7 % 5 * 100),
+        "topologySpreadConstraints": is("spread").then_some([spread]),
+        "affinity": is("anti").then_some(json!({"podAntiAffinity": apart})),
+    })
+}
