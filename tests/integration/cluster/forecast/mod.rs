@@ -10,6 +10,7 @@ mod stage;
 mod traps;
 mod trial;
 
+use judge::Ending;
 use scenario::Scenario;
 use serde_json::json;
 use traps::{Setting, TRAPS};
@@ -81,6 +82,9 @@ fn random_scenarios() {
     let trials = in_parallel(&(first..first + count).collect::<Vec<_>>(), AT_ONCE, |&seed| {
         let scenario = random::scenario(seed);
         let trial = Trial::run(&plane, &format!("seed-{seed}"), &scenario, true);
+        let [real, plain, rehearsed] =
+            [&trial.real, &trial.plain.ending, &trial.rehearsed.ending].map(Ending::summary);
+        println!("seed {seed}: {real}; forecast: {plain}; rehearsed: {rehearsed}");
         if trial.rehearsed.ending != trial.real {
             println!("seed {seed}: {scenario:?}\n{trial:?}\n");
         }
