@@ -10,6 +10,7 @@ use super::stage::Stage;
 use crate::support::api::{has_condition, name};
 use crate::support::objects::merged;
 use crate::support::process::Daemon;
+use crate::support::wait_for;
 
 /// A drain has come to rest when nothing has changed for this long. kubectl retries after 5 s, and
 /// the scheduler backs off for up to 10 s.
@@ -54,8 +55,13 @@ fn owner(pod: &Value) -> Option<&str> {
 
 impl Stage<'_> {
     pub fn dry_run_finishes(&self) -> bool {
-        let mut drains = self.start_drains(&self.drained, "--dry-run=server --timeout=4s");
-        drains.iter_mut().all(|kubectl| kubectl.wait() == 0)
+        // kubectl's client retries some refusals for minutes, whatever `--timeout` says.
+        let started = Instant::now();
+        let mut drains = self.start_drains(&self.drained, "--dry-run=server --timeout=8s");
+        drains.iter_mut().all(|kubectl| {
+            let is_late = || (started.elapsed() > SILENCE).then_some(false);
+            wait_for("the dry run", || kubectl.status().map(|status| status == 0).or_else(is_late))
+        })
     }
 
     /// Of a roll, only whether it finishes is told.
