@@ -12,6 +12,9 @@ pub const NEVER_READY: &str = "test.drainable.io/never-ready";
 /// On a node with this annotation, a pod starts only once Kubernetes has attached its volumes.
 pub const ATTACHES_VOLUMES: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
 
+/// How long a container takes to stop. Controllers need a moment to see that a pod is terminating.
+const SHUTDOWN: Duration = Duration::from_secs(1);
+
 pub async fn run(api: Api) {
     loop {
         let watch = hyper::Request::get("/api/v1/pods?watch=1&fieldSelector=spec.nodeName!%3D");
@@ -39,6 +42,7 @@ async fn settle(api: Api, pod: Value) -> Result<(), Failure> {
     let node_path = format!("/api/v1/nodes/{}", pod["spec"]["nodeName"].as_str().unwrap());
     if !meta["deletionTimestamp"].is_null() {
         if !get(&api, &node_path).await.is_ok_and(|node| has_condition(&node, "Ready", "Unknown")) {
+            tokio::time::sleep(SHUTDOWN).await;
             let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}});
             api.send("DELETE", &path, &options).await?;
         }

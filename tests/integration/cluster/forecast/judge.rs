@@ -127,6 +127,16 @@ impl Stage<'_> {
         if has_job { self.plane.api.list(&path) } else { Vec::new() }
     }
 
+    /// If a StatefulSet's pod is back before the disruption controller has seen it go, the budget
+    /// counts it as evicted for two minutes.
+    fn has_unsettled_budget(&self) -> bool {
+        let path = format!("/apis/policy/v1/namespaces/{}/poddisruptionbudgets", self.name);
+        self.plane.api.list(&path).iter().any(|budget| {
+            let status = &budget["status"];
+            status["disruptedPods"].is_object() && status["conditions"][0]["reason"] != "SyncFailed"
+        })
+    }
+
     fn wait_for_rest(&self, drains: &mut [Daemon], before: &[Value], nodes: &[String]) -> Ending {
         let started = Instant::now();
         let (mut last, mut changed) = (Vec::new(), started);
@@ -149,7 +159,12 @@ impl Stage<'_> {
             let finishes = statuses.iter().all(|status| *status == Some(0));
             let ending = Ending { finishes, ..self.compare(before, &pods, &jobs, nodes) };
             let is_over = statuses.iter().all(Option::is_some) && !ending.leaves_pending;
-            if is_over || changed.elapsed() > SILENCE + job_backoff(&jobs) {
+            if is_over {
+                return ending;
+            }
+            if changed.elapsed() > SILENCE / 2 && self.has_unsettled_budget() {
+                changed = Instant::now();
+            } else if changed.elapsed() > SILENCE + job_backoff(&jobs) {
                 return ending;
             }
             assert!(started.elapsed() < LONGEST_DRAIN, "{} does not come to rest", self.name);

@@ -123,9 +123,9 @@ fn backoff(setting: Setting) -> Scenario {
 }
 
 fn zone_label(setting: Setting) -> Scenario {
-    let zones = setting.pick("@-0", "@-0__@-1");
+    let zones = setting.pick("@-z0", "@-z0__@-z1");
     let in_own_zone = |scenario: Scenario, node| {
-        scenario.node(node, json!({"metadata": {"labels": {REAL_ZONE: node_name(node)}}}))
+        scenario.node(node, json!({"metadata": {"labels": {REAL_ZONE: format!("@-z{node}")}}}))
     };
     let volume = json!({"metadata": {"labels": {REAL_ZONE: zones}}});
     setting.on_each_node(in_own_zone).web(mounting(WEB)).volume(WEB, "ReadWriteMany", volume)
