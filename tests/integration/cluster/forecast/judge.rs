@@ -164,7 +164,7 @@ impl Stage<'_> {
             }
             if changed.elapsed() > SILENCE / 2 && self.has_unsettled_budget() {
                 changed = Instant::now();
-            } else if changed.elapsed() > SILENCE + job_backoff(&jobs) {
+            } else if changed.elapsed() > SILENCE + job_backoff(&jobs, &pods) {
                 return ending;
             }
             assert!(started.elapsed() < LONGEST_DRAIN, "{} does not come to rest", self.name);
@@ -209,10 +209,14 @@ fn has_failed(job: &Value) -> bool {
 }
 
 /// How long a Job may wait before it replaces a pod: 10 s, doubled for each further failure.
-fn job_backoff(jobs: &[Value]) -> Duration {
-    let waiting = jobs
-        .iter()
-        .filter(|job| !has_failed(job) && job["status"]["active"] != job["spec"]["parallelism"]);
-    let failures = waiting.filter_map(|job| job["status"]["failed"].as_u64()).max();
+/// Meanwhile its finalizer can keep the evicted pods, and its status need not count them yet.
+fn job_backoff(jobs: &[Value], pods: &[Value]) -> Duration {
+    let failures_if_short = |job: &Value| {
+        let its_pods = pods.iter().filter(|pod| owner(pod) == Some(name(job)));
+        let (terminating, active): (Vec<_>, Vec<_>) = its_pods.partition(|pod| is_terminating(pod));
+        let is_short = !has_failed(job) && job["spec"]["parallelism"] != active.len();
+        is_short.then(|| job["status"]["failed"].as_u64().unwrap_or(0) + terminating.len() as u64)
+    };
+    let failures = jobs.iter().filter_map(failures_if_short).max();
     failures.map_or(Duration::ZERO, |failures| Duration::from_secs(5 << failures.min(6)))
 }
