@@ -12,6 +12,7 @@ pub const NEVER_READY: &str = "test.drainable.io/never-ready";
 /// On a node with this annotation, a pod starts only once Kubernetes has attached its volumes.
 pub const ATTACHES_VOLUMES: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
 
+pub const ATTACHMENTS: &str = "/apis/storage.k8s.io/v1/volumeattachments";
 /// How long a container takes to stop. Controllers need a moment to see that a pod is terminating.
 const SHUTDOWN: Duration = Duration::from_secs(1);
 
@@ -62,7 +63,6 @@ async fn settle(api: Api, pod: Value) -> Result<(), Failure> {
 
 /// Also stands in for the CSI driver, which attaches whatever the attach-detach controller asks for.
 async fn has_its_volumes(api: &Api, pod: &Value, node_path: &str) -> Result<bool, Failure> {
-    const ATTACHMENTS: &str = "/apis/storage.k8s.io/v1/volumeattachments";
     let volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
     for claim in volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
     {

@@ -6,7 +6,7 @@ use super::stage::Stage;
 use crate::support::api::{collection, has_condition, name, object_path, pod_path};
 use crate::support::foreign_webhook::ForeignWebhook;
 use crate::support::objects::merged;
-use crate::support::{wait_for, wait_until};
+use crate::support::{ATTACHMENTS, wait_for, wait_until};
 
 /// Changes that concern one workload concern the one with this name.
 pub const WEB: &str = "web";
@@ -22,6 +22,8 @@ pub enum Change {
     ShrinkPodsInPlace,
     /// Binds the ephemeral volume of its nth pod to the volume `@-old-n`.
     BindEphemeralClaims,
+    /// Its pods started before their node existed, and so without the attachment.
+    AttachVolume,
     DeletePodWithFinalizer,
     LoseNode(usize),
     /// The resource that it covers, and further fields.
@@ -84,6 +86,22 @@ impl Stage<'_> {
                         api.get(&path)["status"]["phase"] == "Bound"
                     });
                 }
+            }
+            Change::AttachVolume => {
+                let attachment = wait_for("the attachment", || {
+                    let nudge = json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}});
+                    patch(&pod_path(&self.web_pods()[0]), nudge);
+                    let mut attachments = api.list(ATTACHMENTS).into_iter();
+                    attachments.find(|found| {
+                        found["spec"]["nodeName"] == format!("{}-0", self.name)
+                            && found["spec"]["source"]["persistentVolumeName"]
+                                == format!("{}-{WEB}", self.name)
+                    })
+                });
+                patch(
+                    &format!("{ATTACHMENTS}/{}/status", name(&attachment)),
+                    json!({"status": {"attached": true}}),
+                );
             }
             Change::DeletePodWithFinalizer => {
                 let path = format!("/api/v1/namespaces/{}/pods/held", self.name);

@@ -151,7 +151,11 @@ fn one_node_volume(mut setting: Setting) -> Scenario {
     let attaching = |scenario: Scenario, node| {
         scenario.node(node, json!({"metadata": {"annotations": {ATTACHES_VOLUMES: "true"}}}))
     };
-    setting.on_each_node(attaching).web(mounting(WEB)).volume(WEB, mode, json!({}))
+    setting
+        .on_each_node(attaching)
+        .web(mounting(WEB))
+        .volume(WEB, mode, json!({}))
+        .then(AttachVolume)
 }
 
 fn one_pod_volume(mut setting: Setting) -> Scenario {
