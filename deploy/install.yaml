@@ -100,7 +100,7 @@ rules:
     resources: ["scaledobjects"]
     verbs: [list, watch]
   - apiGroups: ["monitoring.coreos.com"]
-    resources: ["alertmanagers","prometheuses","thanosrulers"]
+    resources: ["alertmanagers","prometheuses","prometheusagents","thanosrulers"]
     verbs: [list, watch]
   - apiGroups: ["policy"]
     resources: ["poddisruptionbudgets"]
@@ -372,7 +372,7 @@ webhooks:
         scope: Namespaced
       - apiGroups: ["monitoring.coreos.com"]
         apiVersions: ["*"]
-        resources: ["alertmanagers","prometheuses","thanosrulers"]
+        resources: ["alertmanagers","prometheuses","prometheusagents","thanosrulers"]
         operations: [CREATE]
         scope: Namespaced
       - apiGroups: ["postgresql.cnpg.io"]
@@ -407,7 +407,7 @@ webhooks:
         scope: Namespaced
       - apiGroups: ["monitoring.coreos.com"]
         apiVersions: ["*"]
-        resources: ["alertmanagers","prometheuses","thanosrulers"]
+        resources: ["alertmanagers","prometheuses","prometheusagents","thanosrulers"]
         operations: [UPDATE]
         scope: Namespaced
       - apiGroups: ["postgresql.cnpg.io"]
@@ -442,7 +442,7 @@ webhooks:
         scope: Namespaced
       - apiGroups: ["monitoring.coreos.com"]
         apiVersions: ["*"]
-        resources: ["alertmanagers/scale","prometheuses/scale","thanosrulers/scale"]
+        resources: ["alertmanagers/scale","prometheuses/scale","prometheusagents/scale","thanosrulers/scale"]
         operations: [UPDATE]
         scope: Namespaced
       - apiGroups: ["postgresql.cnpg.io"]
@@ -481,10 +481,10 @@ webhooks:
           !has(object.metadata.ownerReferences) ||
           size(object.metadata.ownerReferences) > 100 ||
           !([string(request.resource.group), string(request.resource.resource)] in
-          [["","replicationcontrollers"],["apps.kruise.io","clonesets"],["apps.kruise.io","daemonsets"],["apps.kruise.io","statefulsets"],["apps.openshift.io","deploymentconfigs"],["apps","daemonsets"],["apps","deployments"],["apps","replicasets"],["apps","statefulsets"],["argoproj.io","rollouts"],["monitoring.coreos.com","alertmanagers"],["monitoring.coreos.com","prometheuses"],["monitoring.coreos.com","thanosrulers"],["postgresql.cnpg.io","clusters"]]) ||
+          [["","replicationcontrollers"],["apps.kruise.io","clonesets"],["apps.kruise.io","daemonsets"],["apps.kruise.io","statefulsets"],["apps.openshift.io","deploymentconfigs"],["apps","daemonsets"],["apps","deployments"],["apps","replicasets"],["apps","statefulsets"],["argoproj.io","rollouts"],["monitoring.coreos.com","alertmanagers"],["monitoring.coreos.com","prometheuses"],["monitoring.coreos.com","prometheusagents"],["monitoring.coreos.com","thanosrulers"],["postgresql.cnpg.io","clusters"]]) ||
           !object.metadata.ownerReferences.exists(owner, owner.?controller.orValue(false) &&
           [string(owner.apiVersion).split('/')[0], string(owner.kind)] in
-          [["apps.kruise.io","CloneSet"],["apps.kruise.io","DaemonSet"],["apps.kruise.io","StatefulSet"],["argoproj.io","Rollout"],["monitoring.coreos.com","Alertmanager"],["monitoring.coreos.com","Prometheus"],["monitoring.coreos.com","ThanosRuler"],["postgresql.cnpg.io","Cluster"]])
+          [["apps.kruise.io","CloneSet"],["apps.kruise.io","DaemonSet"],["apps.kruise.io","StatefulSet"],["argoproj.io","Rollout"],["monitoring.coreos.com","Alertmanager"],["monitoring.coreos.com","Prometheus"],["monitoring.coreos.com","PrometheusAgent"],["monitoring.coreos.com","ThanosRuler"],["postgresql.cnpg.io","Cluster"]])
       - name: only-sticky-services
         expression: >-
           !(request.resource.group == '' && request.resource.resource == 'services') ||
