@@ -18,7 +18,11 @@ const SHUTDOWN: Duration = Duration::from_secs(1);
 
 pub async fn run(api: Api) {
     loop {
-        let watch = hyper::Request::get("/api/v1/pods?watch=1&fieldSelector=spec.nodeName!%3D");
+        // Without a version, the API server first waits for its cache to catch up with etcd. In a
+        // quiet cluster with an old etcd, it never does.
+        let watch = hyper::Request::get(
+            "/api/v1/pods?watch=1&resourceVersion=0&fieldSelector=spec.nodeName!%3D",
+        );
         if let Ok(stream) = api.0.request_stream(watch.body(Vec::new()).unwrap()).await {
             let mut lines = std::pin::pin!(stream.lines());
             while let Some(Ok(line)) = lines.next().await {

@@ -119,6 +119,10 @@ impl<'a> Stage<'a> {
                 .api
                 .call("POST", &format!("{}/binding", pod_path(pod)), &self.named(&binding))
                 .unwrap();
+            // Once its node exists, the pod could have to wait for a volume.
+            wait_until("the pod to start", || {
+                self.plane.api.get(&pod_path(pod))["status"]["phase"] == "Running"
+            });
         }
     }
 
