@@ -14,7 +14,7 @@ use judge::Ending;
 use scenario::Scenario;
 use serde_json::json;
 use traps::{Setting, TRAPS};
-use trial::{Prediction, Trial};
+use trial::Trial;
 
 use crate::support::control_plane::{ControlPlane, Options};
 use crate::support::in_parallel;
@@ -58,13 +58,12 @@ fn each_trap_is_forecast_and_its_near_miss_finishes() {
         let scenario = (trap.build)(Setting { scenario: Scenario::of(3), on: vec![0; 3], bites });
         let all_but_one = json!({"minAvailable": scenario.workloads[0].1.len() - 1});
         let trial = Trial::run(&plane, &name, &scenario.budget("web", all_but_one), false);
-        let is_right = |prediction: &Prediction| {
-            prediction.ending == trial.real
-                && prediction.codes.iter().any(|code| code == trap.code) == bites
-        };
-        let is_right = trial.real.summary() == if bites { trap.ending } else { "finishes" }
-            && is_right(&trial.rehearsed)
-            && is_right(&trial.plain) != (bites && trap.needs_rehearsal);
+        let Trial { plain, rehearsed, real, .. } = &trial;
+        let first_to_see_it = if trap.needs_rehearsal { rehearsed } else { plain };
+        let is_right = real.summary() == if bites { trap.ending } else { "finishes" }
+            && rehearsed.ending == *real
+            && (plain.ending == *real) != (bites && trap.needs_rehearsal)
+            && first_to_see_it.codes.iter().any(|code| code == trap.code) == bites;
         (!is_right).then(|| format!("{name}: {trial:?}"))
     });
     assert_eq!(faults.into_iter().flatten().collect::<Vec<_>>().join("\n"), "");
