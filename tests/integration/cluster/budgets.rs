@@ -106,9 +106,7 @@ fn compare(plane: &ControlPlane, seed: u64) -> Vec<String> {
             wait_until("the budget's status", || {
                 // A change to a pod makes the disruption controller sync only one of the pod's
                 // budgets.
-                let nudge =
-                    json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}});
-                let status = &api.call("PATCH", &path, &nudge).unwrap()["status"];
+                let status = &api.nudge(&path)["status"];
                 (status["observedGeneration"] == 1 && status["currentHealthy"] == ready)
                     || status["conditions"][0]["reason"] == "SyncFailed"
             });

@@ -60,8 +60,7 @@ fn deploy(
     let has_scale = workload["kind"] != "Rigid";
     wait_until("the budget's status", || {
         // The controller fails at first on a kind that it has not discovered yet.
-        let nudge = json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}});
-        let stored = plane.api.call("PATCH", &object_path(namespace, &budget), &nudge).unwrap();
+        let stored = plane.api.nudge(&object_path(namespace, &budget));
         let failure = stored["status"]["conditions"][0]["message"].as_str().unwrap_or_default();
         stored["status"]["currentHealthy"] == replicas
             || (!has_scale && failure.contains("does not implement the scale subresource"))

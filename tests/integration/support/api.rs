@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use hyper::Request;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
@@ -67,8 +67,16 @@ impl Api {
         self.call("POST", &collection(namespace, object), object).unwrap()
     }
 
+    /// Changes an annotation, so that the object's controller looks at it now. Returns the object.
+    #[track_caller]
+    pub fn nudge(&self, path: &str) -> Value {
+        let annotations = json!({"nudge": fastrand::u64(..).to_string()});
+        self.call("PATCH", path, &json!({"metadata": {"annotations": annotations}})).unwrap()
+    }
+
     pub fn evict(&self, pod: &Value, query: &str) -> Result<Value, Failure> {
-        let eviction = serde_json::json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name(pod)}});
+        let eviction =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name(pod)}});
         self.call("POST", &format!("{}/eviction{query}", pod_path(pod)), &eviction)
     }
 }

@@ -10,6 +10,8 @@ use crate::support::{ATTACHMENTS, wait_for, wait_until};
 
 /// Changes that concern one workload concern the one with this name.
 pub const WEB: &str = "web";
+/// A controller waits 5 ms after a failure, and twice as long after each further one, up to 1,000 s.
+const FAILURES_TO_LONGEST_BACKOFF: usize = 18;
 
 #[derive(Debug, Clone)]
 pub enum Change {
@@ -17,7 +19,7 @@ pub enum Change {
     Delete(Value),
     LabelNamespace(&'static str, &'static str),
     PatchWorkload(Value),
-    /// Asks for one more replica, which admission refuses.
+    /// Asks for one more replica, which admission refuses again and again.
     FailToScaleUp,
     ShrinkPodsInPlace,
     /// Binds the ephemeral volume of its nth pod to the volume `@-old-n`.
@@ -61,6 +63,7 @@ impl Stage<'_> {
                 wait_until("the failure", || {
                     has_condition(&api.get(&self.web_path()), "ReplicaFailure", "True")
                 });
+                (0..FAILURES_TO_LONGEST_BACKOFF).for_each(|_| self.hurry_controllers());
             }
             Change::ShrinkPodsInPlace => {
                 for pod in self.web_pods() {
@@ -89,8 +92,7 @@ impl Stage<'_> {
             }
             Change::AttachVolume => {
                 let attachment = wait_for("the attachment", || {
-                    let nudge = json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}});
-                    patch(&pod_path(&self.web_pods()[0]), nudge);
+                    api.nudge(&pod_path(&self.web_pods()[0]));
                     let mut attachments = api.list(ATTACHMENTS).into_iter();
                     attachments.find(|found| {
                         found["spec"]["nodeName"] == format!("{}-0", self.name)

@@ -15,6 +15,8 @@ use crate::support::wait_for;
 /// A drain has come to rest when nothing has changed for this long. kubectl retries after 5 s, and
 /// the scheduler backs off for up to 10 s.
 const SILENCE: Duration = Duration::from_secs(20);
+/// A controller's backoff delays a drain and does not stop it, so the judge cuts it short.
+const HURRY_EVERY: Duration = Duration::from_secs(6);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const LONGEST_DRAIN: Duration = Duration::from_secs(600);
 
@@ -139,7 +141,7 @@ impl Stage<'_> {
 
     fn wait_for_rest(&self, drains: &mut [Daemon], before: &[Value], nodes: &[String]) -> Ending {
         let started = Instant::now();
-        let (mut last, mut changed) = (Vec::new(), started);
+        let (mut last, mut changed, mut hurried) = (Vec::new(), started, started);
         loop {
             let statuses: Vec<_> = drains.iter_mut().map(Daemon::status).collect();
             let (pods, jobs) = (self.pods(), self.jobs());
@@ -161,6 +163,10 @@ impl Stage<'_> {
             let is_over = statuses.iter().all(Option::is_some) && !ending.leaves_pending;
             if is_over {
                 return ending;
+            }
+            if changed.max(hurried).elapsed() > HURRY_EVERY {
+                self.hurry_controllers();
+                hurried = Instant::now();
             }
             if changed.elapsed() > SILENCE / 2 && self.has_unsettled_budget() {
                 changed = Instant::now();

@@ -68,6 +68,18 @@ impl<'a> Stage<'a> {
         self.namespaces().iter().flat_map(|namespace| self.plane.api.pods(namespace)).collect()
     }
 
+    /// Makes controllers try again now. One that has failed to create pods can back off for minutes.
+    pub fn hurry_controllers(&self) {
+        for namespace in self.namespaces() {
+            for resource in ["replicasets", "statefulsets"] {
+                let path = format!("/apis/apps/v1/namespaces/{namespace}/{resource}");
+                for controller in self.plane.api.list(&path) {
+                    self.plane.api.nudge(&format!("{path}/{}", name(&controller)));
+                }
+            }
+        }
+    }
+
     /// The pods are bound by hand before their nodes exist, so that the seed decides their places.
     fn start_pods(&self) {
         let (api, scenario) = (&self.plane.api, self.scenario);
