@@ -40,6 +40,11 @@ pub fn inventory(text: &str) -> Inventory {
     objects(text).into_iter().collect()
 }
 
+pub fn merged(mut base: Value, extra: Value) -> Value {
+    json_patch::merge(&mut base, &extra);
+    base
+}
+
 /// Applies the patch to the one object that it names.
 pub fn apply(patch: &Patch, manifests: &mut [Value]) {
     let is_named = |manifest: &&mut Value| object(&manifest.to_string()).id() == patch.object;

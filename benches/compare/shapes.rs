@@ -16,20 +16,39 @@ use crate::table_head;
 const HOST: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
 const PODS_PER_NODE: usize = 30;
-const SHAPES: [&str; 8] =
-    ["roomy", "tight", "full", "full+priorities", "stateful", "anti", "huge", "huge+spread"];
+const SHAPES: [&str; 9] = [
+    "roomy",
+    "tight",
+    "full",
+    "full+priorities",
+    "stateful",
+    "anti",
+    "huge",
+    "huge+spread",
+    "full+huge+priorities",
+];
 
 pub fn growth() -> Result<()> {
     let directory = TempDir::new()?;
     let path = directory.path().join("snapshot.json");
-    table_head(&["Shape", "500 nodes (s)", "5,000 (s)", "500 rolled (s)", "5,000 rolled (s)"]);
+    table_head(&["Shape", "100 nodes (s)", "1,000", "Growth", "500", "5,000", "Growth"]);
     for shape in SHAPES {
-        let [small, large] = [500, 5000].map(|nodes| {
+        let mut rows = [
+            (shape.to_owned(), &[][..], vec![]),
+            (format!("{shape}, rolled"), &["--roll=1"], vec![]),
+        ];
+        for nodes in [100, 1000, 500, 5000] {
             write_snapshot(&path, shape, nodes)?;
-            anyhow::Ok((seconds(&path, nodes, &[])?, seconds(&path, nodes, &["--roll=1"])?))
-        });
-        let ((small, small_roll), (large, large_roll)) = (small?, large?);
-        println!("| {shape} | {small:.2} | {large:.1} | {small_roll:.2} | {large_roll:.1} |");
+            for (_, flags, times) in &mut rows {
+                times.push(seconds(&path, nodes, flags)?);
+            }
+        }
+        for (name, _, times) in rows {
+            let cells = |pair: &[f64]| {
+                format!("{:.2} | {:.2} | {:.1}", pair[0], pair[1], pair[1] / pair[0])
+            };
+            println!("| {name} | {} | {} |", cells(&times[..2]), cells(&times[2..]));
+        }
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod assumptions;
 mod balance;
+mod batch_search;
 mod delays;
 mod drain;
 mod ledger;
@@ -49,6 +50,12 @@ pub struct Question {
     pub rehearsal: Option<Rehearsal>,
     /// How many threads may be used. The answer does not depend on it.
     pub threads: usize,
+}
+
+impl Question {
+    fn threads_for(&self, nodes: usize) -> usize {
+        self.threads.min(nodes / NODES_PER_THREAD).clamp(1, MOST_THREADS)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -122,8 +129,7 @@ fn drain_each_alone(
     chosen: &[NodeId],
     progress: ProgressCallback,
 ) -> Vec<NodeForecast> {
-    let threads =
-        simulation.question.threads.min(chosen.len() / NODES_PER_THREAD).clamp(1, MOST_THREADS);
+    let threads = simulation.question.threads_for(chosen.len());
     let done = AtomicUsize::new(0);
     let drain_share = |mut simulation: Simulation, share: &[NodeId]| {
         let mut nodes = Vec::new();
@@ -140,11 +146,13 @@ fn drain_each_alone(
         let workers: Vec<_> = shares
             .map(|(simulation, share)| scope.spawn(move || drain_share(simulation, share)))
             .collect();
-        let results = workers.into_iter().map(|worker| worker.join());
-        results
-            .flat_map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
+        workers.into_iter().flat_map(joined).collect()
     })
+}
+
+/// Waits for the thread's result, and passes on its panic.
+fn joined<T>(worker: thread::ScopedJoinHandle<T>) -> T {
+    worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// Named nodes in the order given, then selected ones by name.

@@ -5,7 +5,6 @@ use super::rehearsal::{Answer, Answers, template_holder};
 use crate::inventory::Inventory;
 use crate::model::{Kind, Node, Workload};
 
-#[derive(Default)]
 pub struct Replacement {
     /// None where it is not known to differ from the running pod.
     pub pod: Option<Box<Workload>>,
@@ -42,19 +41,18 @@ impl Evidence<'_> {
         let creation = self.answers.and_then(|answers| answers.creation.as_ref());
         let (admitted, refusal) = match creation {
             Some(Answer::Admitted(admitted)) => (self.as_admitted(admitted), None),
-            Some(Answer::Refused(message)) => {
-                (None, Some((&**message, Hindrance::Refused as fn(_) -> _)))
-            }
+            Some(Answer::Refused(message)) => (None, Some(Hindrance::Refused(message.clone()))),
             Some(Answer::NotTried(_)) | None => {
                 let failure = self.creator.and_then(|creator| creator.creation_failure.as_deref());
-                (None, failure.map(|message| (message, Hindrance::ReplicaFailure as _)))
+                (None, failure.map(|message| Hindrance::ReplicaFailure(message.to_owned())))
             }
         };
-        let needs_freed_quota =
-            refusal.is_some_and(|(message, _)| has_room_after_eviction(message, self.pod));
-        let refusal = refusal
-            .filter(|_| !needs_freed_quota)
-            .map(|(message, as_hindrance)| as_hindrance(message.to_owned()));
+        let needs_freed_quota = matches!(
+            &refusal,
+            Some(Hindrance::Refused(message) | Hindrance::ReplicaFailure(message))
+                if has_room_after_eviction(message, self.pod)
+        );
+        let refusal = refusal.filter(|_| !needs_freed_quota);
         let was_admitted = admitted.is_some();
         let pod = admitted.or_else(|| self.as_in_template());
         let hindrance = refusal.or_else(|| self.hindrance_for(pod.as_ref().unwrap_or(self.pod)));

@@ -1,8 +1,12 @@
 //! An upgrade: batches of nodes go out and come back, with surge nodes beside them.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use super::batch_search::BatchSearch;
 use super::simulation::Simulation;
 use super::world::{Budgets, Fate, Group, World};
-use super::{NodeForecast, ProgressCallback, Roll, balance};
+use super::{NodeForecast, ProgressCallback, Roll, balance, joined};
 use crate::scheduling::{NodeId, PodId};
 
 /// A node that is added for a drain.
@@ -15,26 +19,47 @@ pub struct SurgeNode {
 }
 
 impl Simulation<'_> {
+    /// With a second thread, the search for a larger batch runs beside the roll that was asked for.
     pub(super) fn roll(
-        &mut self,
+        mut self,
         chosen: &[NodeId],
         batch_size: usize,
         progress: ProgressCallback,
     ) -> (Vec<NodeForecast>, Roll) {
-        let mut nodes = Vec::new();
-        for batch in chosen.chunks(batch_size) {
-            nodes.extend(self.drain(batch));
-            self.bring_back(batch);
-            progress("draining", nodes.len(), chosen.len());
-        }
-        let known = (batch_size.min(chosen.len()), nodes.iter().all(NodeForecast::has_room));
-        let roll = Roll {
-            batch_size,
-            bunched_after: balance::bunched(self),
-            largest_batch: self.largest_batch(chosen, known, progress),
-            at_risk: at_risk_without_waiting(self.world, chosen),
-        };
-        (nodes, roll)
+        let (size, lacks_room) = (batch_size.min(chosen.len()), AtomicBool::new(false));
+        let search = BatchSearch { chosen, progress, is_called_off: &lacks_room };
+        let has_helper = self.question.threads_for(chosen.len()) > 1;
+        thread::scope(|scope| {
+            let helper = has_helper.then(|| self.clone()).map(|mut copy| {
+                let unseen = BatchSearch { progress: &|_, _, _| {}, ..search };
+                scope.spawn(move || unseen.largest(&mut copy, size, chosen.len() + 1))
+            });
+            let mut nodes = Vec::new();
+            for batch in chosen.chunks(size) {
+                let drained = self.drain_and_bring_back(batch);
+                lacks_room.fetch_or(!drained.iter().all(NodeForecast::has_room), Ordering::Relaxed);
+                nodes.extend(drained);
+                progress("draining", nodes.len(), chosen.len());
+            }
+            let bunched_after = balance::bunched(&self);
+            let largest_batch = if lacks_room.load(Ordering::Relaxed) {
+                BatchSearch { is_called_off: &AtomicBool::new(false), ..search }
+                    .largest(&mut self, 0, size)
+            } else if let Some(helper) = helper {
+                progress("trying larger batches", chosen.len(), chosen.len());
+                joined(helper)
+            } else {
+                search.largest(&mut self, size, chosen.len() + 1)
+            };
+            let at_risk = at_risk_without_waiting(self.world, chosen);
+            (nodes, Roll { batch_size, largest_batch, bunched_after, at_risk })
+        })
+    }
+
+    pub(super) fn drain_and_bring_back(&mut self, batch: &[NodeId]) -> Vec<NodeForecast> {
+        let nodes = self.drain(batch);
+        self.bring_back(batch);
+        nodes
     }
 
     /// Cordons the nodes, and adds surge nodes. Those that earlier batches still need count too.
@@ -95,50 +120,6 @@ impl Simulation<'_> {
                 .for_each(|pod| self.scheduler.assign(pod, Some(node)));
             self.scheduler.remove_copy(surge);
         }
-    }
-
-    /// Searches from a size whose outcome is known. Larger sizes may work by luck; none is tried.
-    ///
-    /// Each try is a whole roll, so this starts at the size that the cluster's resources suggest,
-    /// and moves away in growing steps until it can bisect.
-    fn largest_batch(
-        &mut self,
-        chosen: &[NodeId],
-        (known_size, worked): (usize, bool),
-        progress: ProgressCallback,
-    ) -> usize {
-        let (mut works, mut fails) =
-            if worked { (known_size, chosen.len() + 1) } else { (0, known_size) };
-        self.reset();
-        let (mut size, mut step) = (self.scheduler.nodes_to_spare(chosen) + self.question.surge, 1);
-        while works + 1 < fails {
-            size = size.clamp(works + 1, fails - 1);
-            if self.rolls_with_room(chosen, size, progress) {
-                works = size;
-                size = works.midpoint(fails).min(size + step);
-            } else {
-                fails = size;
-                size = works.midpoint(fails).max(size.saturating_sub(step));
-            }
-            step = (step * 4).min(chosen.len());
-        }
-        works
-    }
-
-    fn rolls_with_room(
-        &mut self,
-        chosen: &[NodeId],
-        size: usize,
-        progress: ProgressCallback,
-    ) -> bool {
-        let step = format!("trying batches of {size}");
-        self.reset();
-        chosen.chunks(size).enumerate().all(|(index, batch)| {
-            progress(&step, index * size, chosen.len());
-            let has_room = self.drain(batch).iter().all(NodeForecast::has_room);
-            self.bring_back(batch);
-            has_room
-        })
     }
 }
 

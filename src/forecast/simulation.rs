@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use super::Question;
 use super::replacement::Hindrance;
 use super::roll::SurgeNode;
-use super::world::{Budgets, Fate, Turn, World};
+use super::world::{Budgets, Fate, LedgerId, Turn, World};
 use crate::model::{ObjectId, Phase, Webhook};
-use crate::scheduling::{NoFit, NodeId, PodId, Scheduler};
+use crate::scheduling::{Allowance, NoFit, NodeId, PodId, Scheduler};
 
 #[derive(Clone)]
 pub struct Simulation<'a> {
@@ -206,18 +206,12 @@ impl<'a> Simulation<'a> {
     /// Finds room by preemption, and returns the node and the pods to remove from it.
     pub fn preemption_for(&mut self, pod: PodId, origin: NodeId) -> Option<(NodeId, Vec<PodId>)> {
         let Self { world, healthy, was_drained, .. } = self;
-        let breaks_budget = |victims: &[PodId]| {
-            let mut spent: HashMap<usize, u64> = HashMap::default();
-            let mut overdraws = |ledger: usize| {
-                let spent = *spent.entry(ledger).and_modify(|pods| *pods += 1).or_insert(1);
-                spent > world.ledgers[ledger].allowance(healthy[ledger], was_drained)
-            };
-            let breaks =
-                |&victim: &PodId| world.ledgers_of(victim).map(&mut overdraws).max() == Some(true);
-            victims.iter().map(breaks).collect()
+        let allowance = |ledger: LedgerId| Allowance {
+            budget: ledger,
+            disruptions: world.ledgers[ledger].allowance(healthy[ledger], was_drained),
         };
         self.scheduler
-            .find_preemption(pod, origin, breaks_budget)
+            .find_preemption(pod, origin, |victim| world.ledgers_of(victim).map(allowance))
             .map(|found| (found.node, found.victims))
     }
 }

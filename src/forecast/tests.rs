@@ -283,10 +283,17 @@ fn an_evicted_pod_holds_its_room_unless_its_controller_waits() {
 fn threads_change_no_answer() {
     let on: Vec<usize> = (0..900).map(|pod| pod * 7 % 450).collect();
     let objects = [nodes(450), workload("ReplicaSet", "web", &on, 1, json!({})), budget("web", 1)];
-    let answer = |threads| {
-        format!("{:?}", ask(&objects, &Question { threads, ..Question::default() }).nodes)
+    let answer = |question: Question| {
+        let forecast = ask(&objects, &question);
+        (format!("{:?}", forecast.nodes), forecast.roll.map(|roll| roll.largest_batch))
     };
-    assert_eq!(answer(1), answer(2));
+    // Batches of 100 have room, and those of 400 do not.
+    for mode in [Mode::Alone, roll(100, 0).mode, roll(400, 0).mode] {
+        let [one, two] =
+            [1, 2].map(|threads| answer(Question { mode, threads, ..Question::default() }));
+        assert_eq!(one, two);
+        assert!(one.1.is_none_or(|largest| (100..400).contains(&largest)), "{:?}", one.1);
+    }
 }
 
 #[test]

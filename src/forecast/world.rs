@@ -281,9 +281,12 @@ impl<'a> World<'a> {
 
     pub fn ledgers_of(&self, pod: PodId) -> impl Iterator<Item = LedgerId> {
         let Pod { object, budgets, .. } = self.pods[pod];
-        let only = if let Budgets::One(ledger) = budgets { Some(ledger) } else { None };
-        let several = (budgets == Budgets::Several).then(|| self.look_up_ledgers(object));
-        only.into_iter().chain(several.into_iter().flatten())
+        let (only, several) = match budgets {
+            Budgets::None => (None, Vec::new()),
+            Budgets::One(ledger) => (Some(ledger), Vec::new()),
+            Budgets::Several => (None, self.look_up_ledgers(object).collect()),
+        };
+        only.into_iter().chain(several)
     }
 
     fn look_up_ledgers(&self, pod: &'a Workload) -> impl Iterator<Item = LedgerId> {

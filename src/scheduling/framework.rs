@@ -39,14 +39,8 @@ impl<'a> Scheduler<'a> {
         let sample = match shortlist.filter(|list| list.changes_missed(journal) < LONG_SEARCH) {
             Some(list) => {
                 list.update(journal, self.nodes.len(), judge);
-                let start = self.search_start(pod);
-                let others = list.nodes.range(start..).chain(list.nodes.range(..start));
-                let nodes = list
-                    .nodes
-                    .get(&origin)
-                    .into_iter()
-                    .chain(others.filter(|&&node| node != origin));
-                filters.sample(nodes.copied(), list.rejected.clone())
+                let nodes = list.in_search_order(origin, self.search_start(pod));
+                filters.sample(nodes, list.rejected.clone())
             }
             None => {
                 let nodes =

@@ -39,6 +39,7 @@ mod tests;
 mod volumes;
 
 pub use node_rules::NodeRules;
+pub use plugins::Allowance;
 pub use rejection::{NoFit, Obstacle};
 pub use state::Scheduler;
 

@@ -60,6 +60,12 @@ impl<'a> NodeState<'a> {
         }
     }
 
+    /// The pods that one of this priority may preempt, with their priorities, lowest first.
+    pub fn occupants_below(&self, priority: i32) -> impl Iterator<Item = (i32, PodId)> {
+        let lower = self.occupants.iter().take_while(move |other| other.priority < priority);
+        lower.filter_map(|other| Some((other.priority, other.pod?)))
+    }
+
     /// Adds it if `sign` is 1, and removes it if that is -1.
     pub fn change_occupant(&mut self, occupant: Occupant, plan: &Plan, sign: i64) {
         match self.occupants.binary_search(&occupant) {

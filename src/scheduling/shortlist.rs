@@ -4,7 +4,7 @@
 //! a journal of the nodes that have changed. It never changes a search's result.
 
 use std::cell::Cell;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
 use super::rejection::Rejection;
 use super::{NoFit, NodeId};
@@ -38,7 +38,8 @@ impl Journal {
 
 #[derive(Clone, Default)]
 pub struct Shortlist {
-    pub nodes: BTreeSet<NodeId>,
+    /// In rising order.
+    nodes: Vec<NodeId>,
     /// Of all the other nodes.
     pub rejected: NoFit,
     verdicts: Vec<Verdict>,
@@ -66,15 +67,27 @@ impl Shortlist {
         journal.last_read.set(journal.position);
     }
 
+    /// `origin`, then the others from `start` on and round again, as far as they are on the list.
+    pub fn in_search_order(&self, origin: NodeId, start: NodeId) -> impl Iterator<Item = NodeId> {
+        let (before, after) = self.nodes.split_at(self.index_of(start));
+        let others = after.iter().chain(before).copied().filter(move |&node| node != origin);
+        self.nodes.binary_search(&origin).ok().map(|_| origin).into_iter().chain(others)
+    }
+
+    /// Where the node is in the list, or would be.
+    fn index_of(&self, node: NodeId) -> usize {
+        self.nodes.partition_point(|&listed| listed < node)
+    }
+
     fn set(&mut self, node: NodeId, verdict: Verdict) {
         match std::mem::replace(&mut self.verdicts[node], verdict) {
             earlier if earlier == verdict => return,
-            Some(Ok(())) => drop(self.nodes.remove(&node)),
+            Some(Ok(())) => drop(self.nodes.remove(self.index_of(node))),
             Some(Err(rejection)) => self.rejected.uncount(rejection),
             None => {}
         }
         match verdict {
-            Some(Ok(())) => drop(self.nodes.insert(node)),
+            Some(Ok(())) => self.nodes.insert(self.index_of(node), node),
             Some(Err(rejection)) => self.rejected.count(rejection),
             None => {}
         }

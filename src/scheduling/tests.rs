@@ -7,12 +7,7 @@ use super::rejection::Rejection::{self, *};
 use super::*;
 use crate::inventory::Inventory;
 use crate::model::{HOSTNAME_LABEL, Kind, Object, ZONE_LABEL};
-use crate::testing::inventory;
-
-fn merged(mut base: Value, extra: Value) -> Value {
-    json_patch::merge(&mut base, &extra);
-    base
-}
+use crate::testing::{inventory, merged};
 
 fn object(kind: &str, name: &str, spec: Value) -> Value {
     let api_version = if kind == "CSINode" { "storage.k8s.io/v1" } else { "v1" };

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use foldhash::HashMap;
+
 use super::node_resources_fit;
 use crate::scheduling::framework::SAMPLE_SIZE;
 use crate::scheduling::rejection::Rejection;
@@ -11,6 +13,12 @@ pub struct Preemption {
     pub node: NodeId,
     pub victims: Vec<PodId>,
     cost: Cost,
+}
+
+/// How many more disruptions one PodDisruptionBudget allows.
+pub struct Allowance {
+    pub budget: usize,
+    pub disruptions: u64,
 }
 
 /// kube-scheduler compares these fields in this order.
@@ -40,14 +48,13 @@ impl Cost {
 impl Scheduler<'_> {
     /// Chooses a node and the victims on it, but leaves every pod where it was.
     ///
-    /// `breaks_budget` gets the possible victims in order. It tells for each whether the earlier
-    /// ones have used up its PodDisruptionBudget. The scheduler tries to spare such a pod, but
-    /// preempts it if it has to.
-    pub fn find_preemption(
+    /// `allowances` gives those of a pod's budgets. The scheduler tries to spare a pod whose budget
+    /// is used up, but preempts it if it has to.
+    pub fn find_preemption<I: Iterator<Item = Allowance>>(
         &mut self,
         pod: PodId,
         origin: NodeId,
-        breaks_budget: impl Fn(&[PodId]) -> Vec<bool>,
+        allowances: impl Fn(PodId) -> I,
     ) -> Option<Preemption> {
         let priority = self.priority(pod);
         if !self.plan(pod).pod.spec.may_preempt || priority <= self.lowest_priority {
@@ -56,20 +63,29 @@ impl Scheduler<'_> {
         let mut best: Option<Preemption> = None;
         let mut sampled = 0;
         for node in self.search_order(pod, origin) {
-            let weakest = self.nodes[node].occupants.first().map(|occupant| occupant.priority);
-            let Some(weakest) = weakest.filter(|&weakest| weakest < priority) else { continue };
+            let mut lower = self.nodes[node].occupants_below(priority).peekable();
+            if lower.peek().is_none() {
+                continue;
+            }
             sampled += 1;
-            let may_be_beaten = |by_priority| {
-                let least_cost = Cost::NOTHING.with_victim(by_priority, false);
-                best.as_ref().is_none_or(|best| least_cost < best.cost)
-            };
-            if !may_be_beaten(self.lowest_priority) || (best.is_some() && sampled > SAMPLE_SIZE) {
+            let beats_best = |cost| best.as_ref().is_none_or(|best| cost < best.cost);
+            let sole_victim = |priority, breaks| Cost::NOTHING.with_victim(priority, breaks);
+            if !beats_best(sole_victim(self.lowest_priority, false))
+                || (best.is_some() && sampled > SAMPLE_SIZE)
+            {
                 break;
             }
-            if may_be_beaten(weakest)
+            // Choosing victims is slow. No choice costs less than its cheapest victim alone.
+            let is_promising = lower
+                .take_while(|&(priority, _)| beats_best(sole_victim(priority, false)))
+                .any(|(priority, other)| {
+                    let breaks = allowances(other).any(|allowance| allowance.disruptions == 0);
+                    beats_best(sole_victim(priority, breaks))
+                });
+            if is_promising
                 && self.pre_filter(pod).run(node).is_err_and(Rejection::is_caused_by_pods)
-                && let Some(option) = self.victims_on(node, pod, &breaks_budget)
-                && best.as_ref().is_none_or(|best| option.cost < best.cost)
+                && let Some(option) = self.victims_on(node, pod, &allowances)
+                && beats_best(option.cost)
             {
                 best = Some(option);
             }
@@ -82,18 +98,22 @@ impl Scheduler<'_> {
     }
 
     /// Removes all pods of lower priority, then puts back each one that still lets `pod` fit.
-    fn victims_on(
+    fn victims_on<I: Iterator<Item = Allowance>>(
         &mut self,
         node: NodeId,
         pod: PodId,
-        breaks_budget: &impl Fn(&[PodId]) -> Vec<bool>,
+        allowances: &impl Fn(PodId) -> I,
     ) -> Option<Preemption> {
-        let occupants = self.nodes[node].occupants.iter();
-        let mut lower: Vec<_> =
-            occupants.take_while(|other| other.priority < self.priority(pod)).collect();
-        lower.sort_by_key(|other| Reverse(other.priority));
-        let lower: Vec<PodId> = lower.into_iter().filter_map(|other| other.pod).collect();
-        let mut reprieve_order: Vec<_> = breaks_budget(&lower).into_iter().zip(lower).collect();
+        let mut lower: Vec<_> = self.nodes[node].occupants_below(self.priority(pod)).collect();
+        lower.sort_by_key(|&(priority, _)| Reverse(priority));
+        let mut spent: HashMap<usize, u64> = HashMap::default();
+        let mut overdraws = |Allowance { budget, disruptions }| {
+            *spent.entry(budget).and_modify(|pods| *pods += 1).or_insert(1) > disruptions
+        };
+        // `max`, unlike `any`, draws on every budget of the pod.
+        let mut breaks_budget = |other| allowances(other).map(&mut overdraws).max() == Some(true);
+        let mut reprieve_order: Vec<_> =
+            lower.into_iter().map(|(_, other)| (breaks_budget(other), other)).collect();
         reprieve_order.sort_by_key(|&(breaks, _)| !breaks);
 
         // Where only room is lacking, sums are enough, and much faster than moving pods.

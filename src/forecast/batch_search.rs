@@ -1,0 +1,50 @@
+//! Finds the largest batch with which a roll has room.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::simulation::Simulation;
+use super::{NodeForecast, ProgressCallback};
+use crate::scheduling::NodeId;
+
+#[derive(Clone, Copy)]
+pub struct BatchSearch<'s> {
+    pub chosen: &'s [NodeId],
+    pub progress: ProgressCallback<'s>,
+    /// Once it is set, the search ends soon and its result means nothing.
+    pub is_called_off: &'s AtomicBool,
+}
+
+impl BatchSearch<'_> {
+    /// Searches between a size that works and one that fails. A size above one that fails may work
+    /// by luck, and is not tried.
+    ///
+    /// Each try is a whole roll, so this starts at the size that the cluster's resources suggest,
+    /// and moves away in growing steps until it can bisect.
+    pub fn largest(self, simulation: &mut Simulation, mut works: usize, mut fails: usize) -> usize {
+        simulation.reset();
+        let mut size = simulation.scheduler.nodes_to_spare(self.chosen) + simulation.question.surge;
+        let mut step = 1;
+        while works + 1 < fails {
+            size = size.clamp(works + 1, fails - 1);
+            if self.has_room(simulation, size) {
+                works = size;
+                size = works.midpoint(fails).min(size + step);
+            } else {
+                fails = size;
+                size = works.midpoint(fails).max(size.saturating_sub(step));
+            }
+            step = (step * 4).min(self.chosen.len());
+        }
+        works
+    }
+
+    fn has_room(self, simulation: &mut Simulation, size: usize) -> bool {
+        let step = format!("trying batches of {size}");
+        simulation.reset();
+        self.chosen.chunks(size).enumerate().all(|(index, batch)| {
+            (self.progress)(&step, index * size, self.chosen.len());
+            !self.is_called_off.load(Ordering::Relaxed)
+                && simulation.drain_and_bring_back(batch).iter().all(NodeForecast::has_room)
+        })
+    }
+}
