@@ -6,6 +6,10 @@ use super::simulation::Simulation;
 use super::{NodeForecast, ProgressCallback};
 use crate::scheduling::NodeId;
 
+/// The search ends within this fraction of the largest size, so it is exact up to 100 nodes. The
+/// scheduler's random choices matter more than a closer answer would.
+const PRECISION: usize = 50;
+
 #[derive(Clone, Copy)]
 pub struct BatchSearch<'s> {
     pub chosen: &'s [NodeId],
@@ -23,8 +27,10 @@ impl BatchSearch<'_> {
     pub fn largest(self, simulation: &mut Simulation, mut works: usize, mut fails: usize) -> usize {
         simulation.reset();
         let mut size = simulation.scheduler.nodes_to_spare(self.chosen) + simulation.question.surge;
-        let mut step = 1;
-        while works + 1 < fails {
+        let margin = |size: usize| (size / PRECISION).max(1);
+        let mut step = margin(size);
+        // All nodes at once is a size that people ask about, so it is not approximated.
+        while works + margin(fails) < fails || (works + 1 < fails && fails > self.chosen.len()) {
             size = size.clamp(works + 1, fails - 1);
             if self.has_room(simulation, size) {
                 works = size;
