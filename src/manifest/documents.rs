@@ -68,29 +68,24 @@ impl Item<'_> {
 
 type Visit<'f> = &'f mut dyn FnMut(Result<Item, Error>);
 
-/// Visits every object and every error in `text`. Nothing after a syntax error is read.
+/// Visits every object and every error in `text`. A syntax error costs only its own document.
 pub fn for_each(text: &str, kinds: Kinds, strictness: Strictness, visit: Visit) {
-    let mut walk = Walk { text, kinds, strictness, visit };
-    if !text.trim_start().starts_with('{') {
-        if let Err(error) = walk.yaml() {
-            (walk.visit)(Err(blame_template(text, error)));
-        }
+    // Skip another tool's file, such as JSON with comments, however it is written.
+    let markers = ["kind", "apiVersion", "{{"];
+    if strictness == Strictness::AnyYaml && !markers.iter().any(|marker| text.contains(marker)) {
         return;
     }
+    let mut walk = Walk { text, kinds, strictness, visit };
+    let Some(after_brace) = text.trim_start().strip_prefix('{') else {
+        return walk.yaml(|error| blame_template(text, error));
+    };
     match serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<_>, _>>() {
         Ok(documents) => documents.into_iter().for_each(|raw| walk.json(raw)),
-        // Skip another tool's settings file, such as JSON with comments.
-        Err(_)
-            if strictness == Strictness::AnyYaml
-                && !["kind", "apiVersion", "{{"].iter().any(|marker| text.contains(marker)) => {}
         // YAML's flow style starts with a brace too.
-        Err(as_json) => match walk.yaml() {
-            Ok(()) => {}
-            Err(_) if text.trim_start()[1..].trim_start().starts_with('"') => {
-                (walk.visit)(Err(json::syntax_error(text, &as_json)));
-            }
-            Err(as_yaml) => (walk.visit)(Err(blame_template(text, as_yaml))),
-        },
+        Err(as_json) if after_brace.trim_start().starts_with('"') && !text.contains("\n---") => {
+            walk.yaml(|_| json::syntax_error(text, &as_json));
+        }
+        Err(_) => walk.yaml(|error| blame_template(text, error)),
     }
 }
 
@@ -114,21 +109,13 @@ struct JsonHeader<'a> {
 }
 
 impl Walk<'_, '_> {
-    fn yaml(&mut self) -> Result<(), Error> {
-        let mut reader = yaml::Reader::new(self.text);
-        loop {
-            let document = reader.next_document(&mut |item| {
-                // Keep an item that has no type until the list's type is known. That may come later
-                // in the text.
-                if item.text("apiVersion").is_none() || item.text("kind").is_none() {
-                    return Some(item);
-                }
-                self.tree(&item, None);
-                None
-            })?;
-            let Some(document) = document else { return Ok(()) };
-            self.tree(&document, None);
-        }
+    fn yaml(&mut self, reword: impl Fn(Error) -> Error) {
+        // An item that has no type waits for the list's, which may come later in the text.
+        let has_type = |item: &Tree| item.text("apiVersion").and(item.text("kind")).is_some();
+        yaml::for_each_document(self.text, has_type, &mut |document| match document {
+            Ok(document) => self.tree(document, None),
+            Err(error) => (self.visit)(Err(reword(error))),
+        });
     }
 
     fn tree(&mut self, node: &Tree, inherited: Inherited) {
@@ -215,9 +202,10 @@ fn unrendered_template(offset: usize) -> Error {
 /// Blames a Helm template where there is one. Templates cause many different YAML errors, and none
 /// of those names the cause.
 fn blame_template(text: &str, error: Error) -> Error {
-    let mut offset = 0;
+    let before = text.get(..error.offset()).unwrap_or_default();
+    let mut offset = before.rfind("\n---").map_or(0, |separator| separator + 1);
     let mut action = None;
-    for line in text.split_inclusive('\n') {
+    for line in text[offset..].split_inclusive('\n') {
         if offset > error.offset() {
             break;
         }

@@ -2,27 +2,15 @@
 
 use std::borrow::Cow;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::{HashMap, HashSet};
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle, Tag};
 
-use super::tree::Entry;
-use super::{Error, MAX_DEPTH, Span, Tree, Value, scalar};
+use super::dialect::{self, Offsets};
+use crate::document::{Entry, Error, MAX_DEPTH, Span, Tree, Value, scalar};
 
 /// How many values anchors and aliases may copy in one file. Each byte of the file allows one more.
-const ALIAS_ALLOWANCE: usize = 1_000_000;
-
-/// Reads a file that must have exactly one document and no repeated key. This is for our own
-/// formats, where letting the last key win would silently drop a setting.
-pub fn read_strict(text: &str) -> Result<Tree<'_>, Error> {
-    let mut reader = Reader::new(text);
-    reader.refuse_repeated_keys = true;
-    let document = reader.next_document(&mut Some)?;
-    match (document, reader.next_document(&mut Some)?) {
-        (None, _) => Err(Error::at(0, "the file is empty")),
-        (Some(document), None) => Ok(document),
-        (_, Some(second)) => Err(Error::at(second.span.start, "expected only one document")),
-    }
-}
+pub const ALIAS_ALLOWANCE: usize = 1_000_000;
 
 /// Called with each element of a document's `items`. It returns the element if it must stay in the
 /// tree.
@@ -30,18 +18,19 @@ type ItemFilter<'f, 'a> = &'f mut dyn FnMut(Tree<'a>) -> Option<Tree<'a>>;
 
 pub struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
+    offsets: Offsets,
     anchors: HashMap<usize, Tree<'a>>,
-    alias_allowance: usize,
-    refuse_repeated_keys: bool,
+    pub alias_allowance: usize,
+    pub refuse_repeated_keys: bool,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(text: &'a str) -> Self {
-        let options = granit_parser::options! { emit_comments: false };
+    pub fn new(text: &'a str, offsets: Offsets, alias_allowance: usize) -> Self {
         Self {
-            parser: Parser::new_from_str_with_options(text, options),
+            parser: dialect::parser(text),
+            offsets,
             anchors: HashMap::default(),
-            alias_allowance: ALIAS_ALLOWANCE + text.len(),
+            alias_allowance,
             refuse_repeated_keys: false,
         }
     }
@@ -66,9 +55,12 @@ impl<'a> Reader<'a> {
 
     fn next_event(&mut self) -> Result<(Event<'a>, Span), Error> {
         match self.parser.next_event() {
-            Some(Ok((event, span))) => Ok((event, span.byte_range().unwrap_or_default())),
+            Some(Ok((event, span))) => {
+                let Span { start, end } = span.byte_range().unwrap_or_default();
+                Ok((event, self.offsets.in_file(start)..self.offsets.in_file(end)))
+            }
             Some(Err(error)) => Err(Error::at(
-                error.marker().byte_offset().unwrap_or_default(),
+                self.offsets.in_file(error.marker().byte_offset().unwrap_or_default()),
                 format!("invalid YAML: {}", error.info()),
             )),
             None => Ok((Event::StreamEnd, Span::default())),
@@ -169,11 +161,22 @@ fn close(span: Span, style: StructureStyle, end: Span) -> Span {
 }
 
 fn resolve<'a>(text: Cow<'a, str>, style: ScalarStyle, tag: Option<&Tag>) -> Value<'a> {
-    match tag.map(|tag| tag.core_suffix()) {
+    match tag.map(standard_name) {
         Some(Some("int" | "float" | "bool" | "null")) => scalar::resolve(text),
+        Some(Some("binary")) => Value::String(decode_binary(&text).map_or(text, Cow::Owned)),
         None if style == ScalarStyle::Plain => scalar::resolve(text),
         _ => Value::String(text),
     }
+}
+
+/// `int` for `!!int`.
+fn standard_name(tag: &Tag) -> Option<&str> {
+    (tag.handle() == "tag:yaml.org,2002:").then(|| tag.suffix())
+}
+
+fn decode_binary(text: &str) -> Option<String> {
+    let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn key_text(key: Tree<'_>) -> Result<Cow<'_, str>, Error> {
@@ -227,65 +230,5 @@ fn charge(node: &Tree, depth: usize, allowance: &mut usize, offset: usize) -> Re
         Value::List(items) => items.iter().try_for_each(charge_child),
         Value::Map(entries) => entries.iter().try_for_each(|entry| charge_child(&entry.node)),
         _ => Ok(()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde::Deserialize;
-    use serde_json::json;
-
-    use super::*;
-
-    fn read(text: &str) -> Result<Tree<'_>, Error> {
-        Ok(Reader::new(text).next_document(&mut Some)?.unwrap())
-    }
-
-    #[test]
-    fn reads_as_kubectl_does() {
-        for (text, expected) in [
-            ("---\n# nothing\n---\na: 1\na: 2", json!({"a": 2})),
-            ("a: &x {b: 1}\nc: {<<: *x, b: 2}", json!({"a": {"b": 1}, "c": {"b": 2}})),
-            ("{b: 2, <<: {b: 1}}", json!({"b": 1})),
-            ("{<<: [{b: 1}, {b: 2, c: 3}]}", json!({"b": 1, "c": 3})),
-            ("{on: 'on', 010: !!str 5, a: !!int '5'}", json!({"true": "on", "8": "5", "a": 5})),
-        ] {
-            let value = serde_json::Value::deserialize(&read(text).unwrap()).unwrap();
-            assert_eq!(value, expected, "{text}");
-        }
-    }
-
-    #[test]
-    fn locates_values_and_absent_fields() {
-        let text = "kind: Pod\nspec:\n  a.b: é\n  list:\n  - k: 1\n    l: 2\n  # note\n  none:\n";
-        let document = read(text).unwrap();
-        for (path, shown) in [
-            ("spec[\"a.b\"]", "é"),
-            ("spec.list[0]", "k: 1\n    l: 2"),
-            ("spec.list[0].l", "2"),
-            ("spec.list[7]", "list"),
-            ("spec.none", "none"),
-            ("metadata.name", "kind"),
-        ] {
-            assert_eq!(&text[document.locate(path)], shown);
-        }
-    }
-
-    #[test]
-    fn refuses_what_would_exhaust_memory_or_stack() {
-        let levels = |line: fn(usize) -> String, n| {
-            format!("a0: &a0 [x]\n{}", (1..n).map(line).collect::<String>())
-        };
-        let bomb = levels(|i| format!("a{i}: &a{i} [*a{0}, *a{0}, *a{0}]\n", i - 1), 40);
-        let chain = levels(|i| format!("a{i}: &a{i} [*a{}]\n", i - 1), 200);
-        for (text, cause) in [
-            (bomb.as_str(), "aliases expand"),
-            (chain.as_str(), "levels deep"),
-            (&format!("{}{}", "[".repeat(200), "]".repeat(200)), "levels deep"),
-            ("&a [*a]", "alias to itself"),
-        ] {
-            let error = read(text).unwrap_err().to_string();
-            assert!(error.contains(cause), "{error}");
-        }
     }
 }
