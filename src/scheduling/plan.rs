@@ -152,12 +152,20 @@ impl<'a> Planner<'a> {
         self.topologies.values.iter().copied().map(Topology::new).collect()
     }
 
-    pub fn tallies(&self) -> Vec<Tally> {
-        self.sets
-            .values
-            .iter()
-            .map(|&(_, topology, eligibility)| Tally { topology, eligibility, ..Tally::default() })
-            .collect()
+    pub fn tallies(&self, plans: &[Plan]) -> Vec<Tally> {
+        let tally = |&(_, topology, eligibility): &(PodSet, _, _)| Tally {
+            topology,
+            eligibility,
+            ..Tally::default()
+        };
+        let mut tallies: Vec<Tally> = self.sets.values.iter().map(tally).collect();
+        for plan in plans {
+            for &id in &plan.member_of {
+                let lowest = tallies[id].lowest_priority.get_or_insert(i32::MAX);
+                *lowest = plan.pod.spec.priority.min(*lowest);
+            }
+        }
+        tallies
     }
 
     fn plan(&mut self, pod: &'a Workload) -> Plan<'a> {

@@ -63,6 +63,7 @@ impl<'a> Scheduler<'a> {
         };
         let pods = pods.iter().enumerate().map(state).collect();
         let mut planner = Planner::new(inventory);
+        let plans = planner.plans(&versions);
         let spare_volumes = inventory.of_kind(Kind::VOLUME).filter_map(|object| match object {
             Object::Volume(volume) if volume.is_available() => Some(volume.as_ref()),
             _ => None,
@@ -71,10 +72,10 @@ impl<'a> Scheduler<'a> {
         let mut scheduler = Self {
             nodes: Vec::new(),
             real_nodes,
-            plans: planner.plans(&versions).into(),
+            tallies: planner.tallies(&plans),
+            plans: plans.into(),
             pods,
             terminating: Vec::new(),
-            tallies: planner.tallies(),
             topologies: planner.topologies(),
             eligibilities: planner
                 .eligibilities

@@ -75,6 +75,8 @@ pub struct Tally {
     pub topology: TopologyId,
     /// For a spread constraint: the nodes whose pods count.
     pub eligibility: Option<EligibilityId>,
+    /// Of all pods that are in the set, on a node or not.
+    pub lowest_priority: Option<i32>,
     /// The pods that are in the set.
     pub members: Counts,
     /// The pods that have a required anti-affinity to the set.

@@ -45,6 +45,20 @@ impl Cost {
     }
 }
 
+struct Search<N> {
+    /// Those that are left.
+    nodes: N,
+    /// How many nodes so far had a pod of lower priority.
+    sampled: usize,
+    best: Option<Preemption>,
+}
+
+impl<N> Search<N> {
+    fn is_beaten_by(&self, cost: Cost) -> bool {
+        self.best.as_ref().is_none_or(|best| cost < best.cost)
+    }
+}
+
 impl Scheduler<'_> {
     /// Chooses a node and the victims on it, but leaves every pod where it was.
     ///
@@ -60,37 +74,54 @@ impl Scheduler<'_> {
         if !self.plan(pod).pod.spec.may_preempt || priority <= self.lowest_priority {
             return None;
         }
-        let mut best: Option<Preemption> = None;
-        let mut sampled = 0;
-        for node in self.search_order(pod, origin) {
+        let mut search = Search { nodes: self.search_order(pod, origin), sampled: 0, best: None };
+        while let Some(node) = self.next_candidate(pod, &mut search, &allowances) {
+            let option = self.victims_on(node, pod, &allowances);
+            search.best = option.filter(|option| search.is_beaten_by(option.cost)).or(search.best);
+        }
+        search.best
+    }
+
+    /// Choosing victims is slow, so this passes over the nodes where they cannot beat the best.
+    fn next_candidate<I: Iterator<Item = Allowance>>(
+        &self,
+        pod: PodId,
+        search: &mut Search<impl Iterator<Item = NodeId>>,
+        allowances: &impl Fn(PodId) -> I,
+    ) -> Option<NodeId> {
+        let (filters, plan, priority) = (self.pre_filter(pod), self.plan(pod), self.priority(pod));
+        let mut spreads = plan.required_spread.iter().map(|spread| &self.tallies[spread.tally]);
+        let can_mend_spread =
+            spreads.any(|tally| tally.lowest_priority.is_some_and(|lowest| lowest < priority));
+        let can_mend = |rejection: Rejection| match rejection {
+            Rejection::PodTopologySpread => can_mend_spread,
+            _ => rejection.is_caused_by_pods(),
+        };
+        let sole_victim = |priority, breaks| Cost::NOTHING.with_victim(priority, breaks);
+        while let Some(node) = search.nodes.next() {
             let mut lower = self.nodes[node].occupants_below(priority).peekable();
             if lower.peek().is_none() {
                 continue;
             }
-            sampled += 1;
-            let beats_best = |cost| best.as_ref().is_none_or(|best| cost < best.cost);
-            let sole_victim = |priority, breaks| Cost::NOTHING.with_victim(priority, breaks);
-            if !beats_best(sole_victim(self.lowest_priority, false))
-                || (best.is_some() && sampled > SAMPLE_SIZE)
-            {
+            search.sampled += 1;
+            let has_enough = search.best.is_some() && search.sampled > SAMPLE_SIZE;
+            if has_enough || !search.is_beaten_by(sole_victim(self.lowest_priority, false)) {
                 break;
             }
-            // Choosing victims is slow. No choice costs less than its cheapest victim alone.
-            let is_promising = lower
-                .take_while(|&(priority, _)| beats_best(sole_victim(priority, false)))
-                .any(|(priority, other)| {
-                    let breaks = allowances(other).any(|allowance| allowance.disruptions == 0);
-                    beats_best(sole_victim(priority, breaks))
-                });
-            if is_promising
-                && self.pre_filter(pod).run(node).is_err_and(Rejection::is_caused_by_pods)
-                && let Some(option) = self.victims_on(node, pod, &allowances)
-                && beats_best(option.cost)
-            {
-                best = Some(option);
+            // No choice of victims costs less than its cheapest victim alone.
+            let is_promising = || {
+                lower
+                    .take_while(|&(priority, _)| search.is_beaten_by(sole_victim(priority, false)))
+                    .any(|(priority, other)| {
+                        let breaks = allowances(other).any(|allowance| allowance.disruptions == 0);
+                        search.is_beaten_by(sole_victim(priority, breaks))
+                    })
+            };
+            if filters.run_without_resources(node).err().is_none_or(can_mend) && is_promising() {
+                return Some(node);
             }
         }
-        best
+        None
     }
 
     fn priority(&self, pod: PodId) -> i32 {
