@@ -3,6 +3,7 @@
 
 mod admission;
 mod budget;
+mod check;
 mod cli;
 mod document;
 mod engine;
@@ -17,6 +18,7 @@ mod policy;
 #[cfg(test)]
 mod properties;
 mod report;
+mod repository;
 mod rules;
 mod scheduling;
 mod server;

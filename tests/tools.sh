@@ -28,6 +28,10 @@ find_missing() {
   [ -z "$missing" ]
 }
 
+provide_repository_tools() {
+  provide .tools/repository "kustomize pre-commit" kustomize=5.8.1 pre-commit=4.7.0
+}
+
 provide_control_plane() {
   provide .tools/kubernetes "etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm" \
     kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0

@@ -32,7 +32,7 @@ pub fn check() -> Result<()> {
     ] {
         inputs::write_manifests(&directory.path().join(file), objects, apps_per_namespace)?;
     }
-    let (small, large) = ("\n25 warnings in 10000 objects", "\n250 warnings in 100000 objects");
+    let (small, large) = ("\n25 warnings in 2500 workloads", "\n250 warnings in 25000 workloads");
     let job = |name, args, expected| Job { name, program: DRAINABLE, args, expected };
     let jobs = [
         job("10,000 objects", &["check", "small"], small),

@@ -5,6 +5,7 @@ mod cached;
 mod floor;
 mod inputs;
 mod load;
+mod overlays;
 mod reviews;
 mod shapes;
 // The tests' harness, of which this uses a part.
@@ -20,10 +21,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Part = (&'static str, fn() -> Result<()>);
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 8] = [
     ("reviews", reviews::beside_opa),
     ("soak", reviews::soak),
     ("check", batch::check),
+    ("overlays", overlays::beside_rendering),
     ("forecast", batch::forecast),
     ("shapes", shapes::growth),
     ("latency", cached::added_latency),

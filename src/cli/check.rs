@@ -1,24 +1,28 @@
 //! `drainable check`.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use clap::ValueEnum;
 
 use super::cluster::{Connection, Listing, Need};
-use super::explain::unknown_rule;
 use super::{Status, load_policy, terminal};
-use crate::engine::{Engine, Finding, unjudged};
+use crate::check::{Baseline, Judge, Outcome};
+use crate::engine::Engine;
 use crate::inventory::Inventory;
-use crate::manifest::Manifests;
-use crate::model::{Kind, Kinds, Object, Role};
-use crate::policy::{Level, RuleId};
-use crate::report::{self, Report};
+use crate::manifest::display_name;
+use crate::model::{Kind, Kinds, Role};
+use crate::policy::Level;
+use crate::report;
+use crate::repository::{self, Exclusions, Input, Options, Rendering};
+
+const POLICY_FILE: &str = ".drainable.yaml";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files, directories, or - for standard input. All are judged together
+    /// Files, directories, or - for standard input. Each chart and kustomization is judged by itself
     #[arg(value_name = "PATH", required_unless_present = "cluster")]
     paths: Vec<PathBuf>,
     /// Audit the live cluster, or judge the files as laid over it
@@ -27,9 +31,15 @@ pub struct Args {
     /// The namespace of objects that name none; with --cluster alone, the one to audit
     #[arg(short, long, value_parser = namespace_name)]
     namespace: Option<String>,
-    /// A policy file, or default, audit or strict [default: default]
+    /// A policy file, or default, audit or strict [default: the repository's .drainable.yaml, else default]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    /// Leave out the files and directories that match. Repeatable
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// The file name to show for standard input
+    #[arg(long, value_name = "NAME")]
+    stdin_name: Option<String>,
     /// Show notes too
     #[arg(long)]
     notes: bool,
@@ -39,8 +49,39 @@ pub struct Args {
     /// The lowest level that gives exit status 1
     #[arg(long, value_name = "LEVEL", default_value = "warn")]
     fail_on: FailOnLevel,
+    /// Exit with status 2 if anything was not judged
+    #[arg(long)]
+    fail_on_unjudged: bool,
+    /// Leave out the findings that this file records
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Record today's findings in this file
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    write_baseline: Option<PathBuf>,
     #[command(flatten)]
     connection: Connection,
+    #[command(flatten)]
+    rendering: RenderingArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Rendering")]
+struct RenderingArgs {
+    /// Run neither helm nor kustomize
+    #[arg(long, conflicts_with_all = ["values", "set", "allow_remote"])]
+    no_render: bool,
+    /// A values file for every chart. Repeatable
+    #[arg(long, value_name = "FILE")]
+    values: Vec<PathBuf>,
+    /// A value for every chart, as for helm. Repeatable
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Let kustomize fetch remote resources
+    #[arg(long)]
+    allow_remote: bool,
+    /// The time limit for each chart and kustomization
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = humantime::parse_duration)]
+    render_timeout: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -65,82 +106,114 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         args.cluster || (kubeconfig.is_none() && context.is_none()),
         "--kubeconfig and --context need --cluster"
     );
-    let policy = load_policy(args.policy.as_deref())?;
-    let engine = Engine { policy: &policy, floor: Level::Note };
-    let manifests = read_manifests(args, policy.kinds)?;
-    let mut inventory = if !args.cluster {
-        manifests.objects.iter().cloned().collect()
-    } else if args.paths.is_empty() {
-        let live =
-            read_cluster(args, policy.kinds, args.namespace.as_deref().map(|name| vec![name]))?;
-        ensure_namespace_exists(&live, args.namespace.as_deref())?;
-        live
-    } else {
-        let namespaces: BTreeSet<&str> =
-            manifests.objects.iter().map(|object| &*object.id().namespace).collect();
-        read_cluster(
-            args,
-            policy.kinds,
-            Some(namespaces.into_iter().filter(|name| !name.is_empty()).collect()),
-        )?
-    };
-    let is_audit = args.paths.is_empty();
-    let findings = if args.cluster && !is_audit {
-        engine.judge_overlay(&mut inventory, &manifests.objects)
-    } else {
-        engine.judge_set(&inventory)
-    };
-    let unjudged = unjudged(&inventory, |id| is_audit || manifests.defines(id));
-    let objects = if is_audit { inventory.objects().count() } else { manifests.objects_read };
-
+    let found_policy = args.policy.is_none().then(find_policy).flatten();
+    let policy = load_policy(args.policy.as_deref().or(found_policy.as_deref()))?;
+    let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
     let shows_notes =
         args.notes || args.output == CheckFormat::Json || args.fail_on == FailOnLevel::Note;
-    let report = Report::new(
-        &findings,
-        &unjudged,
-        &manifests,
-        objects,
-        if shows_notes { Level::Note } else { Level::Warn },
-        args.connection.kubectl(),
-    );
-    let write = match args.output {
-        CheckFormat::Text => report::text::write,
-        CheckFormat::Json => report::json::write,
-        CheckFormat::Sarif => report::sarif::write,
-        CheckFormat::Github => report::github::write,
-    };
-    terminal::print(|out| write(out, &report))?;
+    let lowest_shown = if shows_notes { Level::Note } else { Level::Warn };
 
-    let fails = |finding: &Finding| match args.fail_on {
-        FailOnLevel::Deny => finding.level >= Level::Deny,
-        FailOnLevel::Warn => finding.level >= Level::Warn,
+    let judge =
+        Judge { engine: Engine { policy: &policy, floor: Level::Note }, live: None, lowest_shown };
+    let mut outcome =
+        if args.paths.is_empty() { audit(args, judge)? } else { check_files(args, judge)? };
+    outcome.found_policy = found_policy.as_deref().map(display_name);
+    let written =
+        args.write_baseline.as_deref().map(|path| Baseline::update(path, &outcome, &args.paths));
+    if let Some(baseline) = baseline.as_ref().or(written.iter().flatten().next()) {
+        baseline.apply(&mut outcome, &args.paths, lowest_shown);
+    }
+    outcome.condense(lowest_shown);
+
+    outcome.errors.iter().for_each(terminal::error);
+    outcome.warnings.iter().for_each(terminal::warning);
+    terminal::print(|out| match args.output {
+        CheckFormat::Text => report::text::write(out, &outcome, &args.connection.kubectl()),
+        CheckFormat::Json => report::json::write(out, &outcome),
+        CheckFormat::Sarif => report::sarif::write(out, &outcome),
+        CheckFormat::Github => report::github::write(out, &outcome),
+    })?;
+    written.transpose()?;
+    ensure!(
+        outcome.omissions.is_empty() || !args.fail_on_unjudged,
+        "something was not judged, and --fail-on-unjudged is set"
+    );
+    let fails = |level| match args.fail_on {
+        FailOnLevel::Deny => level >= Level::Deny,
+        FailOnLevel::Warn => level >= Level::Warn,
         FailOnLevel::Note => true,
         FailOnLevel::Never => false,
     };
-    Ok(if manifests.errors.is_empty() {
-        Status::failed_if(findings.iter().any(fails))
+    Ok(if outcome.errors.is_empty() {
+        Status::failed_if(outcome.findings.iter().any(|found| fails(found.finding.level)))
     } else {
         Status::CouldNotRun
     })
 }
 
-fn read_manifests(args: &Args, kinds: Kinds) -> anyhow::Result<Manifests> {
-    let mut manifests = Manifests::new(kinds, args.namespace.as_deref().unwrap_or("default"));
-    args.paths.iter().for_each(|path| manifests.add_path(path));
-    manifests.errors.iter().for_each(terminal::error);
-    manifests.repeats.iter().for_each(terminal::warning);
-    for meta in manifests.objects.iter().map(Object::meta) {
-        for name in meta.annotations.ignored_rules().filter(|name| name.parse::<RuleId>().is_err())
-        {
-            terminal::warning(format!("{} ignores an {}", meta.id, unknown_rule(name)));
-        }
-    }
+/// Looks in the working directory, and above it as far as the repository's root.
+fn find_policy() -> Option<PathBuf> {
+    let here = std::env::current_dir().ok()?;
+    let root = repository::repository_root(&here);
+    let levels_up = root.and_then(|root| here.ancestors().position(|directory| directory == root));
+    let mut candidates =
+        (0..=levels_up.unwrap_or(0)).map(|up| Path::new(&"../".repeat(up)).join(POLICY_FILE));
+    candidates.find(|file| file.symlink_metadata().is_ok())
+}
+
+fn audit(args: &Args, judge: Judge) -> anyhow::Result<Outcome> {
+    let namespace = args.namespace.as_deref();
+    let live = read_cluster(args, judge.engine.policy.kinds, namespace.map(|name| vec![name]))?;
+    ensure_namespace_exists(&live, namespace)?;
+    Ok(judge.cluster(&live))
+}
+
+fn check_files(args: &Args, judge: Judge) -> anyhow::Result<Outcome> {
+    let kinds = judge.engine.policy.kinds;
+    let inputs = read_inputs(args, kinds)?;
+    let objects = inputs.iter().flat_map(|input| &input.manifests.objects);
+    let namespaces: BTreeSet<&str> =
+        objects.map(|object| &*object.id().namespace).filter(|name| !name.is_empty()).collect();
+    let live = args.cluster.then(|| read_cluster(args, kinds, Some(Vec::from_iter(namespaces))));
+    let live = live.transpose()?;
+    let outcome = Judge { live: live.as_ref(), ..judge }.inputs(&inputs);
     // A `helm template` that failed upstream in a pipe must not look like a pass.
     ensure!(
-        args.paths.is_empty() || manifests.objects_read > 0 || !manifests.errors.is_empty(),
+        outcome.objects + outcome.errors.len() + outcome.omissions.len() > 0,
         "found no Kubernetes object in the input"
     );
-    Ok(manifests)
+    Ok(outcome)
+}
+
+fn read_inputs(args: &Args, kinds: Kinds) -> anyhow::Result<Vec<Input>> {
+    let RenderingArgs { no_render, values, set, allow_remote, render_timeout } = &args.rendering;
+    for file in values {
+        file.metadata().with_context(|| format!("cannot read {}", file.display()))?;
+    }
+    ensure!(
+        args.stdin_name.is_none() || args.paths.iter().any(|path| path == Path::new("-")),
+        "--stdin-name needs - among the paths"
+    );
+    let namespace = match &args.namespace {
+        Some(name) => name.clone(),
+        None if args.cluster => args.connection.default_namespace()?,
+        None => "default".to_owned(),
+    };
+    let rendering = Rendering {
+        allows_remote: *allow_remote,
+        time_limit: *render_timeout,
+        helm_values: values.clone(),
+        helm_settings: set.clone(),
+    };
+    let options = Options {
+        kinds,
+        namespace,
+        exclusions: Exclusions::new(&args.exclude).context("cannot use --exclude")?,
+        stdin_name: args.stdin_name.clone(),
+        rendering: (!no_render).then_some(rendering),
+    };
+    let _spinner = terminal::progress("{spinner} reading and rendering");
+    Ok(repository::read(&args.paths, &options)?)
 }
 
 fn read_cluster(

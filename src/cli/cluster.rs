@@ -47,6 +47,13 @@ impl Connection {
         Kubectl { flags: kubeconfig.chain(context).collect() }
     }
 
+    /// The one that `kubectl apply` would give to an object that names none.
+    pub fn default_namespace(&self) -> anyhow::Result<String> {
+        let config =
+            block_on(live::configure(self.kubeconfig.as_deref(), self.context.as_deref()))?;
+        Ok(config.default_namespace)
+    }
+
     pub fn read(&self, listing: &Listing) -> anyhow::Result<Inventory> {
         block_on(self.list(listing))
     }

@@ -7,8 +7,7 @@ use anyhow::anyhow;
 use super::{Status, load_policy, terminal};
 use crate::policy::RuleId;
 use crate::report::{policy_summary, rule_docs};
-use crate::rules::{RULES, rule};
-use crate::text::nearest;
+use crate::rules::{rule, unknown_rule};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,9 +29,4 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         (Some(id), true) => policy_summary::write_levels(out, &policy, &[rule(id)]),
     })?;
     Ok(Status::Passed)
-}
-
-pub fn unknown_rule(name: &str) -> String {
-    let closest = nearest(name, RULES.map(|rule| rule.id.as_str())).unwrap_or_default();
-    format!("unknown rule `{name}`; did you mean `{closest}`?")
 }

@@ -130,7 +130,9 @@ fn read_snapshot(path: &Path, kinds: Kinds) -> anyhow::Result<Inventory> {
         others.iter().for_each(terminal::error);
         bail!("{last}");
     }
-    manifests.repeats.iter().for_each(terminal::warning);
+    for repeat in manifests.repeats() {
+        terminal::warning(manifests.describe_repeat(repeat, "this one counts"));
+    }
     for kind in [Kind::NODE, Kind::POD] {
         let is_there = manifests.objects.iter().any(|object| object.id().kind == kind);
         ensure!(

@@ -32,7 +32,7 @@ enum Command {
     /// Run the admission webhook
     Serve(Box<serve::Args>),
     /// Find what would get in a drain's way, in manifests or a cluster
-    Check(check::Args),
+    Check(Box<check::Args>),
     /// Simulate a drain: which nodes would hang, why, and what would go down
     Forecast(forecast::Args),
     /// List the rules and their levels, or explain one

@@ -1,10 +1,14 @@
 //! Byte offsets to lines and columns.
 
 /// Counted from 1; the column is in characters.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
     pub line: usize,
     pub column: usize,
+}
+
+impl Position {
+    pub const START: Self = Self { line: 1, column: 1 };
 }
 
 /// Finds positions in one pass over the text, if the offsets come in rising order. This keeps the
@@ -17,7 +21,7 @@ pub struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, offset: 0, position: Position { line: 1, column: 1 } }
+        Self { text, offset: 0, position: Position::START }
     }
 
     pub fn seek(&mut self, offset: usize) -> Position {

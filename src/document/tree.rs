@@ -41,11 +41,8 @@ impl<'a> Value<'a> {
 }
 
 impl<'a> Tree<'a> {
-    fn entry(&self, key: &str) -> Option<&Entry<'a>> {
-        match &self.value {
-            Value::Map(entries) => entries.iter().find(|entry| entry.key == key),
-            _ => None,
-        }
+    pub fn entry(&self, key: &str) -> Option<&Entry<'a>> {
+        self.entries().iter().find(|entry| entry.key == key)
     }
 
     pub fn is_null(&self) -> bool {
@@ -57,10 +54,43 @@ impl<'a> Tree<'a> {
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {
-        match &self.get(key)?.value {
-            Value::String(text) if !text.is_empty() => Some(text),
-            _ => None,
-        }
+        self.get(key)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    /// Empty unless it is a list.
+    pub fn items(&self) -> &[Tree<'a>] {
+        if let Value::List(items) = &self.value { items } else { &[] }
+    }
+
+    /// Empty unless it is a map.
+    pub fn entries(&self) -> &[Entry<'a>] {
+        if let Value::Map(entries) = &self.value { entries } else { &[] }
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        if let Value::String(text) = &self.value { Some(text) } else { None }
+    }
+
+    /// A copy that outlives its text, with each offset passed through `relocate`.
+    pub fn to_static(&self, relocate: &impl Fn(usize) -> usize) -> Tree<'static> {
+        let span = |span: &Span| relocate(span.start)..relocate(span.end);
+        let entry = |entry: &Entry| Entry {
+            key: entry.key.to_string().into(),
+            key_span: span(&entry.key_span),
+            node: entry.node.to_static(relocate),
+        };
+        let value = match &self.value {
+            Value::Null => Value::Null,
+            Value::Bool(value) => Value::Bool(*value),
+            Value::Int(value) => Value::Int(*value),
+            Value::Float(value) => Value::Float(*value),
+            Value::String(text) => Value::String(text.to_string().into()),
+            Value::List(items) => {
+                Value::List(items.iter().map(|item| item.to_static(relocate)).collect())
+            }
+            Value::Map(entries) => Value::Map(entries.iter().map(entry).collect()),
+        };
+        Tree { span: span(&self.span), value }
     }
 
     /// The span of the value at a path such as `spec.tolerations[1]` or `metadata.labels["a.b"]`.

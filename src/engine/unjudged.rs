@@ -1,6 +1,5 @@
 //! What was not looked at, so that a pass is not taken for more than it is.
 
-use std::fmt;
 use std::sync::Arc;
 
 use crate::budget::{Diagnosis, Population};
@@ -17,12 +16,6 @@ pub struct Unjudged {
 impl Unjudged {
     pub fn subject(&self) -> String {
         self.object.as_ref().map_or_else(|| self.kind.qualified_resource(), ToString::to_string)
-    }
-}
-
-impl fmt::Display for Unjudged {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "not judged: {}: {}", self.subject(), self.reason)
     }
 }
 

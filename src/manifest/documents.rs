@@ -5,7 +5,7 @@ use serde::de::DeserializeSeed;
 use serde_json::value::RawValue;
 
 use crate::document::wire::Wire;
-use crate::document::{Error, Span, Tree, Value, json, yaml};
+use crate::document::{Error, Tree, Value, json, yaml};
 use crate::model::{Kinds, Object, ObjectType};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +20,8 @@ pub enum Strictness {
 pub struct Item<'a> {
     /// None for a kind that no rule reads.
     object_type: Option<ObjectType>,
+    pub api_version: &'a str,
+    pub kind: &'a str,
     body: Body<'a>,
 }
 
@@ -54,11 +56,7 @@ impl Item<'_> {
         })?
     }
 
-    pub fn locate<'p>(&self, paths: impl Iterator<Item = &'p str>) -> Vec<Span> {
-        self.with_tree(|node| paths.map(|path| node.locate(path)).collect()).unwrap_or_default()
-    }
-
-    fn with_tree<T>(&self, read: impl FnOnce(&Tree) -> T) -> Result<T, Error> {
+    pub fn with_tree<T>(&self, read: impl FnOnce(&Tree) -> T) -> Result<T, Error> {
         match self.body {
             Body::Tree(node) => Ok(read(node)),
             Body::Json { text, raw } => json::read(text, raw).map(|node| read(&node)),
@@ -128,7 +126,12 @@ impl Walk<'_, '_> {
             }
             (Some(api_version), Some(kind), _) => {
                 let object_type = ObjectType::identify(self.kinds, api_version, kind);
-                return (self.visit)(Ok(Item { object_type, body: Body::Tree(node) }));
+                return (self.visit)(Ok(Item {
+                    object_type,
+                    api_version,
+                    kind,
+                    body: Body::Tree(node),
+                }));
             }
             (None, None, _) if matches!(&node.value, Value::Map(all) if all.is_empty()) => return,
             (None, None, _) => "`apiVersion` and `kind`",
@@ -176,7 +179,12 @@ impl Walk<'_, '_> {
         match plain_type {
             Some((version, kind)) if !version.is_empty() && !kind.is_empty() && kind != "List" => {
                 let object_type = ObjectType::identify(self.kinds, version, kind);
-                (self.visit)(Ok(Item { object_type, body: Body::Json { text, raw } }));
+                (self.visit)(Ok(Item {
+                    object_type,
+                    api_version: version,
+                    kind,
+                    body: Body::Json { text, raw },
+                }));
             }
             _ => match json::read(text, raw) {
                 Ok(node) => self.tree(&node, inherited),

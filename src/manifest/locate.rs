@@ -3,75 +3,118 @@
 
 use std::collections::BTreeMap;
 
-use super::Manifests;
 use super::documents::{self, Strictness};
-use crate::document::{Cursor, Position, Span};
-use crate::model::ObjectId;
+use super::{Manifests, Origin};
+use crate::document::{Cursor, Position, Span, Tree};
 
 /// Limits on how much source is shown, because a whole file can be one line of JSON.
 const CONTEXT_BYTES: usize = 120;
 const MARKED_BYTES: usize = 400;
 const MARKED_LINES: usize = 5;
 
+/// A field of one object, by a path such as `spec.tolerations[1]`.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub origin: Origin,
+    pub path: &'a str,
+}
+
 #[derive(Debug, Clone)]
-pub struct Location<'a> {
-    pub file: &'a str,
+pub struct Location {
+    pub file: String,
     pub position: Position,
-    text: &'a str,
-    span: Span,
+    /// None where only the file is known. The position is then its start.
+    pub excerpt: Option<Excerpt>,
 }
 
 /// The source lines of a location, split into the text before it, in it and after it.
-pub struct Excerpt<'a> {
-    pub before: &'a str,
-    pub marked: &'a str,
-    pub after: &'a str,
+#[derive(Debug, Clone)]
+pub struct Excerpt {
+    pub before: String,
+    pub marked: String,
+    pub after: String,
 }
 
-impl<'a> Location<'a> {
-    pub fn excerpt(&self) -> Excerpt<'a> {
-        let text = self.text;
+impl Location {
+    pub fn of_file(file: String) -> Self {
+        Self { file, position: Position::START, excerpt: None }
+    }
+
+    pub fn in_text(file: &str, text: &str, span: Span) -> Self {
+        Self::at(file, Cursor::new(text).seek(span.start), Excerpt::of(text, span))
+    }
+
+    fn at(file: &str, position: Position, excerpt: Excerpt) -> Self {
+        Self { file: file.to_owned(), position, excerpt: Some(excerpt) }
+    }
+}
+
+impl Excerpt {
+    fn of(text: &str, Span { start, end }: Span) -> Self {
         let slice = |from, to| &text[text.floor_char_boundary(from)..text.floor_char_boundary(to)];
-        let start = self.span.start;
-        let marked = slice(start, self.span.end.clamp(start, start + MARKED_BYTES));
+        let marked = slice(start, end.clamp(start, start + MARKED_BYTES));
         let cut = marked.match_indices('\n').nth(MARKED_LINES - 1).map(|(at, _)| &marked[..at]);
         let marked = cut.unwrap_or(marked).trim_end();
         let end = start + marked.len();
         let before = slice(start.saturating_sub(CONTEXT_BYTES), start).rsplit(['\n', '\r']).next();
         let after = slice(end, end + CONTEXT_BYTES).split(['\n', '\r']).next();
-        Excerpt { before: before.unwrap_or_default(), marked, after: after.unwrap_or_default() }
+        let [before, marked, after] =
+            [before, Some(marked), after].map(|part| part.unwrap_or_default().to_owned());
+        Self { before, marked, after }
     }
 }
 
 impl Manifests {
-    /// The location of each field. It is None if the object did not come from a file.
-    pub fn locate(&self, fields: &[(&ObjectId, &str)]) -> Vec<Option<Location<'_>>> {
-        let mut wanted: BTreeMap<usize, BTreeMap<usize, Vec<usize>>> = BTreeMap::new();
-        for (index, (id, _)) in fields.iter().enumerate() {
-            if let Some(origin) = self.origins.get(id) {
-                let by_offset = wanted.entry(origin.source).or_default();
-                by_offset.entry(origin.offset).or_default().push(index);
-            }
-        }
+    pub fn locate(&self, fields: &[Field]) -> Vec<Option<Location>> {
+        let spans = self.map_trees(fields, |field, tree| tree.locate(field.path));
+        let mut in_order: Vec<_> = spans
+            .into_iter()
+            .enumerate()
+            .filter_map(|(index, span)| Some((index, span?)))
+            .collect();
+        in_order.sort_by_key(|(_, span)| span.start);
+        let mut cursors: Vec<_> =
+            self.sources.iter().map(|source| Cursor::new(&source.text)).collect();
         let mut locations = vec![None; fields.len()];
-        for (source, by_offset) in wanted {
-            let (file, text) = (&self.sources[source].name, &self.sources[source].text);
-            let mut spans = Vec::new();
-            documents::for_each(text, self.kinds, Strictness::AnyYaml, &mut |item| {
-                if let Ok(item) = item
-                    && let Some(indexes) = by_offset.get(&item.offset())
-                {
-                    let paths = indexes.iter().map(|&index| fields[index].1);
-                    spans.extend(item.locate(paths).into_iter().zip(indexes));
-                }
-            });
-            spans.sort_by_key(|(span, _)| span.start);
-            let mut cursor = Cursor::new(text);
-            for (span, &index) in spans {
-                locations[index] =
-                    Some(Location { file, position: cursor.seek(span.start), text, span });
-            }
+        for (index, span) in in_order {
+            let origin = fields[index].origin;
+            let (source, position) = (self.source(origin), cursors[origin.source].seek(span.start));
+            locations[index] =
+                Some(Location::at(&source.name, position, Excerpt::of(&source.text, span)));
         }
         locations
+    }
+
+    /// Calls `read` with each field and the tree of its object. Parses each source at most once.
+    pub fn map_trees<T>(
+        &self,
+        fields: &[Field],
+        mut read: impl FnMut(Field, &Tree) -> T,
+    ) -> Vec<Option<T>> {
+        let mut wanted: BTreeMap<usize, BTreeMap<usize, Vec<usize>>> = BTreeMap::new();
+        for (index, Field { origin, .. }) in fields.iter().enumerate() {
+            wanted.entry(origin.source).or_default().entry(origin.offset).or_default().push(index);
+        }
+        let mut results: Vec<_> = fields.iter().map(|_| None).collect();
+        for (source, by_offset) in wanted {
+            documents::for_each(
+                &self.sources[source].text,
+                self.kinds,
+                Strictness::AnyYaml,
+                &mut |item| {
+                    if let Ok(item) = item
+                        && let Some(indexes) = by_offset.get(&item.offset())
+                    {
+                        // An object that has no tree gets no result.
+                        let _ = item.with_tree(|tree| {
+                            indexes.iter().for_each(|&index| {
+                                results[index] = Some(read(fields[index], tree))
+                            });
+                        });
+                    }
+                },
+            );
+        }
+        results
     }
 }

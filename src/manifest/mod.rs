@@ -1,60 +1,73 @@
 //! Files, directories and standard input, turned into the model.
 
 mod documents;
+mod environments;
 mod locate;
 #[cfg(test)]
 mod tests;
+mod unread;
+mod walk;
 
-use std::collections::hash_map::Entry;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use documents::{Item, Strictness};
+use documents::Item;
+pub use documents::Strictness;
+pub use environments::{MOST_SELECTIONS, Member, Selection};
 use foldhash::{HashMap, HashSet};
-pub use locate::Location;
+pub use locate::{Field, Location};
+pub use unread::UnreadObject;
+pub use walk::{Walk, has_manifest_extension};
 
 use crate::document::{self, Cursor, Position, decode_text};
-use crate::model::{Kinds, Object, ObjectId};
+use crate::model::{Kinds, Object};
 
 pub const STDIN_NAME: &str = "<stdin>";
 
 /// Room for a dump of 150,000 pods, the most that Kubernetes supports, at 28 KB each.
 const MAX_FILE_BYTES: u64 = 4 << 30;
 
-/// All input of one run, judged together.
+/// The objects of some files.
 pub struct Manifests {
     kinds: Kinds,
     default_namespace: String,
     sources: Vec<Source>,
-    origins: HashMap<ObjectId, Origin>,
-    files_seen: HashSet<std::path::PathBuf>,
-    /// The objects of the kinds that rules read, without duplicates.
+    files_seen: HashSet<PathBuf>,
+    /// Every definition of an object of a kind that rules read.
     pub objects: Vec<Object>,
+    /// One for each of `objects`.
+    pub origins: Vec<Origin>,
     /// How many objects were read, of any kind.
     pub objects_read: usize,
+    /// The objects of other kinds that can lead to pods.
+    pub unread: Vec<UnreadObject>,
     pub errors: Vec<InputError>,
-    /// Objects that are defined more than once.
-    pub repeats: Vec<InputError>,
 }
 
-struct Source {
-    name: String,
-    text: String,
+pub struct Source {
+    pub name: String,
+    pub text: String,
+    pub is_stdin: bool,
 }
 
+/// Where an object is defined.
 #[derive(Clone, Copy)]
-struct Origin {
+pub struct Origin {
     source: usize,
     /// Where the object starts in its source.
-    offset: usize,
+    pub offset: usize,
     position: Position,
-    /// The object's index in `objects`.
-    index: usize,
 }
 
-#[derive(Debug)]
+pub struct Repeat {
+    earlier: usize,
+    later: usize,
+    pub is_in_one_file: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct InputError {
     pub file: String,
     pub position: Option<Position>,
@@ -71,139 +84,146 @@ impl fmt::Display for InputError {
     }
 }
 
+impl InputError {
+    pub fn in_file(file: &Path, message: String) -> Self {
+        Self { file: display_name(file), position: None, message }
+    }
+}
+
 impl Manifests {
     pub fn new(kinds: Kinds, default_namespace: &str) -> Self {
         Self {
             kinds,
             default_namespace: default_namespace.to_owned(),
             sources: Vec::new(),
-            origins: HashMap::default(),
             files_seen: HashSet::default(),
             objects: Vec::new(),
+            origins: Vec::new(),
             objects_read: 0,
+            unread: Vec::new(),
             errors: Vec::new(),
-            repeats: Vec::new(),
         }
     }
 
     /// Adds a file, or all manifests anywhere under a directory. The path `-` means standard input.
     pub fn add_path(&mut self, path: &Path) {
         if path == Path::new("-") {
-            self.add_read(STDIN_NAME, read_bounded(io::stdin(), 0), Strictness::ObjectsOnly);
+            self.add_stdin(STDIN_NAME);
         } else if path.is_dir() {
-            self.add_directory(path);
+            let mut walk = Walk::default();
+            let files = walk.files_under(path, |_| false);
+            for file in files.iter().filter(|file| has_manifest_extension(file)) {
+                self.add_file(file, Strictness::AnyYaml);
+            }
+            self.errors.extend(walk.errors);
         } else {
             self.add_file(path, Strictness::ObjectsOnly);
         }
     }
 
-    #[cfg(test)]
+    pub fn add_stdin(&mut self, name: &str) {
+        let text = read_bounded(io::stdin(), 0).map_err(cannot_read).and_then(decode);
+        self.add_text(name, text, Strictness::ObjectsOnly).is_stdin = true;
+    }
+
     pub fn add_bytes(&mut self, name: &str, bytes: Vec<u8>) {
-        self.add_read(name, Ok(bytes), Strictness::ObjectsOnly);
+        self.add_text(name, decode(bytes), Strictness::ObjectsOnly);
     }
 
-    fn add_directory(&mut self, root: &Path) {
-        let is_hidden = |entry: &walkdir::DirEntry| {
-            entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".")
-        };
-        let is_manifest = |path: &Path| {
-            let extension = path.extension().unwrap_or_default();
-            ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-        };
-        let walk = walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name();
-        for entry in walk.into_iter().filter_entry(|entry| !is_hidden(entry)) {
-            match entry {
-                Ok(entry) if entry.file_type().is_file() && is_manifest(entry.path()) => {
-                    self.add_file(entry.path(), Strictness::AnyYaml);
-                }
-                Ok(_) => {}
-                Err(error) => {
-                    let path = error.path().unwrap_or(root);
-                    // Two errors are ignored because they hide no manifest: a symlink to a parent,
-                    // and a dangling symlink that is not named like a manifest.
-                    if let Some(cause) = error.io_error()
-                        && (cause.kind() != io::ErrorKind::NotFound || is_manifest(path))
-                    {
-                        self.fail(&display_name(path), format!("cannot read: {cause}"));
-                    }
-                }
-            }
+    pub fn add_file(&mut self, path: &Path, strictness: Strictness) {
+        if path.canonicalize().ok().is_none_or(|real| self.files_seen.insert(real)) {
+            self.add_text(&display_name(path), read_text(path), strictness);
         }
     }
 
-    fn add_file(&mut self, path: &Path, strictness: Strictness) {
-        if path.canonicalize().is_ok_and(|real| !self.files_seen.insert(real)) {
-            return;
-        }
-        let bytes = File::open(path).and_then(|file| read_bounded(&file, file.metadata()?.len()));
-        self.add_read(&display_name(path), bytes, strictness);
-    }
-
-    fn add_read(&mut self, name: &str, bytes: io::Result<Vec<u8>>, strictness: Strictness) {
-        let text = match bytes.map(decode_text) {
-            Ok(Ok(text)) => text,
-            Ok(Err(error)) => return self.fail(name, error.to_string()),
-            Err(error) => return self.fail(name, format!("cannot read: {error}")),
-        };
-        self.sources.push(Source { name: name.to_owned(), text: String::new() });
+    fn add_text(
+        &mut self,
+        name: &str,
+        text: Result<String, String>,
+        strictness: Strictness,
+    ) -> &mut Source {
+        let error = |position, message| InputError { file: name.to_owned(), position, message };
+        let text = text.map_err(|cause| self.errors.push(error(None, cause))).unwrap_or_default();
         let mut cursor = Cursor::new(&text);
         documents::for_each(&text, self.kinds, strictness, &mut |item| {
-            if let Err(error) = item.and_then(|item| self.add_item(&item, &mut cursor)) {
-                let position = Some(cursor.seek(error.offset()));
-                let (file, message) = (name.to_owned(), error.to_string());
-                self.errors.push(InputError { file, position, message });
+            if let Err(fault) = item.and_then(|item| self.add_item(&item, &mut cursor)) {
+                self.errors.push(error(Some(cursor.seek(fault.offset())), fault.to_string()));
             }
         });
-        if let Some(source) = self.sources.last_mut() {
-            source.text = text;
-        }
+        self.sources.push_mut(Source { name: name.to_owned(), text, is_stdin: false })
     }
 
     fn add_item(&mut self, item: &Item, cursor: &mut Cursor) -> Result<(), document::Error> {
         let decoded = item.decode()?;
         self.objects_read += 1;
-        let Some(mut object) = decoded else { return Ok(()) };
+        let (source, offset) = (self.sources.len(), item.offset());
+        let origin = Origin { source, offset, position: cursor.seek(offset) };
+        let Some(mut object) = decoded else {
+            self.unread.extend(UnreadObject::of(item, origin, self.kinds, &self.default_namespace));
+            return Ok(());
+        };
         object.default_namespace(&self.default_namespace);
         if object.id().unnamed > 0 {
             object.meta_mut().id.unnamed = self.objects_read.try_into().unwrap_or(u32::MAX);
         }
-        let (source, offset) = (self.sources.len() - 1, item.offset());
-        let position = cursor.seek(offset);
-        let origin = Origin { source, offset, position, index: self.objects.len() };
-        match self.origins.entry(object.id().clone()) {
-            Entry::Vacant(entry) => {
-                entry.insert(origin);
-                self.objects.push(object);
-            }
-            // The later one wins, as it would under `kubectl apply`.
-            Entry::Occupied(mut entry) => {
-                let earlier = *entry.get();
-                entry.insert(Origin { index: earlier.index, ..origin });
-                let message = format!(
-                    "{} is defined twice; this definition replaces the one at {}:{}",
-                    object.id(),
-                    self.sources[earlier.source].name,
-                    earlier.position.line
-                );
-                let file = self.sources[source].name.clone();
-                self.repeats.push(InputError { file, position: Some(position), message });
-                self.objects[earlier.index] = object;
-            }
-        }
+        self.objects.push(object);
+        self.origins.push(origin);
         Ok(())
     }
 
-    pub fn defines(&self, id: &ObjectId) -> bool {
-        self.origins.contains_key(id)
+    pub fn source(&self, origin: Origin) -> &Source {
+        &self.sources[origin.source]
     }
 
-    fn fail(&mut self, file: &str, message: String) {
-        self.errors.push(InputError { file: file.to_owned(), position: None, message });
+    /// A message about the object with this index.
+    pub fn remark(&self, index: usize, message: String) -> InputError {
+        let origin = self.origins[index];
+        InputError {
+            file: self.source(origin).name.clone(),
+            position: Some(origin.position),
+            message,
+        }
+    }
+
+    /// Each definition that repeats an object, and the one before it.
+    pub fn repeats(&self) -> impl Iterator<Item = Repeat> {
+        let mut latest = HashMap::default();
+        self.objects.iter().enumerate().filter_map(move |(later, object)| {
+            let earlier = latest.insert(object.id(), later)?;
+            let is_in_one_file = self.origins[earlier].source == self.origins[later].source;
+            Some(Repeat { earlier, later, is_in_one_file })
+        })
+    }
+
+    pub fn describe_repeat(
+        &self,
+        Repeat { earlier, later, .. }: Repeat,
+        consequence: &str,
+    ) -> InputError {
+        let (id, origin) = (self.objects[later].id(), self.origins[earlier]);
+        let place = format!("{}:{}", self.source(origin).name, origin.position.line);
+        self.remark(later, format!("{id} is defined twice, here and at {place}; {consequence}"))
     }
 }
 
-fn display_name(path: &Path) -> String {
-    path.strip_prefix(".").unwrap_or(path).display().to_string()
+/// The path as output shows it.
+pub fn display_name(path: &Path) -> String {
+    let name = path.strip_prefix(".").unwrap_or(path).display().to_string();
+    if name.is_empty() { ".".to_owned() } else { name }
+}
+
+/// The file's text, or the cause why there is none.
+pub fn read_text(path: &Path) -> Result<String, String> {
+    let bytes = File::open(path).and_then(|file| read_bounded(&file, file.metadata()?.len()));
+    bytes.map_err(cannot_read).and_then(decode)
+}
+
+fn decode(bytes: Vec<u8>) -> Result<String, String> {
+    decode_text(bytes).map_err(|error| error.to_string())
+}
+
+fn cannot_read(error: io::Error) -> String {
+    format!("cannot read: {error}")
 }
 
 fn read_bounded(source: impl Read, expected_bytes: u64) -> io::Result<Vec<u8>> {

@@ -52,8 +52,10 @@ fn every_form_that_kubectl_accepts_gives_the_same_budget() {
         let [Object::Budget(budget)] = &manifests.objects[..] else { panic!("{shown}") };
         assert_eq!(budget.meta.id.to_string(), "PodDisruptionBudget shop/web");
         assert_eq!(budget.limit, Limit::MinAvailable(Amount::Pods(3)), "{shown}");
-        let location = manifests.locate(&[(&budget.meta.id, "spec.minAvailable")]).remove(0);
-        assert!(location.unwrap().excerpt().marked.contains('3'), "{shown}");
+        let location = manifests
+            .locate(&[Field { origin: manifests.origins[0], path: "spec.minAvailable" }])
+            .remove(0);
+        assert!(location.unwrap().excerpt.unwrap().marked.contains('3'), "{shown}");
     }
 }
 
@@ -98,11 +100,11 @@ fn a_faulty_object_does_not_hide_the_others() {
 fn a_repeated_object_is_said_and_a_nameless_one_never_repeats() {
     let nameless = "apiVersion: v1\nkind: Pod\n---\n";
     let manifests = read(format!("{nameless}{nameless}{HEAD}---\n{HEAD}{SPEC}"));
-    assert_eq!(manifests.objects.len(), 3);
+    let repeats =
+        manifests.repeats().map(|repeat| manifests.describe_repeat(repeat, "so").to_string());
     assert_eq!(
-        manifests.repeats.iter().map(ToString::to_string).collect::<Vec<_>>(),
-        ["in:11:1: PodDisruptionBudget shop/web is defined twice; this definition replaces the \
-          one at in:7"]
+        repeats.collect::<Vec<_>>(),
+        ["in:11:1: PodDisruptionBudget shop/web is defined twice, here and at in:7; so"]
     );
 }
 
@@ -118,9 +120,10 @@ proptest! {
         let policy = crate::testing::policy("");
         let engine = crate::engine::Engine { policy: &policy, floor: crate::policy::Level::Note };
         let findings = engine.judge_set(&manifests.objects.iter().cloned().collect());
-        let fields: Vec<_> = findings.iter().map(|finding| (finding.object.id(), &*finding.problem.path)).collect();
+                let origin = |id| manifests.origins[manifests.objects.iter().rposition(|object| object.id() == id).unwrap()];
+        let fields: Vec<_> = findings.iter().map(|finding| Field { origin: origin(finding.object.id()), path: &finding.problem.path }).collect();
         for location in manifests.locate(&fields) {
-            prop_assert!(location.is_some_and(|location| location.excerpt().marked.len() <= 400));
+            prop_assert!(location.is_some_and(|location| location.excerpt.unwrap().marked.len() <= 400));
         }
     }
 }

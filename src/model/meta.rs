@@ -3,8 +3,8 @@
 use std::fmt;
 
 use compact_str::CompactString;
-use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
 
 use super::{Kind, Kinds, Labels, Sizing, group_of};
 
@@ -39,6 +39,36 @@ impl ObjectId {
             "" => self.shown_name().to_owned(),
             namespace => format!("{namespace}/{}", self.shown_name()),
         }
+    }
+}
+
+/// An object as JSON output and baselines name it. Unlike an `ObjectId`, it can be of any kind.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ObjectName {
+    /// Only for a custom resource, whose kind's name may be ambiguous.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl From<&ObjectId> for ObjectName {
+    fn from(ObjectId { kind, namespace, name, .. }: &ObjectId) -> Self {
+        Self {
+            group: kind.declaration().map(|_| kind.group().to_owned()),
+            kind: kind.name().to_owned(),
+            namespace: namespace.clone(),
+            name: name.clone(),
+        }
+    }
+}
+
+impl fmt::Display for ObjectName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.kind, self.namespace, self.name)
     }
 }
 

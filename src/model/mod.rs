@@ -39,7 +39,7 @@ pub use declaration::Declaration;
 pub use kind::{Kind, Role, Sizing, group_of};
 pub use kinds::Kinds;
 pub use labels::Labels;
-pub use meta::{Annotations, Meta, ObjectId, OwnerReference};
+pub use meta::{Annotations, Meta, ObjectId, ObjectName, OwnerReference};
 pub use node::{HOSTNAME_LABEL, Node, OUT_OF_SERVICE_TAINT, ZONE_LABEL};
 pub use object::{Object, ObjectType};
 pub use pod::{PodSpec, VolumeSource};

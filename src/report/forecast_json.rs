@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::patches::{self, ObjectJson, PatchJson};
+use super::patches::{self, PatchJson};
 use crate::forecast::{self, Forecast};
+use crate::model::ObjectName;
 
 #[derive(Serialize)]
 struct ForecastJson<'a> {
@@ -31,8 +32,8 @@ struct ReasonJson<'a> {
     verdict: &'static str,
     pod: &'a str,
     workload: &'a str,
-    owner: ObjectJson<'a>,
-    budget: Option<ObjectJson<'a>>,
+    owner: ObjectName,
+    budget: Option<ObjectName>,
     message: &'a str,
     fix: String,
     patches: Vec<PatchJson<'a>>,
@@ -97,7 +98,12 @@ fn reason(reason: &forecast::Reason) -> ReasonJson<'_> {
         verdict: reason.verdict.into(),
         pod: &reason.pod,
         workload: &reason.workload,
-        owner: ObjectJson { group: group.as_deref(), kind, namespace, name },
+        owner: ObjectName {
+            group: group.clone(),
+            kind: kind.clone(),
+            namespace: namespace.clone(),
+            name: name.clone(),
+        },
         budget: reason.budget.as_ref().map(Into::into),
         message: &reason.message,
         fix: reason.fix.to_string(),

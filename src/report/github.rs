@@ -2,50 +2,65 @@
 
 use std::io::{self, Write};
 
-use super::Report;
+use super::{paragraph, remarks, summary};
+use crate::check::Outcome;
 use crate::document::Position;
-use crate::manifest::STDIN_NAME;
+use crate::manifest::{Location, STDIN_NAME, display_name};
 use crate::policy::Level;
+use crate::repository::from_working_directory;
 use crate::text::plain;
 
-pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
-    for error in report.errors {
-        command(out, "error", "drainable", Some(&error.file), error.position, &error.message)?;
+/// A file, and perhaps a position in it.
+type Place<'a> = Option<(&'a str, Option<Position>)>;
+
+pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
+    for (name, problems) in [("error", &outcome.errors), ("warning", &outcome.warnings)] {
+        for problem in problems {
+            let place = Some((&*problem.file, problem.position));
+            command(out, name, "drainable input", place, &problem.message)?;
+        }
     }
-    for item in report.unjudged {
-        command(out, "warning", "drainable", None, None, &item.to_string())?;
-    }
-    for entry in &report.entries {
-        let name = match entry.finding.level {
+    // GitHub shows only the first ten annotations of each level, so findings go before omissions.
+    for found in &outcome.findings {
+        let name = match found.finding.level {
             Level::Deny => "error",
             Level::Warn => "warning",
             Level::Note | Level::Off => "notice",
         };
-        let (rule, location) = (entry.finding.rule.as_str(), entry.location.as_ref());
-        let message = format!("[{rule}] {}", entry.paragraph());
+        let rule = found.finding.rule.as_str();
+        let message = format!("[{rule}] {}", paragraph(found, outcome));
+        command(out, name, rule, place_of(found.nearest_location()), &message)?;
+    }
+    for omission in &outcome.omissions {
         command(
             out,
-            name,
-            rule,
-            location.map(|location| location.file),
-            location.map(|location| location.position),
-            &message,
+            "warning",
+            "drainable",
+            place_of(omission.location.as_ref()),
+            &omission.to_string(),
         )?;
     }
-    writeln!(out, "{}", report.summary())
+    for remark in remarks(outcome) {
+        command(out, "notice", "drainable", None, &remark)?;
+    }
+    writeln!(out, "{}", summary(outcome))
+}
+
+fn place_of(location: Option<&Location>) -> Place<'_> {
+    location.map(|location| (&*location.file, Some(location.position)))
 }
 
 fn command(
     out: &mut dyn Write,
     name: &str,
     title: &str,
-    file: Option<&str>,
-    position: Option<Position>,
+    place: Place,
     message: &str,
 ) -> io::Result<()> {
     write!(out, "::{name} ")?;
-    if let Some(file) = file.filter(|&file| file != STDIN_NAME) {
-        write!(out, "file={},", escape(file).replace(':', "%3A").replace(',', "%2C"))?;
+    if let Some((file, position)) = place.filter(|&(file, _)| file != STDIN_NAME) {
+        let file = display_name(&from_working_directory(file.as_ref()));
+        write!(out, "file={},", escape(&file).replace(':', "%3A").replace(',', "%2C"))?;
         if let Some(Position { line, column }) = position {
             write!(out, "line={line},col={column},")?;
         }

@@ -1,45 +1,69 @@
 //! `check -o json`. Its fields are a public interface.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 
 use serde::Serialize;
 
-use super::Report;
-use super::patches::{self, ObjectJson, PatchJson};
+use super::patches::{self, PatchJson};
+use crate::check::{BaselineEntry, LocatedFinding, Occurrence, Outcome};
 use crate::document::Position;
 use crate::engine::AtAdmission;
+use crate::manifest::{InputError, Location};
+use crate::model::ObjectName;
 use crate::policy::{Level, RuleId};
 use crate::text::is_active;
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct ReportJson<'a> {
     version: u32,
     objects: usize,
+    workloads: usize,
+    budgets: usize,
+    sets: &'a BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy: Option<&'a str>,
     findings: Vec<FindingJson<'a>>,
     unjudged: Vec<UnjudgedJson<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     errors: Vec<ErrorJson<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<ErrorJson<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    in_baseline: Option<NonZeroUsize>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    unneeded_in_baseline: &'a [BaselineEntry],
 }
 
 #[derive(Serialize)]
 struct FindingJson<'a> {
     rule: RuleId,
     level: Level,
-    object: ObjectJson<'a>,
+    object: ObjectName,
     path: &'a str,
     #[serde(flatten)]
     place: Place<'a>,
+    set: &'a str,
+    #[serde(rename = "alsoIn", skip_serializing_if = "Vec::is_empty")]
+    also_in: Vec<OccurrenceJson<'a>>,
     message: &'a str,
     fix: String,
     patches: Vec<PatchJson<'a>>,
-    related: Vec<ObjectJson<'a>>,
+    related: Vec<ObjectName>,
     #[serde(rename = "moreRelated", skip_serializing_if = "Option::is_none")]
     more_related: Option<NonZeroUsize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
     #[serde(rename = "admissionLevel", skip_serializing_if = "Option::is_none")]
     admission_level: Option<Level>,
+}
+
+#[derive(Serialize)]
+struct OccurrenceJson<'a> {
+    set: &'a str,
+    object: ObjectName,
 }
 
 #[derive(Serialize)]
@@ -59,10 +83,13 @@ struct Place<'a> {
 
 #[derive(Serialize)]
 struct UnjudgedJson<'a> {
-    kind: String,
-    /// Null where it is the whole kind.
-    object: Option<ObjectJson<'a>>,
+    kind: &'a str,
+    /// Null where it is a whole kind or a whole set.
+    object: Option<&'a ObjectName>,
     reason: &'a str,
+    sets: &'a [String],
+    #[serde(flatten)]
+    place: Place<'a>,
 }
 
 impl<'a> Place<'a> {
@@ -73,49 +100,68 @@ impl<'a> Place<'a> {
             column: position.map(|position| position.column),
         }
     }
+
+    fn of(location: Option<&'a Location>) -> Self {
+        Self::new(
+            location.map(|location| &*location.file),
+            location.map(|location| location.position),
+        )
+    }
 }
 
-pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
-    let findings = report.entries.iter().map(|entry| {
-        let (finding, location) = (entry.finding, entry.location.as_ref());
-        FindingJson {
-            rule: finding.rule,
-            level: finding.level,
-            object: finding.object.id().into(),
-            path: &finding.problem.path,
-            place: Place::new(
-                location.map(|location| location.file),
-                location.map(|location| location.position),
-            ),
-            message: &finding.problem.message,
-            fix: finding.problem.fix.to_string(),
-            patches: patches::as_json(&finding.problem.fix),
-            more_related: NonZeroUsize::new(finding.unnamed_related),
-            related: entry.related.iter().map(|&(id, _)| id.into()).collect(),
-            reason: finding.reason.as_deref(),
-            admission_level: finding.unenforced().map(AtAdmission::level),
-        }
+pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
+    let unjudged = outcome.omissions.iter().map(|omission| UnjudgedJson {
+        kind: &omission.kind,
+        object: omission.object.as_ref(),
+        reason: &omission.reason,
+        sets: &omission.sets,
+        place: Place::of(omission.location.as_ref()),
     });
-    let errors = (report.errors.iter()).map(|error| ErrorJson {
-        place: Place::new(Some(&error.file), error.position),
-        message: &error.message,
-    });
-    let unjudged = report.unjudged.iter().map(|item| UnjudgedJson {
-        kind: item.kind.to_string(),
-        object: item.object.as_ref().map(Into::into),
-        reason: &item.reason,
-    });
-    let objects = report.objects;
-    write_value(
-        out,
-        &ReportJson {
-            version: 1,
-            objects,
-            findings: findings.collect(),
-            unjudged: unjudged.collect(),
-            errors: errors.collect(),
-        },
-    )
+    let report = ReportJson {
+        version: 1,
+        objects: outcome.objects,
+        workloads: outcome.workloads,
+        budgets: outcome.budgets,
+        sets: &outcome.sets,
+        policy: outcome.found_policy.as_deref(),
+        findings: outcome.findings.iter().map(finding).collect(),
+        unjudged: unjudged.collect(),
+        errors: outcome.errors.iter().map(input_problem).collect(),
+        warnings: outcome.warnings.iter().map(input_problem).collect(),
+        in_baseline: NonZeroUsize::new(outcome.in_baseline),
+        unneeded_in_baseline: &outcome.unneeded_entries,
+    };
+    write_value(out, &report)
+}
+
+fn finding(found: &LocatedFinding) -> FindingJson<'_> {
+    let LocatedFinding { finding, occurrences, location, .. } = found;
+    let also_in = occurrences[1..]
+        .iter()
+        .map(|Occurrence { set, object }| OccurrenceJson { set, object: object.into() });
+    FindingJson {
+        rule: finding.rule,
+        level: finding.level,
+        object: finding.object.id().into(),
+        path: &finding.problem.path,
+        place: Place::of(location.as_ref()),
+        set: &occurrences[0].set,
+        also_in: also_in.collect(),
+        message: &finding.problem.message,
+        fix: finding.problem.fix.to_string(),
+        patches: patches::as_json(&finding.problem.fix),
+        more_related: NonZeroUsize::new(finding.unnamed_related),
+        related: found.related().map(|(id, _)| id.into()).collect(),
+        reason: finding.reason.as_deref(),
+        admission_level: finding.unenforced().map(AtAdmission::level),
+    }
+}
+
+fn input_problem(problem: &InputError) -> ErrorJson<'_> {
+    ErrorJson {
+        place: Place::new(Some(&problem.file), problem.position),
+        message: &problem.message,
+    }
 }
 
 /// Pretty JSON that reads back unchanged, and is inert in a terminal or a CI log.

@@ -11,122 +11,96 @@ pub mod rule_docs;
 pub mod sarif;
 pub mod text;
 
+use std::collections::BTreeMap;
+
 pub use patches::Kubectl;
 
-use crate::engine::{Finding, Unjudged};
-use crate::manifest::{InputError, Location, Manifests};
-use crate::model::ObjectId;
+use crate::check::{CLUSTER, LocatedFinding, Outcome};
+use crate::engine::Finding;
 use crate::policy::Level;
+use crate::repository::PLAIN_FILES;
 use crate::text::{count, listing, listing_of, plain};
 
-/// How many related objects of a finding are shown with their source.
-const LOCATED_RELATED: usize = 3;
-
-/// The result of `check`.
-pub struct Report<'a> {
-    pub objects: usize,
-    /// By file and line, then by object and rule.
-    pub entries: Vec<LocatedFinding<'a>>,
-    pub hidden_notes: usize,
-    pub errors: &'a [InputError],
-    pub unjudged: &'a [Unjudged],
-    pub kubectl: Kubectl,
+/// The closing line of `check`.
+fn summary(outcome: &Outcome) -> String {
+    let at = |level| outcome.findings.iter().filter(|found| found.finding.level == level).count();
+    let counts =
+        [(at(Level::Deny), "denial"), (at(Level::Warn), "warning"), (at(Level::Note), "note")];
+    let found: Vec<_> =
+        counts.into_iter().filter(|&(n, _)| n > 0).map(|(n, noun)| count(n, noun)).collect();
+    let judged = format!(
+        "{} and {}",
+        count(outcome.workloads, "workload"),
+        count(outcome.budgets, "budget")
+    );
+    let of_sets = if outcome.sets.len() > 1 {
+        format!(" of {} sets", outcome.sets.len())
+    } else {
+        String::new()
+    };
+    let new = if outcome.in_baseline > 0 { "new " } else { "" };
+    let verdict = if !found.is_empty() {
+        format!("{} in {judged}{of_sets}", found.join(", "))
+    } else if outcome.workloads + outcome.budgets == 0 {
+        "No workload or budget was judged".to_owned()
+    } else {
+        format!("No {new}denials or warnings in {judged}{of_sets}")
+    };
+    let unless_zero = |n: usize, noun, rest| (n > 0).then(|| format!("{} {rest}", count(n, noun)));
+    let clauses = [
+        Some(verdict),
+        unless_zero(outcome.in_baseline, "finding", "in the baseline"),
+        unless_zero(outcome.hidden_notes, "note", "hidden (--notes shows them)"),
+        unless_zero(outcome.errors.len(), "error", "in the input"),
+        (!outcome.omissions.is_empty()).then(|| format!("not judged: {}", omitted(outcome))),
+    ];
+    plain(&(clauses.into_iter().flatten().collect::<Vec<_>>().join("; ") + "."))
 }
 
-pub struct LocatedFinding<'a> {
-    pub finding: &'a Finding,
-    pub location: Option<Location<'a>>,
-    pub related: Vec<(&'a ObjectId, Option<Location<'a>>)>,
+/// "chart web and 4 HelmReleases". Whole sets come first.
+fn omitted(outcome: &Outcome) -> String {
+    let mut by_noun: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    for omission in &outcome.omissions {
+        let noun = if omission.is_whole_set { "whole set" } else { &omission.kind };
+        by_noun.entry((!omission.is_whole_set, noun)).or_default().push(&omission.subject);
+    }
+    listing(by_noun.into_iter().map(|((_, noun), subjects)| match subjects[..] {
+        [only] => only.to_owned(),
+        _ => count(subjects.len(), noun),
+    }))
 }
 
-impl<'a> Report<'a> {
-    pub fn new(
-        findings: &'a [Finding],
-        unjudged: &'a [Unjudged],
-        manifests: &'a Manifests,
-        objects: usize,
-        lowest: Level,
-        kubectl: Kubectl,
-    ) -> Self {
-        let shown: Vec<&Finding> =
-            findings.iter().filter(|finding| finding.level >= lowest).collect();
-        let related =
-            |finding: &'a Finding| finding.problem.related.iter().map(|object| object.id());
-        let fields = shown.iter().flat_map(|&finding| {
-            let names = related(finding).take(LOCATED_RELATED).map(|id| (id, "metadata.name"));
-            std::iter::once((finding.object.id(), finding.problem.path.as_str())).chain(names)
-        });
-        let mut locations = manifests.locate(&fields.collect::<Vec<_>>()).into_iter();
-        let entries = shown.iter().map(|&finding| LocatedFinding {
-            finding,
-            location: locations.next().flatten(),
-            related: (related(finding).enumerate())
-                .map(|(index, id)| {
-                    (id, (index < LOCATED_RELATED).then(|| locations.next()?).flatten())
-                })
-                .collect(),
-        });
-        let mut entries: Vec<LocatedFinding> = entries.collect();
-        entries.sort_by_key(|LocatedFinding { finding, location, .. }| {
-            (
-                location.as_ref().map(|location| (location.file, location.position)),
-                finding.object.id(),
-                finding.rule,
-            )
-        });
-        Self {
-            objects,
-            hidden_notes: findings.len() - shown.len(),
-            entries,
-            errors: &manifests.errors,
-            unjudged,
-            kubectl,
-        }
-    }
-
-    pub fn summary(&self) -> String {
-        let at = |level| self.entries.iter().filter(|entry| entry.finding.level == level).count();
-        let counts =
-            [(at(Level::Deny), "denial"), (at(Level::Warn), "warning"), (at(Level::Note), "note")];
-        let found: Vec<_> =
-            counts.into_iter().filter(|&(n, _)| n > 0).map(|(n, noun)| count(n, noun)).collect();
-        let found =
-            if found.is_empty() { "No denials or warnings".to_owned() } else { found.join(", ") };
-        let mut summary = format!("{found} in {}", count(self.objects, "object"));
-        if self.hidden_notes > 0 {
-            summary +=
-                &format!("; {} hidden (--notes shows them)", count(self.hidden_notes, "note"));
-        }
-        if !self.errors.is_empty() {
-            summary += &format!("; {} in the input", count(self.errors.len(), "error"));
-        }
-        if !self.unjudged.is_empty() {
-            summary += &plain(&format!(
-                "; not judged: {}",
-                listing(self.unjudged.iter().map(Unjudged::subject))
-            ));
-        }
-        summary + "."
-    }
+/// What else the reader should know of this run.
+fn remarks(outcome: &Outcome) -> impl Iterator<Item = String> {
+    let policy = outcome.found_policy.iter().map(|file| format!("policy: {file}"));
+    let unneeded = outcome.unneeded_entries.iter();
+    policy.chain(unneeded.map(|entry| format!("no longer needed in the baseline: {entry}")))
 }
 
-impl LocatedFinding<'_> {
-    /// The whole finding as one paragraph, for formats that have a single message.
-    fn paragraph(&self) -> String {
-        let Finding { object, problem, unnamed_related, .. } = self.finding;
-        let at_admission = self
-            .finding
-            .unenforced()
-            .map(|effect| format!(". The webhook {}", effect.describe()))
-            .unwrap_or_default();
-        let related = listing_of(self.related.iter().map(|(id, _)| id), *unnamed_related);
-        let related = if related.is_empty() { related } else { format!(" ({related})") };
-        format!(
-            "{} {}: {}{related}. Fix: {}{at_admission}",
-            object.id(),
-            problem.path,
-            problem.message,
-            problem.fix
-        )
-    }
+/// None where the input is one set of plain files, or the cluster.
+fn set_names(found: &LocatedFinding, outcome: &Outcome) -> Option<String> {
+    let is_obvious =
+        outcome.sets.len() <= 1 && found.sets().all(|set| [PLAIN_FILES, CLUSTER].contains(&set));
+    let mut sets: Vec<&str> = found.sets().collect();
+    sets.dedup();
+    (!is_obvious).then(|| listing(sets))
+}
+
+/// The whole finding as one paragraph, for formats that have a single message.
+fn paragraph(found: &LocatedFinding, outcome: &Outcome) -> String {
+    let Finding { object, problem, unnamed_related, .. } = &found.finding;
+    let at_admission =
+        found.finding.unenforced().map(|effect| format!(". The webhook {}", effect.describe()));
+    let related = listing_of(found.related().map(|(id, _)| id), *unnamed_related);
+    let related = if related.is_empty() { related } else { format!(" ({related})") };
+    let sets = set_names(found, outcome).map(|names| format!(". Set: {names}"));
+    format!(
+        "{} {}: {}{related}. Fix: {}{}{}",
+        object.id(),
+        problem.path,
+        problem.message,
+        problem.fix,
+        at_admission.unwrap_or_default(),
+        sets.unwrap_or_default()
+    )
 }

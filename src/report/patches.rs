@@ -1,30 +1,14 @@
-//! Objects and patches, as JSON and as commands to paste.
+//! Patches, as JSON and as commands to paste.
 
 use serde::Serialize;
 
 use crate::fix::{Fix, Patch};
-use crate::model::ObjectId;
+use crate::model::ObjectName;
 use crate::text::{plain, shell_word};
 
 #[derive(Serialize)]
-pub struct ObjectJson<'a> {
-    /// Only for a custom resource, whose kind's name may be ambiguous.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub group: Option<&'a str>,
-    pub kind: &'a str,
-    pub namespace: &'a str,
-    pub name: &'a str,
-}
-
-impl<'a> From<&'a ObjectId> for ObjectJson<'a> {
-    fn from(ObjectId { kind, namespace, name, .. }: &'a ObjectId) -> Self {
-        Self { group: kind.declaration().map(|_| kind.group()), kind: kind.name(), namespace, name }
-    }
-}
-
-#[derive(Serialize)]
 pub struct PatchJson<'a> {
-    object: ObjectJson<'a>,
+    object: ObjectName,
     patch: json_patch::Patch,
     #[serde(skip_serializing_if = "Option::is_none")]
     cost: Option<&'a str>,

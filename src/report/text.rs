@@ -4,27 +4,36 @@ use std::io::{self, Write};
 
 use annotate_snippets::{Annotation, AnnotationKind, Level as Style, Renderer, Snippet};
 
-use super::{Kubectl, LocatedFinding, Report};
+use super::{Kubectl, remarks, set_names, summary};
+use crate::check::{LocatedFinding, Outcome};
 use crate::manifest::Location;
+use crate::model::ObjectId;
 use crate::policy::Level;
 use crate::text::{clip, listing_of, plain};
 
-pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, outcome: &Outcome, kubectl: &Kubectl) -> io::Result<()> {
     let renderer = Renderer::styled();
-    for entry in &report.entries {
-        writeln!(out, "{}\n", render(&renderer, entry, &report.kubectl))?;
+    for found in &outcome.findings {
+        writeln!(out, "{}\n", render(&renderer, found, outcome, kubectl))?;
     }
-    for item in report.unjudged {
-        writeln!(out, "{}", plain(&item.to_string()))?;
+    for omission in &outcome.omissions {
+        let line = omission.location.as_ref().filter(|location| location.excerpt.is_some());
+        let place = line.map(|location| format!(" ({}:{})", location.file, location.position.line));
+        writeln!(out, "{}", plain(&format!("{omission}{}", place.unwrap_or_default())))?;
     }
-    writeln!(out, "{}", report.summary())
+    for remark in remarks(outcome) {
+        writeln!(out, "{}", plain(&remark))?;
+    }
+    writeln!(out, "{}", summary(outcome))
 }
 
 fn render(
     renderer: &Renderer,
-    LocatedFinding { finding, location, related }: &LocatedFinding,
+    found: &LocatedFinding,
+    outcome: &Outcome,
     kubectl: &Kubectl,
 ) -> String {
+    let LocatedFinding { finding, location, .. } = found;
     let (problem, id) = (&finding.problem, finding.object.id());
     let style = match finding.level {
         Level::Deny => Style::ERROR.with_name("deny"),
@@ -34,23 +43,31 @@ fn render(
     let title = style.primary_title(plain(&problem.message)).id(finding.rule.as_str());
     let footer =
         |name: &str, text: &str| Style::NOTE.with_name(name.to_owned()).message(plain(text));
-    let mut group = match location {
-        Some(location) => {
-            title.element(snippet(location, AnnotationKind::Primary, &id.to_string()))
+    let marked =
+        location.as_ref().and_then(|location| snippet(location, AnnotationKind::Primary, id));
+    let mut group = match marked {
+        Some(snippet) => title.element(snippet),
+        None => {
+            let file = location.as_ref().map(|location| format!(", from {}", location.file));
+            title.element(footer(
+                "at",
+                &format!("{id} {}{}", problem.path, file.unwrap_or_default()),
+            ))
         }
-        None => title.element(footer("at", &format!("{id} {}", problem.path))),
     };
-    for (id, location) in related {
-        if let Some(location) = location {
-            group = group.element(snippet(location, AnnotationKind::Context, &id.to_string()));
+    let mut unlocated = Vec::new();
+    for (id, location) in found.related() {
+        match location.and_then(|location| snippet(location, AnnotationKind::Context, id)) {
+            Some(snippet) => group = group.element(snippet),
+            None => unlocated.push(id),
         }
     }
-    let unlocated = related.iter().filter(|(_, location)| location.is_none()).map(|(id, _)| id);
     let notes = [
         (
             "with",
             Some(listing_of(unlocated, finding.unnamed_related)).filter(|names| !names.is_empty()),
         ),
+        ("set", set_names(found, outcome)),
         ("policy", finding.reason.clone()),
         ("note", finding.unenforced().map(|effect| format!("the webhook {}", effect.describe()))),
         ("fix", Some(problem.fix.to_string())),
@@ -64,18 +81,19 @@ fn render(
 fn snippet(
     location: &Location,
     kind: AnnotationKind,
-    label: &str,
-) -> Snippet<'static, Annotation<'static>> {
-    let excerpt = location.excerpt();
+    id: &ObjectId,
+) -> Option<Snippet<'static, Annotation<'static>>> {
+    let excerpt = location.excerpt.as_ref()?;
     let shown = |text: &str| {
         text.lines().map(|line| plain(&line.replace('\t', " "))).collect::<Vec<_>>().join("\n")
     };
-    let [before, marked, after] = [excerpt.before, excerpt.marked, excerpt.after].map(shown);
-    Snippet::source(format!("{before}{marked}{after}"))
-        .path(plain(location.file))
-        .line_start(location.position.line)
-        .fold(false)
-        .annotation(
-            kind.span(before.len()..before.len() + marked.len()).label(plain(&clip(label, 200))),
-        )
+    let [before, marked, after] =
+        [&excerpt.before, &excerpt.marked, &excerpt.after].map(|part| shown(part));
+    let annotation = kind
+        .span(before.len()..before.len() + marked.len())
+        .label(plain(&clip(&id.to_string(), 200)));
+    let snippet = Snippet::source(format!("{before}{marked}{after}"))
+        .path(plain(&location.file))
+        .line_start(location.position.line);
+    Some(snippet.fold(false).annotation(annotation))
 }

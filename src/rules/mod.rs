@@ -40,6 +40,7 @@ pub use spread_counts_cordoned::honor_taints;
 pub use tolerates_cordon::stop_tolerating_cordon;
 
 use crate::policy::RuleId;
+use crate::text::nearest;
 
 /// In the order of `RuleId`.
 pub static RULES: [&Rule; 27] = [
@@ -74,4 +75,9 @@ pub static RULES: [&Rule; 27] = [
 
 pub fn rule(id: RuleId) -> &'static Rule {
     RULES[id as usize]
+}
+
+pub fn unknown_rule(name: &str) -> String {
+    let closest = nearest(name, RULES.map(|rule| rule.id.as_str())).unwrap_or_default();
+    format!("unknown rule `{name}`; did you mean `{closest}`?")
 }

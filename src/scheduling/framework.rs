@@ -40,12 +40,14 @@ impl<'a> Scheduler<'a> {
             Some(list) => {
                 list.update(journal, self.nodes.len(), judge);
                 let nodes = list.in_search_order(origin, self.search_start(pod));
-                filters.sample(nodes, list.rejected.clone())
+                Sample::of(nodes, list.rejected.clone(), |node| {
+                    filters.suits_volumes_and_neighbours(node)
+                })
             }
             None => {
                 let nodes =
                     self.search_order(pod, origin).filter(|&node| self.nodes[node].is_present);
-                let sample = filters.sample(nodes, NoFit::default());
+                let sample = Sample::of(nodes, NoFit::default(), |node| filters.run(node));
                 if sample.rejected.nodes() > LONG_SEARCH / 2 {
                     shortlists.entry(demand).or_default().update(journal, self.nodes.len(), judge);
                 }
@@ -159,11 +161,17 @@ impl Filters<'_, '_> {
             .iter()
             .try_for_each(|volumes| node_volume_limits::filter(scheduler, volumes, state))
     }
+}
 
-    fn sample(&self, nodes: impl Iterator<Item = NodeId>, mut rejected: NoFit) -> Sample {
+impl Sample {
+    fn of(
+        nodes: impl Iterator<Item = NodeId>,
+        mut rejected: NoFit,
+        filter: impl Fn(NodeId) -> Result<(), Rejection>,
+    ) -> Self {
         let mut feasible = Vec::with_capacity(SAMPLE_SIZE);
         for node in nodes {
-            match self.run(node) {
+            match filter(node) {
                 Ok(()) => feasible.push(node),
                 Err(rejection) => rejected.count(rejection),
             }
@@ -171,7 +179,7 @@ impl Filters<'_, '_> {
                 break;
             }
         }
-        Sample { feasible, rejected }
+        Self { feasible, rejected }
     }
 }
 

@@ -4,4 +4,5 @@
 
 mod cli;
 mod cluster;
+mod repository;
 mod support;

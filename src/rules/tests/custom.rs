@@ -136,8 +136,8 @@ fn a_rollout_sets_the_size_of_the_template_that_it_borrows() {
 
     let missing = unjudged(&inventory(&borrowing(3, "never")), |_| true);
     assert_eq!(
-        missing[0].to_string(),
-        "not judged: Rollout default/roll: its template is in Deployment web, which was not read"
+        [&missing[0].subject(), &missing[0].reason],
+        ["Rollout default/roll", "its template is in Deployment web, which was not read"]
     );
 }
 

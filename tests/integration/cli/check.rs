@@ -26,7 +26,7 @@ fn json_has_the_documented_fields_and_always_the_notes() {
         ["unspread-replicas", "missing-readiness-probe", "pdb-traps-unready-pods", "pdb-too-tight"]
     );
     let docs = read("docs/check.md");
-    let example = docs.split("```json").nth(1).unwrap().split("```").next().unwrap();
+    let example = docs.split("```json").last().unwrap().split("```").next().unwrap();
     let example: Value = serde_json::from_str(&example.replace("shop.yaml", SHOP)).unwrap();
     assert_eq!(findings[3], example["findings"][0]);
 }
@@ -95,7 +95,7 @@ fn a_directory_is_one_set_and_a_broken_file_hides_nothing() {
         ("web.yml", deployment),
         ("sub/budget.YAML", budget),
         ("values.yaml", "kind: Deployment\nreplicas: 3"),
-        ("Chart.yaml", "apiVersion: v2\nname: shop"),
+        ("other-tool.yaml", "a: b: c"),
         ("package.json", "[1]"),
         ("tsconfig.json", "{ // strict\n\"a\": 1 }"),
         ("notes.txt", "a: ["),
@@ -107,9 +107,9 @@ fn a_directory_is_one_set_and_a_broken_file_hides_nothing() {
     let args = format!("check {0} {0}/web.yml", directory.path().display());
     let outcome = cli(&args, "");
     assert_eq!((outcome.status, outcome.stderr.as_str()), (1, ""));
-    assert!(outcome.stdout.contains("1 warning in 2 objects"), "{outcome:?}");
+    assert!(outcome.stdout.contains("1 warning in 1 workload and 1 budget"), "{outcome:?}");
 
-    fs::write(directory.path().join("broken.yaml"), "a: 1\nb: c: d").unwrap();
+    fs::write(directory.path().join("broken.yaml"), "kind: Pod\nb: c: d").unwrap();
     let outcome = cli(&args, "");
     outcome.could_not_run("broken.yaml:2:5: invalid YAML");
     assert!(outcome.stdout.contains("[pdb-too-tight]"));
@@ -155,7 +155,7 @@ fn input_cannot_inject_escapes_or_commands() {
         let commands = shown
             .lines()
             .filter(|line| line.trim_start().starts_with("::") && !line.contains("::: "));
-        assert_eq!(commands.count(), if format == "github" { 4 } else { 0 }, "{shown}");
+        assert_eq!(commands.count(), if format == "github" { 8 } else { 0 }, "{shown}");
         if format == "json" {
             assert_eq!(outcome.json()["findings"][0]["object"]["name"], Value::from(name));
         }

@@ -459,3 +459,26 @@ fn lists_are_read_past_their_first_page() {
         600
     );
 }
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn files_take_the_contexts_namespace_and_sarif_places_live_objects() {
+    let plane = ControlPlane::with_nodes(1);
+    plane.add_namespace("shop");
+    plane.apply("shop", &keep(2)).succeeds();
+    plane.apply("shop", &budget("shut", "db", json!({"maxUnavailable": 0}))).succeeds();
+    plane.kubectl("config set-context --current --namespace=shop").succeeds();
+    let files = |args: &str| {
+        let sarif = plane
+            .run("drainable", &format!("check --cluster -o sarif {args}"), web(2).to_string())
+            .json();
+        let results = sarif["runs"][0]["results"].as_array().unwrap().iter();
+        let file = |result: &Value| {
+            result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].clone()
+        };
+        results.map(file).collect::<Vec<_>>()
+    };
+    assert_eq!(files("- --stdin-name web.json"), ["web.json"]);
+    assert_eq!(files("- -n default"), [""; 0]);
+    assert_eq!(files("-n shop"), ["cluster/poddisruptionbudgets.policy/shop/shut"]);
+}

@@ -1,0 +1,223 @@
+//! Judges one chart, one kustomization or the plain files.
+
+use std::path::Path;
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+use super::{Judge, LocatedFinding, Omission, Outcome};
+use crate::engine::{Finding, unjudged};
+use crate::inventory::Inventory;
+use crate::manifest::{
+    Field, InputError, Location, MOST_SELECTIONS, Manifests, Member, Origin, Selection,
+    display_name,
+};
+use crate::model::{Object, ObjectId};
+use crate::policy::{Level, RuleId};
+use crate::repository::{Input, Lineage, Package, from_working_directory};
+use crate::rules::{Needs, unknown_rule};
+use crate::text::count;
+
+/// How many related objects of a finding are shown with their source.
+const LOCATED_RELATED: usize = 3;
+
+/// What one selection gave, with the definitions to point at. A live object has none.
+#[derive(Default)]
+struct Judged {
+    /// Each with the origins of its object and its first related ones.
+    findings: Vec<(LocatedFinding, Vec<Option<Origin>>)>,
+    omissions: Vec<(Omission, Option<Origin>)>,
+}
+
+impl Judge<'_> {
+    pub(super) fn input(self, input: &Input, is_only_input: bool) -> Outcome {
+        let manifests = &input.manifests;
+        let (selections, left_out) = manifests.selections();
+        let mut judged = Judged::default();
+        let per_selection: Vec<Judged> =
+            selections.par_iter().map(|selection| self.selection(input, selection)).collect();
+        for Judged { findings, omissions } in per_selection {
+            judged.findings.extend(findings);
+            judged.omissions.extend(omissions);
+        }
+        judged.omissions.extend(unread_objects(input));
+        if let Some(patches) = input.unapplied_patches() {
+            judged
+                .findings
+                .iter_mut()
+                .for_each(|(found, _)| lower_if_patched(&mut found.finding, &patches));
+        }
+        let may_repeat_findings = !is_only_input || selections.len() > 1;
+        // Locating parses the files again. A hidden finding needs that only to be counted once.
+        let (findings, mut omissions) =
+            judged.locate(input, if may_repeat_findings { Level::Note } else { self.lowest_shown });
+        omissions.extend(whole_set_omission(input, left_out));
+
+        let is_whole = input.unrendered.is_none() && left_out == 0 && manifests.objects_read > 0;
+        let sets = selections.iter().flatten().map(|member| member.environment.as_deref());
+        let sets: HashSet<Option<&Path>> =
+            sets.chain(manifests.objects.is_empty().then_some(None)).collect();
+        let in_repository = |error| input.in_repository(error);
+        Outcome {
+            objects: manifests.objects_read,
+            sets: sets
+                .into_iter()
+                .filter(|_| is_whole)
+                .map(|environment| set_name(input, environment))
+                .collect(),
+            findings,
+            may_repeat_findings,
+            omissions,
+            errors: manifests.errors.iter().cloned().map(in_repository).collect(),
+            warnings: slips(manifests).map(in_repository).collect(),
+            ..Outcome::counting(|| manifests.objects.iter())
+        }
+    }
+
+    fn selection(self, input: &Input, selection: &Selection) -> Judged {
+        let Manifests { objects, origins, .. } = &input.manifests;
+        let members: HashMap<&ObjectId, &Member> =
+            selection.iter().map(|member| (objects[member.index].id(), member)).collect();
+        let selected = selection.iter().map(|member| objects[member.index].clone());
+        let mut inventory: Inventory;
+        let findings = match self.live {
+            _ if selection.is_empty() => return Judged::default(),
+            Some(live) => {
+                inventory = live.clone();
+                self.engine.judge_overlay(&mut inventory, &selected.collect::<Vec<_>>())
+            }
+            None => {
+                inventory = selected.collect();
+                self.engine.judge_set(&inventory)
+            }
+        };
+        let origin = |id: &ObjectId| members.get(id).map(|member| origins[member.index]);
+        let environment = |id: &ObjectId| members.get(id)?.environment.as_deref();
+        let findings = findings.into_iter().map(|finding| {
+            let set = set_name(input, finding.objects().map(Object::id).find_map(environment));
+            let origins =
+                finding.objects().take(1 + LOCATED_RELATED).map(Object::id).map(origin).collect();
+            (LocatedFinding::new(finding, &set), origins)
+        });
+        let omissions =
+            unjudged(&inventory, |id| members.contains_key(id)).into_iter().map(|unjudged| {
+                let set = set_name(input, unjudged.object.as_ref().and_then(environment));
+                let origin = unjudged.object.as_ref().and_then(origin);
+                (Omission::new(unjudged, &set), origin)
+            });
+        Judged { findings: findings.collect(), omissions: omissions.collect() }
+    }
+}
+
+impl Judged {
+    fn locate(mut self, input: &Input, lowest: Level) -> (Vec<LocatedFinding>, Vec<Omission>) {
+        let hidden = self.findings.iter_mut().filter(|(found, _)| found.finding.level < lowest);
+        hidden.for_each(|(_, origins)| origins.clear());
+        let of_findings = self
+            .findings
+            .iter()
+            .flat_map(|(found, origins)| origins.iter().zip(paths_to_show(&found.finding)));
+        let of_omissions = self.omissions.iter().map(|(_, origin)| (origin, "kind"));
+        let fields = of_findings
+            .chain(of_omissions)
+            .filter_map(|(&origin, path)| Some(Field { origin: origin?, path }));
+        let mut locations = input.locate(&fields.collect::<Vec<_>>()).into_iter();
+        let mut next_location = |origin: Option<Origin>| origin.and_then(|_| locations.next()?);
+
+        let findings = self.findings.into_iter().map(|(found, origins)| {
+            let mut locations = origins.into_iter().map(&mut next_location);
+            LocatedFinding {
+                location: locations.next().flatten(),
+                related_locations: locations.collect(),
+                ..found
+            }
+        });
+        let findings = findings.collect();
+        let omissions = self
+            .omissions
+            .into_iter()
+            .map(|(omission, origin)| Omission { location: next_location(origin), ..omission });
+        (findings, omissions.collect())
+    }
+}
+
+/// One for each of the finding's objects. An overlay often changes the size and not the budget.
+fn paths_to_show(finding: &Finding) -> impl Iterator<Item = &str> {
+    let related = finding.problem.related.iter().map(|object| {
+        let is_sized = object
+            .as_workload()
+            .is_some_and(|workload| workload.kind().has_replicas() && !workload.omits_replicas);
+        let shape =
+            object.id().kind.shape().filter(|_| is_sized && finding.rule == RuleId::PdbTooTight);
+        shape.map_or("metadata.name", |shape| shape.size_path)
+    });
+    std::iter::once(&*finding.problem.path).chain(related)
+}
+
+fn set_name(input: &Input, environment: Option<&Path>) -> String {
+    match environment {
+        Some(path) if input.package.is_none() => display_name(&from_working_directory(path)),
+        _ => input.name.clone(),
+    }
+}
+
+/// A base is often wrong on purpose, for its overlays to complete.
+fn lower_if_patched(finding: &mut Finding, patches: &Lineage) {
+    let reads_others = finding.needs > Needs::Object;
+    let is_in_doubt = patches.may_change(finding.object.id(), &finding.problem.path)
+        || (reads_others && finding.objects().any(|object| patches.may_change(object.id(), "")));
+    if is_in_doubt && finding.level > Level::Note {
+        finding.level = Level::Note;
+        finding.reason = Some("a patch that was not applied may change this".to_owned());
+    }
+}
+
+fn unread_objects(input: &Input) -> impl Iterator<Item = (Omission, Option<Origin>)> {
+    input.manifests.unread.iter().map(|unread| {
+        let omission = Omission {
+            kind: unread.name.kind.clone(),
+            object: Some(unread.name.clone()),
+            subject: unread.name.to_string(),
+            is_whole_set: false,
+            reason: unread.reason.clone(),
+            sets: vec![input.name.clone()],
+            location: None,
+        };
+        (omission, Some(unread.origin))
+    })
+}
+
+fn whole_set_omission(input: &Input, left_out: usize) -> Option<Omission> {
+    let too_many = || {
+        let rest = count(left_out, "definition");
+        format!("{rest} would need more than {MOST_SELECTIONS} sets; check fewer files at once")
+    };
+    let kind = input.package.as_ref().map_or("Set", Package::kind);
+    Some(Omission {
+        kind: kind.to_owned(),
+        object: None,
+        subject: format!("{} {}", kind.to_lowercase(), input.name),
+        is_whole_set: true,
+        reason: input.unrendered.clone().or_else(|| (left_out > 0).then(too_many))?,
+        sets: vec![input.name.clone()],
+        location: input
+            .package
+            .as_ref()
+            .map(|package| Location::of_file(display_name(package.file()))),
+    })
+}
+
+fn slips(manifests: &Manifests) -> impl Iterator<Item = InputError> {
+    let repeats = manifests.repeats().filter(|repeat| repeat.is_in_one_file);
+    let unknown_rules = manifests.objects.iter().enumerate().flat_map(move |(index, object)| {
+        let unknown = object
+            .meta()
+            .annotations
+            .ignored_rules()
+            .filter(|name| name.parse::<RuleId>().is_err());
+        unknown.map(move |name| {
+            manifests.remark(index, format!("{} ignores an {}", object.id(), unknown_rule(name)))
+        })
+    });
+    repeats.map(|repeat| manifests.describe_repeat(repeat, "each is judged")).chain(unknown_rules)
+}

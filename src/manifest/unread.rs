@@ -1,0 +1,83 @@
+//! Objects that no rule reads, although they lead to pods or were meant to.
+
+use super::Origin;
+use super::documents::Item;
+use crate::document::Tree;
+use crate::model::{Kinds, ObjectName, group_of};
+
+const CHART_ELSEWHERE: &str =
+    "its chart is rendered in the cluster; check that chart with these values";
+const SOURCE_ELSEWHERE: &str =
+    "what it deploys is judged only if it is among the input, and without its changes";
+const NAME_ITS_DIRECTORY: &str = "check its directory, so that it is rendered";
+
+/// The group, the kind, and why it is not judged.
+const DEPLOYERS: [(&str, &str, &str); 8] = [
+    ("helm.toolkit.fluxcd.io", "HelmRelease", CHART_ELSEWHERE),
+    ("helm.cattle.io", "HelmChart", CHART_ELSEWHERE),
+    ("kustomize.toolkit.fluxcd.io", "Kustomization", SOURCE_ELSEWHERE),
+    ("argoproj.io", "Application", SOURCE_ELSEWHERE),
+    ("argoproj.io", "ApplicationSet", SOURCE_ELSEWHERE),
+    ("template.openshift.io", "Template", "render it first, with `oc process --local`"),
+    ("kustomize.config.k8s.io", "Kustomization", NAME_ITS_DIRECTORY),
+    ("kustomize.config.k8s.io", "Component", NAME_ITS_DIRECTORY),
+];
+
+pub struct UnreadObject {
+    pub name: ObjectName,
+    pub reason: String,
+    pub origin: Origin,
+}
+
+impl UnreadObject {
+    /// None for what has no bearing on a drain, such as a ConfigMap.
+    pub(super) fn of(item: &Item, origin: Origin, kinds: Kinds, namespace: &str) -> Option<Self> {
+        let group = group_of(item.api_version);
+        let deployer = DEPLOYERS.iter().find(|row| (row.0, row.1) == (group, item.kind));
+        let known_reason =
+            deployer.map(|row| row.2.to_owned()).or_else(|| misspelling(item, kinds));
+        // Only a custom resource can be an undeclared workload.
+        if known_reason.is_none() && !group.contains('.') {
+            return None;
+        }
+        let read = |tree: &Tree| {
+            let undeclared =
+                "it has a pod template; declare its kind under `workloads` in the policy";
+            let reason =
+                known_reason.or_else(|| has_pod_template(tree).then(|| undeclared.to_owned()))?;
+            let field = |key| tree.get("metadata").and_then(|metadata| metadata.text(key));
+            let name = ObjectName {
+                group: group.contains('.').then(|| group.to_owned()),
+                kind: item.kind.to_owned(),
+                namespace: field("namespace").unwrap_or(namespace).to_owned(),
+                name: field("name").unwrap_or_default().to_owned(),
+            };
+            Some(Self { name, reason, origin })
+        };
+        item.with_tree(read).ok()?
+    }
+}
+
+fn has_pod_template(tree: &Tree) -> bool {
+    let path = ["spec", "template", "spec", "containers"];
+    path.into_iter().try_fold(tree, Tree::get).is_some()
+}
+
+/// A custom resource's group has a dot. Any other group is Kubernetes' own, where a kind that is
+/// nearly one of ours is a slip.
+fn misspelling(item: &Item, kinds: Kinds) -> Option<String> {
+    let (group, written) = (group_of(item.api_version), item.kind.to_lowercase());
+    let meant = kinds.all().find(|kind| {
+        let name = kind.name().to_lowercase();
+        let slips = if name.len() > 4 { 2 } else { 1 };
+        (!group.contains('.') || group == kind.group())
+            && written.len().abs_diff(name.len()) <= slips
+            && strsim::damerau_levenshtein(&written, &name) <= slips
+    })?;
+    let group = if meant.group().is_empty() { "the core group" } else { meant.group() };
+    Some(format!(
+        "{} has no such kind; did you mean {} of {group}?",
+        item.api_version,
+        meant.name()
+    ))
+}

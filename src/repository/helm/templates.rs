@@ -1,0 +1,217 @@
+//! Leads from a field of Helm's output to a line of the template that made it.
+//!
+//! Helm names the template in a `# Source:` comment. A template is not YAML, so the line is found by
+//! keys and indentation.
+
+use foldhash::HashMap;
+use walkdir::{DirEntry, WalkDir};
+
+use super::{Chart, FILE_NAME};
+use crate::document::{Span, Tree, steps};
+use crate::manifest::{Field, Location, Manifests, STDIN_NAME, display_name, read_text};
+
+use crate::repository::paths::join;
+
+/// How far below the working directory the `Chart.yaml` of piped output is looked for.
+const SEARCH_DEPTH: usize = 5;
+
+pub fn locate_in_chart(
+    chart: &Chart,
+    manifests: &Manifests,
+    fields: &[Field],
+) -> Vec<Option<Location>> {
+    manifests.map_trees(fields, |field, rendered| {
+        let source = source_comment(manifests, field).and_then(|source| source.split_once('/'));
+        let found = source.and_then(|(_, template)| chart.locate(template, rendered, field.path));
+        found.unwrap_or_else(|| Location::of_file(display_name(&chart.file)))
+    })
+}
+
+/// Locates plain files' fields, and follows the `# Source:` comments of those on standard input.
+pub fn locate_piped(manifests: &Manifests, fields: &[Field]) -> Vec<Option<Location>> {
+    let mut locations = manifests.locate(fields);
+    let source_of = |field: Field| {
+        manifests.source(field.origin).is_stdin.then(|| source_comment(manifests, field))?
+    };
+    let (indexes, piped): (Vec<usize>, Vec<Field>) =
+        fields.iter().copied().enumerate().filter(|&(_, field)| source_of(field).is_some()).unzip();
+    if piped.is_empty() {
+        return locations;
+    }
+    let charts = charts_nearby();
+    let in_templates = manifests.map_trees(&piped, |field, rendered| {
+        let source = source_of(field)?;
+        let (name, template) = source.split_once('/')?;
+        let found = match charts.get(name).map(Vec::as_slice) {
+            Some([only]) => only.locate(template, rendered, field.path),
+            _ => None,
+        };
+        let is_unnamed = manifests.source(field.origin).name == STDIN_NAME;
+        found.or_else(|| is_unnamed.then(|| Location::of_file(source.to_owned())))
+    });
+    for (index, location) in indexes.into_iter().zip(in_templates) {
+        if let Some(location) = location.flatten() {
+            locations[index] = Some(location);
+        }
+    }
+    locations
+}
+
+/// "chart/templates/budget.yaml", from the comments above the object.
+fn source_comment<'m>(manifests: &'m Manifests, field: Field) -> Option<&'m str> {
+    let above = manifests.source(field.origin).text.get(..field.origin.offset)?;
+    let comments = above
+        .lines()
+        .rev()
+        .take_while(|line| line.trim().is_empty() || line.trim_start().starts_with('#'));
+    comments.filter_map(|line| line.strip_prefix("# Source: ")).last().map(str::trim)
+}
+
+/// By name.
+fn charts_nearby() -> HashMap<String, Vec<Chart>> {
+    let is_shown = |entry: &DirEntry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
+    let entries =
+        WalkDir::new(".").max_depth(SEARCH_DEPTH).into_iter().filter_entry(is_shown).flatten();
+    let files = entries.filter(|entry| entry.file_name() == FILE_NAME).map(DirEntry::into_path);
+    let mut charts: HashMap<_, Vec<_>> = HashMap::default();
+    for chart in files.filter_map(|file| Chart::read(file).ok()) {
+        charts.entry(chart.field("name").unwrap_or_default().to_owned()).or_default().push(chart);
+    }
+    charts
+}
+
+impl Chart {
+    /// `template` is as Helm names it: `templates/a.yaml`, or `charts/NAME/templates/a.yaml`.
+    fn locate(&self, template: &str, rendered: &Tree, path: &str) -> Option<Location> {
+        if let Some((name, inner)) =
+            template.strip_prefix("charts/").and_then(|rest| rest.split_once('/'))
+        {
+            return self.locate_in_subchart(name, inner, rendered, path);
+        }
+        let file = self.directory().join(template);
+        let is_inside =
+            template.starts_with("templates/") && !template.split('/').any(|part| part == "..");
+        let text = (is_inside && file.is_file()).then(|| read_text(&file).ok())??;
+        Some(match find_line(&text, rendered.text("kind").unwrap_or_default(), path) {
+            Some(span) => Location::in_text(&display_name(&file), &text, span),
+            None => Location::of_file(display_name(&file)),
+        })
+    }
+
+    /// A packed subchart has no lines to show, so its entry under `dependencies` stands for it.
+    fn locate_in_subchart(
+        &self,
+        alias: &str,
+        template: &str,
+        rendered: &Tree,
+        path: &str,
+    ) -> Option<Location> {
+        let is_meant = |dependency: &&Tree| {
+            dependency.text("alias").or(dependency.text("name")) == Some(alias)
+        };
+        let dependency = self.dependencies().iter().find(is_meant);
+        let name = dependency.and_then(|dependency| dependency.text("name")).unwrap_or(alias);
+        let source = dependency
+            .and_then(|dependency| dependency.text("repository")?.strip_prefix("file://"));
+        let directories =
+            self.subcharts().into_iter().chain(source.map(|source| join(self.directory(), source)));
+        let mut unpacked =
+            directories.filter_map(|directory| Chart::read(directory.join(FILE_NAME)).ok());
+        let subchart = unpacked.find(|subchart| subchart.field("name") == Some(name));
+        subchart.and_then(|subchart| subchart.locate(template, rendered, path)).or_else(|| {
+            let span = dependency?.locate("name");
+            Some(Location::in_text(&display_name(&self.file), &read_text(&self.file).ok()?, span))
+        })
+    }
+}
+
+/// A line of a template that has a key.
+struct KeyLine<'t> {
+    indent: usize,
+    key: &'t str,
+    value: &'t str,
+    span: Span,
+}
+
+fn key_lines(text: &str) -> Vec<KeyLine<'_>> {
+    let mut end = 0;
+    let key_line = |line| {
+        let start = end;
+        end += str::len(line);
+        let content = line.trim_start_matches([' ', '-']);
+        let (key, value) = content.split_once(':').filter(|_| !content.starts_with(['#', '{']))?;
+        let indent = line.len() - content.len();
+        let span = start + indent..start + line.trim_end().len();
+        Some(KeyLine { indent, key: key.trim_matches(['"', '\'']), value: value.trim(), span })
+    };
+    text.split_inclusive('\n').filter_map(key_line).collect()
+}
+
+/// The line of the field, or else of its nearest parent that the template spells out.
+fn find_line(text: &str, kind: &str, path: &str) -> Option<Span> {
+    let lines = key_lines(text);
+    let kinds =
+        || (0..lines.len()).filter(|&index| lines[index].key == "kind" && lines[index].indent == 0);
+    let start = kinds().find(|&index| lines[index].value == kind).or_else(|| kinds().next())?;
+    let end = kinds().find(|&index| index > start + 1).unwrap_or(lines.len());
+    let (mut nearest, mut scope) = (&lines[start], &lines[start..end]);
+    // Conditions and loops decide which line a later item of a list comes from.
+    for step in steps(path).filter(|&step| step != "0") {
+        let indent = scope.iter().map(|line| line.indent).min();
+        let Some(index) =
+            scope.iter().position(|line| line.key == step && Some(line.indent) == indent)
+        else {
+            break;
+        };
+        nearest = &scope[index];
+        let children =
+            scope[index + 1..].iter().take_while(|line| line.indent > nearest.indent).count();
+        scope = &scope[index + 1..][..children];
+    }
+    Some(nearest.span.clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_field_or_its_nearest_parent() {
+        let template = "\
+{{- if .Values.on }}
+kind: Deployment
+metadata:
+  name: {{ include \"name\" . }}
+spec:
+  template:
+    metadata:
+      replicas: label
+    spec:
+      containers:
+      - name: app
+        image: {{ .Values.image }}
+      {{- with .Values.tolerations }}
+      tolerations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+  replicas: {{ .Values.replicas }}
+---
+kind: PodDisruptionBudget
+spec:
+{{ toYaml .Values.budget | indent 2 }}
+{{- end }}";
+        for (kind, path, line) in [
+            ("Deployment", "spec.replicas", "replicas: {{ .Values.replicas }}"),
+            ("Deployment", "spec.template.spec.tolerations[1]", "tolerations:"),
+            ("Deployment", "spec.template.spec.containers[0].image", "image: {{ .Values.image }}"),
+            ("Deployment", "spec.template.spec.containers[1].image", "containers:"),
+            ("PodDisruptionBudget", "spec.replicas", "spec:"),
+            ("PodDisruptionBudget", "metadata.name", "kind: PodDisruptionBudget"),
+        ] {
+            assert_eq!(&template[find_line(template, kind, path).unwrap()], line, "{path}");
+        }
+        assert_eq!(find_line("{{ include \"common.all\" . }}", "Pod", "spec"), None);
+    }
+}

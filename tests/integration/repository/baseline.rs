@@ -1,0 +1,87 @@
+use super::*;
+
+#[test]
+fn only_new_findings_fail() {
+    let repository = Repository::empty();
+    repository.write("prod/web.json", shut("web")).write("test/web.json", keeping(1));
+    repository.check(". --write-baseline known.json").succeeds();
+    let shown = repository.check(". --baseline known.json --fail-on note").succeeds().stdout;
+    assert!(shown.starts_with("No new denials or warnings"), "{shown}");
+
+    // Another line or file is the same finding. Another set or object is not.
+    fs::remove_file(repository.path("prod/web.json")).unwrap();
+    repository.write("prod/moved.json", format!("\n\n{}", shut("web")));
+    repository.check(". --baseline known.json").succeeds();
+    repository.write("test/web.json", shut("web")).write("prod/db.json", shut("db"));
+    assert_eq!(
+        findings(&repository.report(". --baseline known.json")),
+        [
+            "pdb-allows-no-disruption prod/db.json:1 prod",
+            "pdb-allows-no-disruption test/web.json:1 test"
+        ]
+    );
+}
+
+#[test]
+fn a_recorded_note_does_not_cover_a_warning() {
+    let repository = Repository::empty();
+    repository.write("web.json", shut("web"));
+    repository.write("lax.yaml", crate::support::policy("rules: {pdb-allows-no-disruption: note}"));
+    repository.check("web.json --policy lax.yaml --write-baseline known.json").succeeds();
+    assert_eq!(repository.check("web.json --baseline known.json").status, 1);
+    repository.check("web.json --write-baseline known.json").succeeds();
+    repository.check("web.json --baseline known.json --policy strict").succeeds();
+}
+
+#[test]
+#[ignore = "needs helm and kustomize: use tests/run"]
+fn entries_are_unneeded_only_where_their_set_was_judged_or_is_gone() {
+    let repository = Repository::example();
+    repository.check(". --write-baseline known.json").succeeds();
+    let recorded = fs::read_to_string(repository.path("known.json")).unwrap();
+    let unneeded_in = |args: &str| {
+        let report = repository.report(&format!("{args} --baseline known.json"));
+        let entries = report["unneededInBaseline"].as_array().into_iter().flatten();
+        let loud = entries
+            .filter(|entry| ["pdb-too-tight", "tolerates-cordon"].contains(&text(&entry["rule"])));
+        loud.map(|entry| text(&entry["set"]).to_owned()).collect::<Vec<_>>()
+    };
+    for args in [".", "overlays/eu", ". --no-render"] {
+        assert_eq!(unneeded_in(args), [""; 0], "{args}");
+    }
+    repository.check("overlays/eu --write-baseline known.json").succeeds();
+    assert_eq!(fs::read_to_string(repository.path("known.json")).unwrap(), recorded);
+
+    fs::remove_dir_all(repository.path("overlays/us")).unwrap();
+    repository.write("overlays/small/kustomization.yaml", "resources: [../../base]");
+    assert_eq!(unneeded_in("."), ["overlays/small", "overlays/us"]);
+    let shown = repository.check(". --baseline known.json").stdout;
+    assert!(
+        shown
+            .contains("no longer needed in the baseline: tolerates-cordon on Deployment us/us-web"),
+        "{shown}"
+    );
+}
+
+#[test]
+fn version_1_is_read_and_no_other_file_is_overwritten() {
+    let repository = Repository::empty();
+    repository.write("web.json", shut("web"));
+    let stored = project_file("tests/fixtures/baseline-1.json");
+    repository
+        .check(&format!("web.json --fail-on note --baseline {}", stored.display()))
+        .succeeds();
+
+    repository
+        .check("web.json --baseline none.json")
+        .could_not_run("cannot use the baseline none.json");
+    repository.write("later.json", json!({"version": 2, "entries": []}));
+    repository.check("web.json --baseline later.json").could_not_run("it has version 2");
+    repository.check("web.json --write-baseline web.json").could_not_run("cannot use the baseline");
+    assert_eq!(fs::read_to_string(repository.path("web.json")).unwrap(), shut("web").to_string());
+    let incomplete = repository.check("web.json gone.yaml --write-baseline known.json");
+    assert!(
+        incomplete.stderr.contains("baseline was not written")
+            && !repository.path("known.json").exists()
+    );
+}
