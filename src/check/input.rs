@@ -5,6 +5,7 @@ use std::path::Path;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
+use super::strays::OtherSets;
 use super::{Judge, LocatedFinding, Omission, Outcome};
 use crate::engine::{Finding, unjudged};
 use crate::inventory::Inventory;
@@ -30,12 +31,14 @@ struct Judged {
 }
 
 impl Judge<'_> {
-    pub(super) fn input(self, input: &Input, is_only_input: bool) -> Outcome {
+    pub(super) fn input(self, input: &Input, others: &OtherSets) -> Outcome {
         let manifests = &input.manifests;
         let (selections, left_out) = manifests.selections();
         let mut judged = Judged::default();
-        let per_selection: Vec<Judged> =
-            selections.par_iter().map(|selection| self.selection(input, selection)).collect();
+        let per_selection: Vec<Judged> = selections
+            .par_iter()
+            .map(|selection| self.selection(input, selection, others))
+            .collect();
         for Judged { findings, omissions } in per_selection {
             judged.findings.extend(findings);
             judged.omissions.extend(omissions);
@@ -47,11 +50,12 @@ impl Judge<'_> {
                 .iter_mut()
                 .for_each(|(found, _)| lower_if_patched(&mut found.finding, &patches));
         }
-        let may_repeat_findings = !is_only_input || selections.len() > 1;
+        let may_repeat_findings = !others.is_empty() || selections.len() > 1;
         // Locating parses the files again. A hidden finding needs that only to be counted once.
         let (findings, mut omissions) =
             judged.locate(input, if may_repeat_findings { Level::Note } else { self.lowest_shown });
-        omissions.extend(whole_set_omission(input, left_out));
+        omissions
+            .extend(whole_set_omission(input, left_out).into_iter().chain(unused_values(input)));
 
         let is_whole = input.unrendered.is_none() && left_out == 0 && manifests.objects_read > 0;
         let sets = selections.iter().flatten().map(|member| member.environment.as_deref());
@@ -74,7 +78,7 @@ impl Judge<'_> {
         }
     }
 
-    fn selection(self, input: &Input, selection: &Selection) -> Judged {
+    fn selection(self, input: &Input, selection: &Selection, others: &OtherSets) -> Judged {
         let Manifests { objects, origins, .. } = &input.manifests;
         let members: HashMap<&ObjectId, &Member> =
             selection.iter().map(|member| (objects[member.index].id(), member)).collect();
@@ -88,7 +92,9 @@ impl Judge<'_> {
             }
             None => {
                 inventory = selected.collect();
-                self.engine.judge_set(&inventory)
+                let mut findings = self.engine.judge_set(&inventory);
+                others.judge_strays(self.engine, (input, &inventory), &mut findings);
+                findings
             }
         };
         let origin = |id: &ObjectId| members.get(id).map(|member| origins[member.index]);
@@ -97,7 +103,11 @@ impl Judge<'_> {
             let set = set_name(input, finding.objects().map(Object::id).find_map(environment));
             let origins =
                 finding.objects().take(1 + LOCATED_RELATED).map(Object::id).map(origin).collect();
-            (LocatedFinding::new(finding, &set), origins)
+            let source = origin(finding.object.id()).map(|origin| input.manifests.source(origin));
+            let plain_file = source
+                .filter(|source| input.package.is_none() && !source.is_stdin)
+                .map(|source| display_name(&from_working_directory(source.name.as_ref())));
+            (LocatedFinding { plain_file, ..LocatedFinding::new(finding, &set) }, origins)
         });
         let omissions =
             unjudged(&inventory, |id| members.contains_key(id)).into_iter().map(|unjudged| {
@@ -184,6 +194,18 @@ fn unread_objects(input: &Input) -> impl Iterator<Item = (Omission, Option<Origi
             location: None,
         };
         (omission, Some(unread.origin))
+    })
+}
+
+fn unused_values(input: &Input) -> impl Iterator<Item = Omission> {
+    input.unused_values.iter().map(|file| display_name(file)).map(|file| Omission {
+        kind: "ValuesFile".to_owned(),
+        object: None,
+        subject: file.clone(),
+        is_whole_set: false,
+        reason: "the chart was rendered without it; check that chart with --values".to_owned(),
+        sets: vec![input.name.clone()],
+        location: Some(Location::of_file(file)),
     })
 }
 

@@ -3,10 +3,12 @@
 mod baseline;
 mod input;
 mod outcome;
+mod strays;
 
-pub use baseline::{Baseline, BaselineEntry};
+pub use baseline::{Baseline, BaselineEntry, Scope};
 pub use outcome::{LocatedFinding, Occurrence, Omission, Outcome};
 use rayon::prelude::*;
+use strays::OtherSets;
 
 use crate::engine::{Engine, unjudged};
 use crate::inventory::Inventory;
@@ -28,8 +30,9 @@ pub struct Judge<'a> {
 impl Judge<'_> {
     /// A finding that several sets share is in the outcome once for each of them.
     pub fn inputs(self, inputs: &[Input]) -> Outcome {
+        let others = OtherSets::new(inputs);
         let outcomes: Vec<Outcome> =
-            inputs.par_iter().map(|input| self.input(input, inputs.len() == 1)).collect();
+            inputs.par_iter().map(|input| self.input(input, &others)).collect();
         outcomes.into_iter().fold(Outcome::default(), Outcome::plus)
     }
 

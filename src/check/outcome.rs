@@ -44,6 +44,8 @@ pub struct LocatedFinding {
     /// At least one. The first is the finding's own.
     pub occurrences: Vec<Occurrence>,
     pub location: Option<Location>,
+    /// The file that defines its object, unless that is part of a chart or a kustomization.
+    pub(super) plain_file: Option<String>,
     /// Of the first few related objects.
     pub related_locations: Vec<Option<Location>>,
 }
@@ -72,7 +74,13 @@ impl LocatedFinding {
     pub(super) fn new(finding: Finding, set: &str) -> Self {
         let occurrences =
             vec![Occurrence { set: set.to_owned(), object: finding.object.id().clone() }];
-        Self { finding, occurrences, location: None, related_locations: Vec::new() }
+        Self {
+            finding,
+            occurrences,
+            location: None,
+            plain_file: None,
+            related_locations: Vec::new(),
+        }
     }
 
     pub fn sets(&self) -> impl Iterator<Item = &str> {

@@ -9,7 +9,7 @@ use clap::ValueEnum;
 
 use super::cluster::{Connection, Listing, Need};
 use super::{Status, load_policy, terminal};
-use crate::check::{Baseline, Judge, Outcome};
+use crate::check::{Baseline, Judge, Outcome, Scope};
 use crate::engine::Engine;
 use crate::inventory::Inventory;
 use crate::manifest::display_name;
@@ -113,15 +113,20 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         args.notes || args.output == CheckFormat::Json || args.fail_on == FailOnLevel::Note;
     let lowest_shown = if shows_notes { Level::Note } else { Level::Warn };
 
+    let exclusions = Exclusions::new(&args.exclude).context("cannot use --exclude")?;
+    let scope = Scope { paths: &args.paths, exclusions: &exclusions };
     let judge =
         Judge { engine: Engine { policy: &policy, floor: Level::Note }, live: None, lowest_shown };
-    let mut outcome =
-        if args.paths.is_empty() { audit(args, judge)? } else { check_files(args, judge)? };
+    let mut outcome = if args.paths.is_empty() {
+        audit(args, judge)?
+    } else {
+        check_files(args, &exclusions, judge)?
+    };
     outcome.found_policy = found_policy.as_deref().map(display_name);
     let written =
-        args.write_baseline.as_deref().map(|path| Baseline::update(path, &outcome, &args.paths));
+        args.write_baseline.as_deref().map(|path| Baseline::update(path, &outcome, &scope));
     if let Some(baseline) = baseline.as_ref().or(written.iter().flatten().next()) {
-        baseline.apply(&mut outcome, &args.paths, lowest_shown);
+        baseline.apply(&mut outcome, &scope, lowest_shown);
     }
     outcome.condense(lowest_shown);
 
@@ -168,9 +173,9 @@ fn audit(args: &Args, judge: Judge) -> anyhow::Result<Outcome> {
     Ok(judge.cluster(&live))
 }
 
-fn check_files(args: &Args, judge: Judge) -> anyhow::Result<Outcome> {
+fn check_files(args: &Args, exclusions: &Exclusions, judge: Judge) -> anyhow::Result<Outcome> {
     let kinds = judge.engine.policy.kinds;
-    let inputs = read_inputs(args, kinds)?;
+    let inputs = read_inputs(args, exclusions, kinds)?;
     let objects = inputs.iter().flat_map(|input| &input.manifests.objects);
     let namespaces: BTreeSet<&str> =
         objects.map(|object| &*object.id().namespace).filter(|name| !name.is_empty()).collect();
@@ -185,7 +190,7 @@ fn check_files(args: &Args, judge: Judge) -> anyhow::Result<Outcome> {
     Ok(outcome)
 }
 
-fn read_inputs(args: &Args, kinds: Kinds) -> anyhow::Result<Vec<Input>> {
+fn read_inputs(args: &Args, exclusions: &Exclusions, kinds: Kinds) -> anyhow::Result<Vec<Input>> {
     let RenderingArgs { no_render, values, set, allow_remote, render_timeout } = &args.rendering;
     for file in values {
         file.metadata().with_context(|| format!("cannot read {}", file.display()))?;
@@ -208,7 +213,7 @@ fn read_inputs(args: &Args, kinds: Kinds) -> anyhow::Result<Vec<Input>> {
     let options = Options {
         kinds,
         namespace,
-        exclusions: Exclusions::new(&args.exclude).context("cannot use --exclude")?,
+        exclusions: exclusions.clone(),
         stdin_name: args.stdin_name.clone(),
         rendering: (!no_render).then_some(rendering),
     };

@@ -57,6 +57,11 @@ impl<'a> Tree<'a> {
         self.get(key)?.as_str().filter(|text| !text.is_empty())
     }
 
+    /// By key or by index.
+    pub fn child(&self, step: &str) -> Option<&Tree<'a>> {
+        self.get(step).or_else(|| self.items().get(step.parse::<usize>().ok()?))
+    }
+
     /// Empty unless it is a list.
     pub fn items(&self) -> &[Tree<'a>] {
         if let Value::List(items) = &self.value { items } else { &[] }

@@ -50,7 +50,7 @@ impl Finding {
     }
 
     /// Keeps only the first related objects. Decide what it involves before that.
-    pub(super) fn trimmed(mut self) -> Self {
+    pub fn trimmed(mut self) -> Self {
         let related = &mut self.problem.related;
         if related.len() > MOST_RELATED {
             self.unnamed_related = related.len() - MOST_RELATED;

@@ -150,9 +150,10 @@ impl<'a> Assumptions<'a> {
             untraced.map(|gatekeeper| &gatekeeper.webhook.name),
         );
         self.say_of_evicted(
-"full quotas get their room back from the evicted pods, and the drain waits for controllers, \
- which can take 17 minutes to try again",
-|pod| pod.replacement.needs_freed_quota);
+            "full quotas get their room back from the evicted pods, and the drain waits for \
+            controllers, which can take 17 minutes to try again",
+            |pod| pod.replacement.needs_freed_quota,
+        );
         self.about_the_rehearsal();
     }
 

@@ -40,6 +40,10 @@ struct Entry {
 struct Anchor<'a> {
     file: &'a Path,
     part: &'a Path,
+    /// Those of its path.
+    words: Vec<&'a str>,
+    /// Those in the paths of the other definitions of its file's objects.
+    rivals_words: HashSet<&'a str>,
 }
 
 /// What a selection takes from one entry.
@@ -61,12 +65,27 @@ impl Manifests {
         let mut selections = Vec::new();
         for (index, part) in parts.iter().enumerate() {
             if !is_selected[index] && selections.len() < MOST_SELECTIONS {
-                let selection = self.select(&root, &Anchor { file: self.file_of(index), part });
+                let selection = self.select(&root, &self.anchor(index, part));
                 selection.iter().for_each(|member| is_selected[member.index] = true);
                 selections.push(selection);
             }
         }
         (selections, is_selected.iter().filter(|&&is_selected| !is_selected).count())
+    }
+
+    fn anchor<'a>(&'a self, index: usize, part: &'a Path) -> Anchor<'a> {
+        let in_file = (0..self.objects.len())
+            .filter(|&other| self.origins[other].source == self.origins[index].source);
+        let ids: HashSet<&ObjectId> = in_file.map(|other| self.objects[other].id()).collect();
+        let rivals =
+            (0..self.objects.len()).filter(|&other| ids.contains(self.objects[other].id()));
+        let words_of = |index: usize| words(&self.source(self.origins[index]).name);
+        Anchor {
+            file: self.file_of(index),
+            part,
+            words: words_of(index).collect(),
+            rivals_words: rivals.flat_map(words_of).collect(),
+        }
     }
 
     fn file_of(&self, index: usize) -> &Path {
@@ -166,15 +185,33 @@ impl Manifests {
 }
 
 impl Anchor<'_> {
-    /// First the entry that holds the anchor. Then those with more words of its path in their names,
-    /// so that `apps/prod` goes with `budgets/prod`.
-    fn nearness(&self, path: &Path, entry: &Entry) -> (bool, usize) {
+    /// First the entry that holds the anchor. Then those whose names have its words and not its
+    /// rivals', so that `apps/production` goes with `budgets/prod`. Then the shorter names, so that
+    /// `web.yaml` goes with `budget.yaml`, and not with `budget-dev.yaml`.
+    fn nearness(&self, path: &Path, entry: &Entry) -> (bool, isize, Reverse<usize>) {
         let holds_it =
             if entry.children.is_empty() { path == self.part } else { self.file.starts_with(path) };
-        let (own_path, name) =
-            (self.file.to_string_lossy(), path.file_stem().unwrap_or_default().to_string_lossy());
-        (holds_it, words(&name).filter(|word| words(&own_path).any(|own| own == *word)).count())
+        let name = if entry.is_directory { path.file_name() } else { path.file_stem() };
+        let name = name.unwrap_or_default().to_string_lossy();
+        let weight = |word: &str| {
+            let is_own = self.words.iter().any(|own| are_alike(own, word));
+            let is_rivals = || {
+                self.rivals_words.contains(word)
+                    || self.rivals_words.iter().any(|theirs| are_alike(theirs, word))
+            };
+            if is_own { 1 } else { -isize::from(is_rivals()) }
+        };
+        (holds_it, words(&name).map(weight).sum(), Reverse(words(&name).count()))
     }
+}
+
+/// `prod` and `production`, but not `env1` and `env10`.
+fn are_alike(one: &str, other: &str) -> bool {
+    let abbreviates = |short: &str, long: &str| {
+        short.len() >= 3
+            && long.strip_prefix(short).is_some_and(|rest| rest.chars().all(char::is_alphabetic))
+    };
+    one == other || abbreviates(one, other) || abbreviates(other, one)
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

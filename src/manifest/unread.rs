@@ -63,14 +63,14 @@ fn has_pod_template(tree: &Tree) -> bool {
     path.into_iter().try_fold(tree, Tree::get).is_some()
 }
 
-/// A custom resource's group has a dot. Any other group is Kubernetes' own, where a kind that is
-/// nearly one of ours is a slip.
+/// In one of Kubernetes' own groups, a kind that is nearly one of ours is a slip. Elsewhere it may be
+/// a custom resource.
 fn misspelling(item: &Item, kinds: Kinds) -> Option<String> {
     let (group, written) = (group_of(item.api_version), item.kind.to_lowercase());
     let meant = kinds.all().find(|kind| {
         let name = kind.name().to_lowercase();
         let slips = if name.len() > 4 { 2 } else { 1 };
-        (!group.contains('.') || group == kind.group())
+        (!group.contains('.') || group.ends_with(".k8s.io") || group == kind.group())
             && written.len().abs_diff(name.len()) <= slips
             && strsim::damerau_levenshtein(&written, &name) <= slips
     })?;

@@ -6,6 +6,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::from_working_directory;
 
+#[derive(Clone)]
 pub struct Exclusions(GlobSet);
 
 impl Exclusions {
@@ -15,7 +16,7 @@ impl Exclusions {
         for pattern in patterns {
             let pattern = pattern.trim_end_matches('/');
             let pattern = if pattern.contains('/') {
-                pattern.trim_start_matches("./").to_owned()
+                pattern.trim_start_matches("./").trim_start_matches('/').to_owned()
             } else {
                 format!("**/{pattern}")
             };
@@ -30,7 +31,8 @@ impl Exclusions {
             return false;
         }
         let relative = from_working_directory(path);
-        let spellings = [Ok(path), path.strip_prefix(root), relative.strip_prefix(".")];
+        let spellings =
+            [path.strip_prefix("/"), Ok(path), path.strip_prefix(root), relative.strip_prefix(".")];
         spellings.into_iter().flatten().any(|spelling| self.0.is_match(spelling))
     }
 }

@@ -53,6 +53,8 @@ pub struct Input {
     pub manifests: Manifests,
     /// Why it was not rendered. Its manifests are then those of its plain files.
     pub unrendered: Option<String>,
+    /// A chart's other values files, if none was asked for.
+    pub unused_values: Vec<PathBuf>,
     /// None for plain files.
     pub package: Option<Package>,
 }
@@ -86,7 +88,13 @@ pub fn read(paths: &[PathBuf], options: &Options) -> Result<Vec<Input>, NoChart>
     }
     manifests.errors.extend(errors);
     let name = options.stdin_name.as_deref().filter(|_| paths.len() == 1).unwrap_or(PLAIN_FILES);
-    let plain = Input { name: name.to_owned(), manifests, unrendered: None, package: None };
+    let plain = Input {
+        name: name.to_owned(),
+        manifests,
+        unrendered: None,
+        unused_values: Vec::new(),
+        package: None,
+    };
 
     let charts = charts.into_iter().map(Package::Chart);
     let packages: Vec<_> =
@@ -143,7 +151,13 @@ impl Package {
             }
         };
         let name = display_name(&from_working_directory(directory_of(self.file())));
-        Input { name, manifests, unrendered, package: Some(self) }
+        let unused_values = match (&self, &options.rendering) {
+            (Self::Chart(chart), Some(rendering)) if rendering.helm_values.is_empty() => {
+                chart.other_values()
+            }
+            _ => Vec::new(),
+        };
+        Input { name, manifests, unrendered, unused_values, package: Some(self) }
     }
 }
 

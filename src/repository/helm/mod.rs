@@ -15,6 +15,7 @@ use super::programs::{Failure, cut_off_network, output_of};
 use super::yaml_file::YamlFile;
 use crate::document::Tree;
 use crate::manifest::{InputError, Walk, display_name, has_manifest_extension, read_text};
+use crate::model::Kinds;
 
 pub const FILE_NAME: &str = "Chart.yaml";
 const FOLDERS: [&str; 3] = ["templates", "charts", "crds"];
@@ -36,12 +37,22 @@ pub fn is_in_chart_folder(file: &Path, charts: &HashSet<PathBuf>) -> bool {
 /// A chart's directory may also hold plain manifests, as when it is the repository's root.
 pub fn belongs_to_chart(file: &Path, charts: &HashSet<PathBuf>) -> bool {
     let is_in_chart = || real(directory_of(file)).ancestors().any(|parent| charts.contains(parent));
+    // A manifest can have `{{` in a string, as a Prometheus rule does.
+    let is_only_a_template = || has_actions(file) && YamlFile::read(file).is_err();
     is_in_chart_folder(file, charts)
-        || (has_manifest_extension(file) && is_in_chart() && is_template(file))
+        || (has_manifest_extension(file) && is_in_chart() && is_only_a_template())
 }
 
-fn is_template(file: &Path) -> bool {
+fn has_actions(file: &Path) -> bool {
     read_text(file).is_ok_and(|text| text.contains("{{"))
+}
+
+/// Charts often make a budget only if the cluster serves that kind, and Helm by itself knows no kinds.
+fn served_kinds() -> impl Iterator<Item = String> {
+    Kinds::default().all().filter_map(|kind| {
+        let qualified = format!("{}/{}/{}", kind.group(), kind.version()?, kind.name());
+        Some(qualified.trim_start_matches('/').to_owned())
+    })
 }
 
 impl Chart {
@@ -87,10 +98,24 @@ impl Chart {
         subcharts.iter().chain(&copied).map(|directory| real(directory)).collect()
     }
 
+    /// Files such as `values-prod.yaml`, which Helm reads only when it is told to.
+    pub fn other_values(&self) -> Vec<PathBuf> {
+        let is_values = |file: &PathBuf| {
+            let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+            stem.contains("values")
+                && stem != "values"
+                && file.extension().is_some_and(|ending| ending == "yaml" || ending == "yml")
+        };
+        let entries = self.directory().read_dir().into_iter().flatten().flatten();
+        let mut files: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(is_values).collect();
+        files.sort();
+        files
+    }
+
     /// The templates that need no rendering.
     pub fn plain_templates(&self) -> Vec<PathBuf> {
         let mut files = Walk::default().files_under(&self.directory().join("templates"), |_| false);
-        files.retain(|file| has_manifest_extension(file) && !is_template(file));
+        files.retain(|file| has_manifest_extension(file) && !has_actions(file));
         files
     }
 
@@ -106,6 +131,7 @@ impl Chart {
             let mut helm = Command::new("helm");
             helm.args(["template", "--skip-tests", &format!("--namespace={namespace}")])
                 .args(flags);
+            helm.args(served_kinds().map(|kind| format!("--api-versions={kind}")));
             // Helm reads this flag as CSV. An absolute path cannot be taken for a flag or a URL.
             let quoted = |file: &PathBuf| real(file).display().to_string().replace('"', "\"\"");
             helm.args(

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use walkdir::{DirEntry, WalkDir};
 
 use super::{Chart, FILE_NAME};
-use crate::document::{Span, Tree, steps};
+use crate::document::{Span, Tree, Value, steps};
 use crate::manifest::{Field, Location, Manifests, STDIN_NAME, display_name, read_text};
 
 use crate::repository::paths::join;
@@ -94,7 +94,7 @@ impl Chart {
         let is_inside =
             template.starts_with("templates/") && !template.split('/').any(|part| part == "..");
         let text = (is_inside && file.is_file()).then(|| read_text(&file).ok())??;
-        Some(match find_line(&text, rendered.text("kind").unwrap_or_default(), path) {
+        Some(match find_line(&text, rendered, path) {
             Some(span) => Location::in_text(&display_name(&file), &text, span),
             None => Location::of_file(display_name(&file)),
         })
@@ -150,32 +150,68 @@ fn key_lines(text: &str) -> Vec<KeyLine<'_>> {
 }
 
 /// The line of the field, or else of its nearest parent that the template spells out.
-fn find_line(text: &str, kind: &str, path: &str) -> Option<Span> {
+fn find_line(text: &str, rendered: &Tree, path: &str) -> Option<Span> {
     let lines = key_lines(text);
-    let kinds =
-        || (0..lines.len()).filter(|&index| lines[index].key == "kind" && lines[index].indent == 0);
-    let start = kinds().find(|&index| lines[index].value == kind).or_else(|| kinds().next())?;
-    let end = kinds().find(|&index| index > start + 1).unwrap_or(lines.len());
-    let (mut nearest, mut scope) = (&lines[start], &lines[start..end]);
-    // Conditions and loops decide which line a later item of a list comes from.
-    for step in steps(path).filter(|&step| step != "0") {
+    let starts_object = |line: &KeyLine| line.key == "kind" && line.indent == 0;
+    // An `if` and its `else` can give one object two kinds.
+    let objects = lines.chunk_by(|line, next| starts_object(line) || !starts_object(next));
+    let object = objects.filter(|lines| starts_object(&lines[0])).rev().max_by_key(|lines| {
+        let kinds = lines.iter().take_while(|line| starts_object(line));
+        let kind = kinds.map(|line| line.likeness(rendered.get("kind"))).max();
+        (kind, follow(lines, rendered, "metadata.name").1)
+    })?;
+    Some(follow(object, rendered, path).0.span.clone())
+}
+
+/// Also returns the line's likeness to the rendered value.
+fn follow<'l, 't>(
+    object: &'l [KeyLine<'t>],
+    rendered: &Tree,
+    path: &str,
+) -> (&'l KeyLine<'t>, Option<usize>) {
+    let (mut nearest, mut scope, mut rendered) = (&object[0], object, Some(rendered));
+    for step in steps(path) {
+        rendered = rendered.and_then(|tree| tree.child(step));
+        // Conditions and loops decide which line a later item of a list comes from.
+        if step == "0" {
+            continue;
+        }
         let indent = scope.iter().map(|line| line.indent).min();
-        let Some(index) =
-            scope.iter().position(|line| line.key == step && Some(line.indent) == indent)
+        let with_key = (0..scope.len())
+            .filter(|&index| scope[index].key == step && Some(scope[index].indent) == indent);
+        let Some(index) = with_key.rev().max_by_key(|&index| scope[index].likeness(rendered))
         else {
-            break;
+            return (nearest, Some(0));
         };
         nearest = &scope[index];
         let children =
             scope[index + 1..].iter().take_while(|line| line.indent > nearest.indent).count();
         scope = &scope[index + 1..][..children];
     }
-    Some(nearest.span.clone())
+    (nearest, nearest.likeness(rendered))
+}
+
+impl KeyLine<'_> {
+    /// How much of the rendered value it spells out. None if it cannot have made that value.
+    fn likeness(&self, rendered: Option<&Tree>) -> Option<usize> {
+        let rendered = match rendered.map(|tree| &tree.value) {
+            Some(Value::String(text)) => text.to_string(),
+            Some(Value::Int(number)) => number.to_string(),
+            _ => return Some(0),
+        };
+        let written = self.value.split(" #").next().unwrap_or_default().trim_matches(['"', '\'']);
+        let mut literals =
+            written.split("}}").map(|part| part.split("{{").next().unwrap_or_default());
+        literals.try_fold(0, |length, literal| {
+            rendered.contains(literal).then_some(length + literal.len())
+        })
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::document::yaml::read_strict;
 
     #[test]
     fn finds_the_field_or_its_nearest_parent() {
@@ -201,7 +237,26 @@ spec:
 kind: PodDisruptionBudget
 spec:
 {{ toYaml .Values.budget | indent 2 }}
+---
+kind: PodDisruptionBudget
+metadata:
+  name: {{ .Release.Name }}-second
+spec:
+  {{- if .Values.open }}
+  maxUnavailable: 1
+  {{- else }}
+  maxUnavailable: 0
+  {{- end }}
 {{- end }}";
+        let find = |template, rendered: &str, path| {
+            find_line(template, &read_strict(rendered).unwrap(), path)
+        };
+        let second =
+            "{kind: PodDisruptionBudget, metadata: {name: a-second}, spec: {maxUnavailable: 0}}";
+        assert_eq!(
+            &template[find(template, second, "spec.maxUnavailable").unwrap()],
+            "maxUnavailable: 0"
+        );
         for (kind, path, line) in [
             ("Deployment", "spec.replicas", "replicas: {{ .Values.replicas }}"),
             ("Deployment", "spec.template.spec.tolerations[1]", "tolerations:"),
@@ -210,8 +265,9 @@ spec:
             ("PodDisruptionBudget", "spec.replicas", "spec:"),
             ("PodDisruptionBudget", "metadata.name", "kind: PodDisruptionBudget"),
         ] {
-            assert_eq!(&template[find_line(template, kind, path).unwrap()], line, "{path}");
+            let rendered = format!("{{kind: {kind}, metadata: {{name: a}}}}");
+            assert_eq!(&template[find(template, &rendered, path).unwrap()], line, "{path}");
         }
-        assert_eq!(find_line("{{ include \"common.all\" . }}", "Pod", "spec"), None);
+        assert_eq!(find("{{ include \"common.all\" . }}", second, "spec"), None);
     }
 }

@@ -80,7 +80,7 @@ impl Layer {
         let mut rendered = Some(rendered);
         for (depth, (mounted, &step)) in self.mount.iter().zip(path).enumerate() {
             let is_in_list = rendered.is_some_and(|tree| matches!(tree.value, Value::List(_)));
-            rendered = child(rendered, step);
+            rendered = rendered.and_then(|tree| tree.child(step));
             // Later patches can move an item, and `-` appends one.
             let is_added_item = is_in_list && depth + 1 == self.mount.len();
             let is_here =
@@ -95,7 +95,7 @@ impl Layer {
         };
         let mut named_at = written.entry("kind").map_or(&written.span, |kind| &kind.key_span);
         for (depth, &step) in rest.iter().enumerate() {
-            rendered = child(rendered, step);
+            rendered = rendered.and_then(|tree| tree.child(step));
             let item = rendered
                 .and_then(|item| written.items().iter().find(|own| is_same_item(own, item)));
             let entry = written.entry(step).map(|entry| (&entry.node, &entry.key_span));
@@ -112,11 +112,6 @@ impl Layer {
         let span = if written.is_null() { named_at } else { &written.span };
         Some(Reach { steps: path.len(), agrees, span: span.clone() })
     }
-}
-
-fn child<'t, 'a>(tree: Option<&'t Tree<'a>>, step: &str) -> Option<&'t Tree<'a>> {
-    let tree = tree?;
-    tree.get(step).or_else(|| tree.items().get(step.parse::<usize>().ok()?))
 }
 
 /// Kustomize merges lists by name, and so changes their order.

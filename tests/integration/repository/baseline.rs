@@ -46,7 +46,7 @@ fn entries_are_unneeded_only_where_their_set_was_judged_or_is_gone() {
             .filter(|entry| ["pdb-too-tight", "tolerates-cordon"].contains(&text(&entry["rule"])));
         loud.map(|entry| text(&entry["set"]).to_owned()).collect::<Vec<_>>()
     };
-    for args in [".", "overlays/eu", ". --no-render"] {
+    for args in [".", "overlays/eu", ". --no-render", ". --exclude small"] {
         assert_eq!(unneeded_in(args), [""; 0], "{args}");
     }
     repository.check("overlays/eu --write-baseline known.json").succeeds();
@@ -84,4 +84,25 @@ fn version_1_is_read_and_no_other_file_is_overwritten() {
         incomplete.stderr.contains("baseline was not written")
             && !repository.path("known.json").exists()
     );
+}
+
+#[test]
+fn a_run_on_some_plain_files_neither_loses_entries_nor_borrows_them() {
+    let repository = Repository::empty();
+    repository
+        .write("prod/web.json", shut("web"))
+        .write("test/web.json", keeping(1))
+        .write("db/db.json", shut("db"));
+    repository.check(". --write-baseline known.json").succeeds();
+    for args in ["prod", "db", ". --exclude prod"] {
+        let report =
+            repository.check(&format!("{args} -o json --baseline known.json")).succeeds().json();
+        assert_eq!(report["unneededInBaseline"], Value::Null, "{args}");
+        repository.check(&format!("{args} --write-baseline known.json")).succeeds();
+        repository.check(". --baseline known.json").succeeds();
+    }
+    repository.write("test/web.json", shut("web"));
+    for args in [".", "test"] {
+        assert_eq!(repository.check(&format!("{args} --baseline known.json")).status, 1, "{args}");
+    }
 }

@@ -6,7 +6,7 @@ use crate::support::policy;
 fn each_definition_is_judged_with_the_files_nearest_to_it() {
     let named = |name| merged(keeping(2), json!({"metadata": {"name": name}}));
     type Files<'a> = &'a [(&'a str, &'a [Value])];
-    let cases: [(Files, &[&str]); 9] = [
+    let cases: [(Files, &[&str]); 12] = [
         // Neither environment hides the other.
         (
             &[("a/all", &[web(2), keeping(2)]), ("b/all", &[web(3), keeping(2)])],
@@ -35,6 +35,33 @@ fn each_definition_is_judged_with_the_files_nearest_to_it() {
                 ("pdb/b-prod", &[keeping(4)]),
             ],
             &[],
+        ),
+        (
+            &[
+                ("web", &[web(2)]),
+                ("web-dev", &[web(4)]),
+                ("pdb", &[keeping(2)]),
+                ("pdb-dev", &[keeping(1)]),
+            ],
+            &["pdb.json:1 pdb.json"],
+        ),
+        (
+            &[
+                ("apps/production", &[web(3)]),
+                ("apps/qa", &[web(2)]),
+                ("pdb/prod", &[keeping(2)]),
+                ("pdb/test", &[keeping(1)]),
+            ],
+            &[],
+        ),
+        (
+            &[
+                ("apps/blue", &[web(2)]),
+                ("apps/dev", &[web(4)]),
+                ("pdb/dev", &[keeping(1)]),
+                ("pdb/prod", &[keeping(2)]),
+            ],
+            &["pdb/prod.json:1 pdb/prod.json"],
         ),
         // A budget by itself is for the workload of the directory that it overrides.
         (
@@ -77,6 +104,7 @@ fn what_leads_to_pods_and_is_not_judged_is_said_in_every_format() {
         ("argo", "argoproj.io/v1alpha1", "Application"),
         ("flux", "helm.toolkit.fluxcd.io/v2", "HelmRelease"),
         ("group", "v1", "Deployment"),
+        ("k8s", "policy.k8s.io/v1", "PodDisruptionBudget"),
         ("knative", "serving.knative.dev/v1", "Service"),
         ("slip", "policy/v1", "PodDisruptionbudget"),
     ] {
@@ -88,7 +116,7 @@ fn what_leads_to_pods_and_is_not_judged_is_said_in_every_format() {
         repository.write(&format!("{kind}.json"), object(api_version, kind, "a", json!({})));
     }
     let report = repository.report(".");
-    assert_eq!(unjudged(&report).len(), 5, "{report}");
+    assert_eq!(unjudged(&report).len(), 6, "{report}");
     assert_unjudged(&report, "Application argo.json", "only if it is among the input");
     assert_unjudged(&report, "HelmRelease flux.json", "rendered in the cluster");
     assert_unjudged(&report, "Deployment group.json", "did you mean Deployment of apps?");
@@ -152,6 +180,7 @@ fn exclusions_prune_the_walk() {
         (". --exclude vendor/ --exclude y.*", 2),
         (". --exclude a/*.json", 3),
         (". --exclude ./a/b/**", 2),
+        (". --exclude /a/b", 2),
         ("a --exclude a/b", 2),
         ("a --exclude b/x.json", 3),
         (". --exclude b/x.json", 4),

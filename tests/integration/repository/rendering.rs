@@ -113,6 +113,35 @@ fn no_kustomization_goes_unmentioned() {
 }
 
 #[test]
+#[ignore = "needs helm and kustomize: use tests/run"]
+fn nothing_beside_a_chart_is_lost() {
+    let repository = Repository::empty();
+    let if_served = "{{- if .Capabilities.APIVersions.Has \"policy/v1/PodDisruptionBudget\" }}";
+    repository
+        .write("Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}")
+        .write("values-prod.yaml", "{}");
+    repository.write("templates/web.yaml", web(2));
+    repository
+        .write("templates/budget.yaml", format!("{if_served}\n{}\n{{{{- end }}}}", shut("db")));
+    repository.write("files/partial.yaml", "kind: Pod\n{{ .Values.spec }}");
+    repository.write(
+        "deploy/budget.yaml",
+        format!("{}\n---\nsummary: '{{{{ $labels.pod }}}}'", keeping(2)),
+    );
+    let report = repository.report(".");
+    assert_eq!(
+        findings(&report),
+        [
+            "pdb-too-tight deploy/budget.yaml:1 (plain files)",
+            "pdb-allows-no-disruption templates/budget.yaml:1 ."
+        ]
+    );
+    assert_eq!(report["errors"], Value::Null);
+    assert_unjudged(&report, "ValuesFile values-prod.yaml", "--values");
+    repository.check(". --values values-prod.yaml --fail-on never --fail-on-unjudged").succeeds();
+}
+
+#[test]
 fn without_renderers_plain_files_are_judged_and_patches_get_the_benefit_of_the_doubt() {
     let repository = Repository::example();
     let nothing = only_programs(&[]);
