@@ -13,6 +13,7 @@ mod inventory;
 mod live;
 mod manifest;
 mod model;
+mod monitor;
 mod mutation;
 mod policy;
 #[cfg(test)]

@@ -32,6 +32,36 @@ provide_repository_tools() {
   provide .tools/repository "kustomize pre-commit" kustomize=5.8.1 pre-commit=4.7.0
 }
 
+provide_prometheus() {
+  provide .tools/prometheus prometheus prometheus=2.34.0
+}
+
+# Changing the system is allowed only in CI.
+update_apt_in_ci() {
+  [ "${CI:-}" = true ] && [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null && apt-get update --quiet >&2
+}
+
+# conda-forge's Prometheus lacks it. Debian's package is unpacked, since installing it starts a server.
+provide_promtool() {
+  local folder=$PWD/.tools/promtool
+  PATH=$folder/usr/bin:$PATH
+  find_missing promtool && return
+  update_apt_in_ci || true
+  mkdir -p "$folder"
+  (cd "$folder" && apt-get download prometheus >&2 &&
+    dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x ./usr/bin/promtool) || true
+  find_missing promtool
+}
+
+# Tidy lints the page. conda-forge has no Chromium.
+provide_browser() {
+  provide .tools/tidy tidy tidy-html5=5.8.0 || return
+  find_missing chromedriver && return
+  update_apt_in_ci && DEBIAN_FRONTEND=noninteractive apt-get install --yes --quiet \
+    --no-install-recommends chromium chromium-driver fonts-dejavu-core >&2
+  find_missing chromedriver
+}
+
 provide_control_plane() {
   provide .tools/kubernetes "etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm" \
     kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0

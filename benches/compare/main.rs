@@ -5,6 +5,7 @@ mod cached;
 mod floor;
 mod inputs;
 mod load;
+mod monitor;
 mod overlays;
 mod reviews;
 mod shapes;
@@ -21,13 +22,14 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Part = (&'static str, fn() -> Result<()>);
 
-const PARTS: [Part; 8] = [
+const PARTS: [Part; 9] = [
     ("reviews", reviews::beside_opa),
     ("soak", reviews::soak),
     ("check", batch::check),
     ("overlays", overlays::beside_rendering),
     ("forecast", batch::forecast),
     ("shapes", shapes::growth),
+    ("monitor", monitor::sizes),
     ("latency", cached::added_latency),
     // Last, because it confines this process to one core.
     ("cache", cached::rate_and_memory),

@@ -51,6 +51,20 @@ listenAddress: 0.0.0.0
 service:
   port: 8443
 
+# Repeats the forecast, and serves it as metrics and as a page. It can list the whole cluster, except
+# for its Secrets and ConfigMaps. docs/monitor.md sizes it.
+monitor:
+  enabled: false
+  interval: 5m
+  # Further flags of `drainable monitor`, such as --at-minimum or --group-by=team.
+  args: []
+  resources:
+    requests:
+      cpu: 50m
+      memory: 128Mi
+    limits:
+      memory: 1Gi
+
 monitoring:
   # These two need the Prometheus Operator.
   serviceMonitor: false

@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
+use foldhash::{HashMap, HashSet};
 use kube::Client;
+use serde_json::Value;
 
 use super::terminal;
 use crate::forecast::{Rehearsal, Sample};
 use crate::inventory::Inventory;
 use crate::live::{self, ApiError, Collection};
-use crate::model::{Kind, Kinds, Object, ObjectType};
+use crate::model::{Kind, Kinds, Object, ObjectId, ObjectType};
 use crate::report::Kubectl;
 use crate::text::count;
 
@@ -56,6 +58,27 @@ impl Connection {
 
     pub fn read(&self, listing: &Listing) -> anyhow::Result<Inventory> {
         block_on(self.list(listing))
+    }
+
+    pub fn as_json(
+        &self,
+        kinds: Kinds,
+        ids: &HashSet<&ObjectId>,
+    ) -> anyhow::Result<HashMap<ObjectId, Value>> {
+        block_on(async {
+            let client = live::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+            let mut found = HashMap::default();
+            for &id in ids {
+                if let Some(collection) =
+                    Collection::find(&client, ObjectType::new(kinds, id.kind)).await?
+                {
+                    found.extend(
+                        collection.as_json(&client, id).await?.map(|json| (id.clone(), json)),
+                    );
+                }
+            }
+            Ok(found)
+        })
     }
 
     pub fn rehearse(&self, kinds: Kinds, samples: Vec<Sample>) -> anyhow::Result<Rehearsal> {

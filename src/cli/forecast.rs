@@ -1,51 +1,49 @@
 //! `drainable forecast`.
 
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use clap::ValueEnum;
+use foldhash::HashSet;
 
 use super::cluster::{Connection, Listing, Need};
+use super::question::QuestionArgs;
 use super::{Status, load_policy, terminal};
-use crate::forecast::{self, Drainer, Mode, Question, Verdict};
+use crate::forecast::what_if::apply::{self, Originals};
+use crate::forecast::{self, Forecast, Question, Verdict, what_if};
 use crate::inventory::Inventory;
 use crate::manifest::Manifests;
-use crate::model::{Kind, Kinds, Role, Selector};
+use crate::model::{Kind, Kinds, Object, ObjectId, Role};
 use crate::policy::{Policy, Profile};
-use crate::report;
+use crate::report::forecast::{self as report, Report};
 
 #[derive(clap::Args)]
 // Never wrapped, so that the command can be pasted.
 #[command(after_help = snapshot_help(), term_width = 0)]
 pub struct Args {
-    /// The nodes to drain [default: all]
-    #[arg(value_name = "NODE")]
-    nodes: Vec<String>,
-    /// Choose nodes by label, as with kubectl
-    #[arg(short = 'l', long)]
-    selector: Option<Selector>,
+    #[command(flatten)]
+    question: QuestionArgs,
     /// Read a JSON or YAML dump, or - for standard input, and not the live cluster
     #[arg(long, value_name = "FILE", conflicts_with_all = ["kubeconfig", "context"])]
     snapshot: Option<PathBuf>,
     /// A policy file, or default, audit or strict. It says whose budgets block on purpose [default: default]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
-    /// Take the nodes out at once, and not each alone
-    #[arg(long, conflicts_with = "roll")]
-    together: bool,
-    /// Play an upgrade, N nodes at a time, and find the largest batch that works
-    #[arg(long, value_name = "N")]
-    roll: Option<NonZeroUsize>,
-    /// First add N copies of the drained node
-    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u16).range(..=5000))]
-    surge: u16,
     /// Also send each replacement and eviction to the API server as a dry run, which stores nothing
-    #[arg(long, conflicts_with = "snapshot")]
+    #[arg(long, conflicts_with_all = ["snapshot", "with", "with_fixes"])]
     rehearse: bool,
-    /// What does the draining
-    #[arg(long, default_value = "force")]
-    drainer: Drainer,
+    /// First lay these manifests over the cluster, as kubectl apply would. Repeatable
+    #[arg(long, value_name = "PATH")]
+    with: Vec<PathBuf>,
+    /// Apply the best patch that is offered for each cause, and show what is left. Nothing is stored
+    #[arg(long)]
+    with_fixes: bool,
+    /// Show only this namespace's causes. The verdicts still count all
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Also list every clean node, and all bunched workloads
+    #[arg(long)]
+    notes: bool,
     /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: ForecastFormat,
@@ -63,6 +61,8 @@ pub struct Args {
 enum ForecastFormat {
     Text,
     Json,
+    Markdown,
+    Html,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -72,45 +72,71 @@ enum FailOnVerdict {
     Never,
 }
 
-pub fn run(args: Args) -> anyhow::Result<Status> {
+pub fn run(args: &Args) -> anyhow::Result<Status> {
     let policy = load_policy(args.policy.as_deref())?;
-    let kinds = policy.kinds.for_forecast();
-    let inventory = match &args.snapshot {
-        Some(path) => read_snapshot(path, kinds)?,
-        None => args.connection.read(&Listing { kinds, namespaces: None, need })?,
+    let (kinds, mut question) = (policy.kinds.for_forecast(), args.question.to_question()?);
+    let changes = read_changes(args, kinds)?;
+    let mut snapshot =
+        args.snapshot.as_deref().map(|path| read_snapshot(path, kinds)).transpose()?;
+    let stored = match &snapshot {
+        Some(manifests) => manifests.objects.iter().cloned().collect(),
+        None => read_cluster(&args.connection, kinds)?,
     };
-    let mode = match args.roll {
-        Some(size) => Mode::Roll(size),
-        None if args.together => Mode::Together,
-        None => Mode::Alone,
-    };
-    let mut question = Question {
-        names: args.nodes,
-        selector: args.selector,
-        mode,
-        surge: args.surge.into(),
-        drainer: args.drainer,
-        rehearsal: None,
-        threads: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
-    };
+    let is_what_if = args.with_fixes || !args.with.is_empty();
+    // Its text is large, and only a what-if needs it.
+    snapshot.take_if(|_| !is_what_if);
+    if let Some(name) = &args.namespace {
+        let is_known = stored.namespaces().any(|known| known == name)
+            || stored.namespace_labels(name).is_some();
+        ensure!(is_known, "there is no namespace `{name}`");
+    }
     if args.rehearse {
-        let samples = forecast::samples(&inventory, &policy, &question)?;
+        let samples = forecast::samples(&stored, &policy, &question)?;
         question.rehearsal = Some(args.connection.rehearse(kinds, samples)?);
     }
-    let bar = terminal::progress("{spinner} {msg} {wide_bar} {human_pos}/{human_len} nodes");
-    let forecast = forecast::forecast(&inventory, &policy, &question, &|step, done, total| {
-        bar.set_message(step.to_owned());
-        bar.set_length(total as u64);
-        bar.set_position(done as u64);
-    })?;
-    drop(bar);
 
+    let forecast = if is_what_if {
+        let as_stored = |mut ids: HashSet<&ObjectId>| {
+            ids.retain(|id| stored.get(id).is_some());
+            snapshot.as_ref().map_or_else(
+                || args.connection.as_json(kinds, &ids),
+                |manifests| Ok(manifests.as_json(&ids)),
+            )
+        };
+        let forecast_with = |changed: &Originals| {
+            forecast_changed(
+                stored.clone(),
+                &policy,
+                &question,
+                &apply::objects(changed, kinds)?,
+                args.question.at_minimum,
+            )
+        };
+        super::what_if::forecast(
+            args.with_fixes.then(|| args.connection.kubectl()),
+            &changes,
+            kinds,
+            as_stored,
+            forecast_with,
+        )?
+    } else {
+        forecast_changed(stored, &policy, &question, &[], args.question.at_minimum)?
+    };
+
+    let report = Report {
+        forecast: &forecast,
+        kubectl: args.connection.kubectl(),
+        namespace: args.namespace.as_deref(),
+        team_label: question.team_label.as_deref(),
+        shows_notes: args.notes,
+        is_what_if,
+    };
     terminal::print(|out| match args.output {
         _ if args.descheduler_policy => report::descheduler::write(out, &forecast),
-        ForecastFormat::Text => {
-            report::forecast_text::write(out, &forecast, &args.connection.kubectl())
-        }
-        ForecastFormat::Json => report::forecast_json::write(out, &forecast),
+        ForecastFormat::Text => report::text::write(out, &report),
+        ForecastFormat::Json => report::json::write(out, &report),
+        ForecastFormat::Markdown => report::markdown::write(out, &report),
+        ForecastFormat::Html => report::html::write(out, &report),
     })?;
     let fails = |verdict| match args.fail_on {
         FailOnVerdict::Blocked => verdict >= Verdict::Blocked,
@@ -122,10 +148,32 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     ))
 }
 
-fn read_snapshot(path: &Path, kinds: Kinds) -> anyhow::Result<Inventory> {
-    let mut manifests = Manifests::new(kinds, "default");
-    manifests.add_path(path);
-    // A forecast from part of a snapshot would be wrong with a straight face.
+pub(super) fn forecast_changed(
+    mut inventory: Inventory,
+    policy: &Policy,
+    question: &Question,
+    manifests: &[Object],
+    at_minimum: bool,
+) -> anyhow::Result<Forecast> {
+    let bar = terminal::progress("{spinner} {msg} {wide_bar} {human_pos}/{human_len} nodes");
+    let assumptions = what_if::change(&mut inventory, policy, manifests, at_minimum);
+    let mut forecast = forecast::forecast(&inventory, policy, question, &|step, done, total| {
+        bar.set_message(step.to_owned());
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+    })?;
+    forecast.assumptions.splice(..0, assumptions);
+    Ok(forecast)
+}
+
+pub(super) fn read_cluster(connection: &Connection, kinds: Kinds) -> anyhow::Result<Inventory> {
+    connection.read(&Listing { kinds, namespaces: None, need })
+}
+
+/// A forecast from part of its input would be wrong with a straight face.
+fn read_whole(paths: &[PathBuf], kinds: Kinds, namespace: &str) -> anyhow::Result<Manifests> {
+    let mut manifests = Manifests::new(kinds, namespace);
+    paths.iter().for_each(|path| manifests.add_path(path));
     if let Some((last, others)) = manifests.errors.split_last() {
         others.iter().for_each(terminal::error);
         bail!("{last}");
@@ -133,6 +181,30 @@ fn read_snapshot(path: &Path, kinds: Kinds) -> anyhow::Result<Inventory> {
     for repeat in manifests.repeats() {
         terminal::warning(manifests.describe_repeat(repeat, "this one counts"));
     }
+    Ok(manifests)
+}
+
+fn read_changes(args: &Args, kinds: Kinds) -> anyhow::Result<Manifests> {
+    let namespace = match &args.namespace {
+        Some(name) => name.clone(),
+        None if args.snapshot.is_none() && !args.with.is_empty() => {
+            args.connection.default_namespace()?
+        }
+        None => "default".to_owned(),
+    };
+    let changes = read_whole(&args.with, kinds, &namespace)?;
+    if let Some(unread) = changes.unread.first() {
+        bail!("--with cannot apply {}: {}", unread.name, unread.reason);
+    }
+    ensure!(
+        args.with.is_empty() || !changes.objects.is_empty(),
+        "--with has no object that bears on a drain"
+    );
+    Ok(changes)
+}
+
+fn read_snapshot(path: &Path, kinds: Kinds) -> anyhow::Result<Manifests> {
+    let manifests = read_whole(&[path.to_owned()], kinds, "default")?;
     for kind in [Kind::NODE, Kind::POD] {
         let is_there = manifests.objects.iter().any(|object| object.id().kind == kind);
         ensure!(
@@ -140,7 +212,7 @@ fn read_snapshot(path: &Path, kinds: Kinds) -> anyhow::Result<Inventory> {
             "the snapshot has no {kind}s; `drainable forecast --help` shows how to make one"
         );
     }
-    Ok(manifests.objects.into_iter().collect())
+    Ok(manifests)
 }
 
 fn need(kind: Kind) -> Need {

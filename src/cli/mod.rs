@@ -4,8 +4,11 @@ mod check;
 mod cluster;
 mod explain;
 mod forecast;
+mod monitor;
+mod question;
 mod serve;
 mod terminal;
+mod what_if;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -34,7 +37,9 @@ enum Command {
     /// Find what would get in a drain's way, in manifests or a cluster
     Check(Box<check::Args>),
     /// Simulate a drain: which nodes would hang, why, and what would go down
-    Forecast(forecast::Args),
+    Forecast(Box<forecast::Args>),
+    /// Repeat the forecast, and serve it as metrics and as a page
+    Monitor(Box<monitor::Args>),
     /// List the rules and their levels, or explain one
     Explain(explain::Args),
     /// Print a shell completion script
@@ -59,7 +64,8 @@ pub fn run() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(args) => serve::run(*args),
         Command::Check(args) => check::run(&args),
-        Command::Forecast(args) => forecast::run(args),
+        Command::Forecast(args) => forecast::run(&args),
+        Command::Monitor(args) => monitor::run(*args),
         Command::Explain(args) => explain::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -25,7 +25,11 @@ pub fn error(message: impl Display) {
     say("error", AnsiColor::Red, message);
 }
 
+/// In a command that keeps a log, it goes there.
 pub fn warning(message: impl Display) {
+    if tracing::dispatcher::has_been_set() {
+        return tracing::warn!("{}", plain(&message.to_string()));
+    }
     say("warning", AnsiColor::Yellow, message);
 }
 

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Mode;
 use super::lingering::is_held_by_finalizer;
 use super::rehearsal::{Answer, Answers};
 use super::simulation::Simulation;
+use super::timing::ASSUMED_START;
 use super::webhooks;
-use super::world::{Fate, Pod, World};
+use super::world::{Budgets, Fate, Pod, World};
+use super::{Drainer, Mode};
 use crate::model::{Kind, Object, Volume};
 use crate::policy::Operator;
 use crate::scheduling::NodeId;
@@ -55,15 +56,37 @@ impl<'a> Assumptions<'a> {
         self.say_of_evicted(text, |pod| pod.fate == Fate::Replaced && applies(pod));
     }
 
-    fn about_the_question(&mut self, Simulation { question, .. }: &Simulation) {
-        self.say(question.surge == 0, "no node is added during the drain");
-        self.say(question.surge > 0, "no node is added during the drain but the surge nodes");
+    fn about_the_question(&mut self, Simulation { question, surge, .. }: &Simulation) {
+        let adds_nodes = question.drainer == Drainer::Karpenter;
+        self.say(*surge == 0 && !adds_nodes, "no node is added during the drain");
+        self.say(
+            *surge > 0 && !adds_nodes,
+            "no node is added during the drain but the surge nodes",
+        );
+        question.drainer.assumptions(self.world).into_iter().for_each(|text| self.say(true, text));
+        if !question.drainer.is_autoscaler() {
+            for (name, flag) in Drainer::suspected(self.world) {
+                self.said.push(format!("{name}, of which there are signs, does not do the draining: try --drainer {flag}"));
+            }
+        }
         let is_roll = matches!(question.mode, Mode::Roll(_));
         self.say(
             is_roll,
             "a roll waits between batches until the replacements that can start are ready",
         );
         self.say(is_roll, "a roll passes over a blocked node, where a real upgrade would stop");
+        self.say(
+            is_roll,
+            "upgrading or adding a node takes no time: add your provider's for each batch",
+        );
+        let world = self.world;
+        let untimed = format!(
+            "pods that do not show their start-up time take {} s, and at most {}",
+            ASSUMED_START.expected, ASSUMED_START.longest
+        );
+        self.say_of_moving(&untimed, |pod| {
+            (is_roll || pod.budgets != Budgets::None) && world.groups[pod.group].start.is_none()
+        });
     }
 
     fn about_the_input(&mut self, simulation: &Simulation) {

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::Bunching;
 use super::simulation::Simulation;
 use super::world::{Fate, Group};
+use crate::model::{VolumeSource, Workload};
 
 /// By the descheduler's own measure: more on a node than an even share of the usable nodes.
 pub fn bunched(simulation: &Simulation) -> Vec<Bunching> {
@@ -25,7 +26,22 @@ pub fn bunched(simulation: &Simulation) -> Vec<Bunching> {
             node: scheduler.node(fullest[0]).name().to_owned(),
             on_node: fullest.len(),
             replicas: nodes.len(),
+            spared_for: why_descheduler_spares(first.object),
         })
     };
     world.groups.iter().filter_map(bunching).collect()
+}
+
+/// By the defaults of its `DefaultEvictor`.
+fn why_descheduler_spares(pod: &Workload) -> Option<&'static str> {
+    let has_empty_dir = pod
+        .spec
+        .volumes
+        .iter()
+        .any(|volume| matches!(volume.source, VolumeSource::EmptyDir { .. }));
+    if pod.spec.is_critical() {
+        Some("a critical priority")
+    } else {
+        (has_empty_dir || !pod.spec.local_volumes.is_empty()).then_some("an emptyDir or a hostPath")
+    }
 }

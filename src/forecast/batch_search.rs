@@ -26,7 +26,7 @@ impl BatchSearch<'_> {
     /// and moves away in growing steps until it can bisect.
     pub fn largest(self, simulation: &mut Simulation, mut works: usize, mut fails: usize) -> usize {
         simulation.reset();
-        let mut size = simulation.scheduler.nodes_to_spare(self.chosen) + simulation.question.surge;
+        let mut size = simulation.scheduler.nodes_to_spare(self.chosen) + simulation.surge;
         let margin = |size: usize| (size / PRECISION).max(1);
         let mut step = margin(size);
         // All nodes at once is a size that people ask about, so it is not approximated.

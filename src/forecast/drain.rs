@@ -9,8 +9,9 @@ use std::collections::{BTreeMap, VecDeque};
 use foldhash::{HashMap, HashSet};
 
 use super::simulation::{Simulation, Wait};
+use super::timing::Clock;
 use super::world::{Budgets, Fate};
-use super::{Drainer, Move, NodeForecast, Reason, Verdict, delays, lingering, reasons, refusals};
+use super::{Code, Move, NodeForecast, Reason, Verdict, delays, lingering, reasons, refusals};
 use crate::model::Kind;
 use crate::scheduling::{NodeId, PodId};
 
@@ -20,6 +21,7 @@ struct Drain<'s, 'a> {
     /// Pods still to be evicted, unless they were stopped in another way meanwhile.
     queues: BTreeMap<QueueKey<'a>, VecDeque<(PodId, NodeId)>>,
     stopped: HashSet<PodId>,
+    clock: Clock,
     /// Stopped pods that have no running replacement, and the node whose drain is to blame.
     down: BTreeMap<PodId, NodeId>,
 }
@@ -27,6 +29,7 @@ struct Drain<'s, 'a> {
 /// The pods of one queue all get the same answer, so a round tries each queue only until a refusal.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct QueueKey<'a> {
+    goes_last: bool,
     /// Evictions race. In the worst case a webhook's own pods go first.
     serves_no_webhook: bool,
     budgets: Budgets,
@@ -44,11 +47,13 @@ impl Simulation<'_> {
             forecasts: BTreeMap::new(),
             queues: BTreeMap::new(),
             stopped: HashSet::default(),
+            clock: Clock::default(),
             down: BTreeMap::new(),
         };
         batch.iter().for_each(|&node| drain.list(node));
         while drain.evict_round() || drain.retry_pending() {}
         drain.explain_what_is_left();
+        batch.iter().for_each(|&node| drain.conclude(node));
         batch.iter().filter_map(|node| drain.forecasts.remove(node)).collect()
     }
 }
@@ -59,19 +64,21 @@ impl Drain<'_, '_> {
         let (world, drainer) = (simulation.world, simulation.question.drainer);
         let mut pods = simulation.scheduler.pods_on(node);
         pods.retain(|&pod| world.pods[pod].fate != Fate::Stays);
-        let objections = pods
-            .iter()
-            .filter(|_| drainer == Drainer::Kubectl)
-            .filter_map(|&pod| reasons::kubectl_objection(simulation, pod));
-        let reasons: Vec<Reason> = objections.collect();
-        // kubectl refuses the whole node before it evicts anything.
-        if reasons.is_empty() {
+        let skipped: Vec<PodId> =
+            pods.extract_if(.., |pod| drainer.skips(world.pods[*pod].object)).collect();
+        let objections = drainer.objections(simulation, node);
+        let of_skipped =
+            skipped.into_iter().filter_map(|pod| drainer.consequence_of_skipping(simulation, pod));
+        let of_skipped: Vec<Reason> = of_skipped.collect();
+        let name = world.nodes[node].name().to_owned();
+        let forecast = NodeForecast { name, pods: pods.len(), ..NodeForecast::default() };
+        self.forecasts.insert(node, forecast);
+        // A drainer that objects refuses the whole node before it evicts anything.
+        if objections.is_empty() {
             pods.iter().for_each(|&pod| self.enqueue(pod, node));
             self.simulation.was_drained[node] = true;
         }
-        let name = world.nodes[node].name().to_owned();
-        self.forecasts
-            .insert(node, NodeForecast { name, pods: pods.len(), reasons, moves: Vec::new() });
+        objections.into_iter().chain(of_skipped).for_each(|reason| self.report(node, reason));
         for reason in lingering::reasons(world, drainer, node, &pods) {
             self.report(node, reason);
         }
@@ -81,6 +88,7 @@ impl Drain<'_, '_> {
         let world = self.simulation.world;
         let mut backends = world.gatekeepers.iter().flat_map(|gatekeeper| &gatekeeper.backends);
         let key = QueueKey {
+            goes_last: self.simulation.question.drainer.evicts_last(world.pods[pod].object),
             serves_no_webhook: !backends.any(|pods| pods.contains(&pod)),
             budgets: world.pods[pod].budgets,
             is_ready: self.simulation.is_ready[pod],
@@ -95,7 +103,11 @@ impl Drain<'_, '_> {
     fn evict_round(&mut self) -> bool {
         let mut evicted = Vec::new();
         let mut queues = std::mem::take(&mut self.queues);
-        queues.retain(|_, queue| {
+        let has_earlier_wave = queues.keys().any(|key| !key.goes_last);
+        queues.retain(|key, queue| {
+            if key.goes_last && has_earlier_wave {
+                return true;
+            }
             while let Some(&(pod, node)) = queue.front() {
                 if !self.stopped.contains(&pod) {
                     if !self.simulation.may_evict(pod) {
@@ -111,6 +123,7 @@ impl Drain<'_, '_> {
         self.queues = queues;
         evicted.sort_by_key(|&(pod, node)| (self.queue_rank(pod), node, pod));
         self.replace_early(&evicted);
+        self.clock.record_round(self.simulation, &evicted);
         self.replace(evicted.iter().map(|&(pod, _)| pod).collect());
         !evicted.is_empty()
     }
@@ -231,6 +244,9 @@ impl Drain<'_, '_> {
 
     fn explain_what_is_left(&mut self) {
         let world = self.simulation.world;
+        // A later wave was never asked for.
+        let has_earlier_wave = self.queues.keys().any(|key| !key.goes_last);
+        self.queues.retain(|key, _| !(key.goes_last && has_earlier_wave));
         let mut refused: Vec<_> =
             std::mem::take(&mut self.queues).into_values().flatten().collect();
         refused.retain(|(pod, _)| !self.stopped.contains(pod));
@@ -249,6 +265,26 @@ impl Drain<'_, '_> {
             let reason =
                 delays::explain(self.simulation, pod, Verdict::Disruptive, "the replacement");
             self.report(blamed, reason);
+        }
+    }
+
+    /// Times a drain that ends, and holds it to the limits.
+    fn conclude(&mut self, node: NodeId) {
+        let drainer = self.simulation.question.drainer;
+        let Some(forecast) = self.forecasts.get_mut(&node) else { return };
+        let lacks_room =
+            |reason: &&mut Reason| matches!(reason.code, Code::Unschedulable | Code::Preempted);
+        for reason in
+            forecast.reasons.iter_mut().filter(lacks_room).filter(|_| drainer.is_autoscaler())
+        {
+            reason.verdict = Verdict::Blocked;
+        }
+        if forecast.verdict() != Verdict::Blocked {
+            forecast.time = Some(self.clock.time_of(self.simulation.world, drainer, node));
+            self.clock
+                .overruns(self.simulation, node)
+                .into_iter()
+                .for_each(|reason| self.report(node, reason));
         }
     }
 

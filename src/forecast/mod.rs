@@ -5,8 +5,10 @@ mod balance;
 mod batch_search;
 mod delays;
 mod drain;
+mod drainer;
 mod ledger;
 mod lingering;
+mod node_count;
 mod outcome;
 mod quota;
 mod reasons;
@@ -17,20 +19,27 @@ mod roll;
 mod simulation;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod webhooks;
+pub mod what_if;
 mod world;
 
-use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
+use std::time::Duration;
 
-pub use outcome::{Bunching, Code, Forecast, Move, NodeForecast, OwnerName, Reason, Roll, Verdict};
+pub use drainer::Drainer;
+pub use node_count::NodeCount;
+pub use outcome::{
+    Batch, Bunching, Code, Forecast, Move, NodeForecast, OwnerName, Reason, Roll, Verdict,
+};
 pub use rehearsal::{Answer, Answers, Rehearsal, Sample};
 use simulation::Simulation;
+pub use timing::{DrainTime, Time, spoken};
 use world::World;
 
 use crate::inventory::Inventory;
-use crate::model::Selector;
+use crate::model::{Kind, ObjectId, Selector};
 use crate::policy::Policy;
 use crate::scheduling::NodeId;
 use crate::text::nearest;
@@ -45,8 +54,12 @@ pub struct Question {
     pub names: Vec<String>,
     pub selector: Option<Selector>,
     pub mode: Mode,
-    pub surge: usize,
+    pub surge: NodeCount,
     pub drainer: Drainer,
+    /// A node is blocked if its drain can take longer.
+    pub timeout: Option<Duration>,
+    /// The label that says which team a workload belongs to.
+    pub team_label: Option<String>,
     pub rehearsal: Option<Rehearsal>,
     /// How many threads may be used. The answer does not depend on it.
     pub threads: usize,
@@ -64,18 +77,7 @@ pub enum Mode {
     #[default]
     Alone,
     Together,
-    Roll(NonZeroUsize),
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-pub enum Drainer {
-    /// kubectl drain --force --ignore-daemonsets --delete-emptydir-data
-    #[default]
-    Force,
-    /// kubectl drain --ignore-daemonsets
-    Kubectl,
-    /// As force, but lists again until the node is empty, like Cluster API
-    Relist,
+    Roll(NodeCount),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -110,18 +112,49 @@ pub fn forecast(
     let world = World::new(inventory, policy, question.rehearsal.as_ref());
     let chosen = choose(&world, question)?;
     let mut simulation = Simulation::new(&world, question);
+    simulation.surge = question.surge.rounded_up(chosen.len());
     let assumptions = assumptions::list(&simulation, &chosen);
     let bunched = balance::bunched(&simulation);
+    let requested: Vec<u8> =
+        chosen.iter().map(|&node| simulation.scheduler.requested_percent(node)).collect();
     let (mut nodes, roll) = match question.mode {
         Mode::Alone => (drain_each_alone(simulation, &chosen, progress), None),
         Mode::Together => (simulation.drain(&chosen), None),
         Mode::Roll(size) => {
-            let (nodes, roll) = simulation.roll(&chosen, size.get(), progress);
+            let (nodes, roll) =
+                simulation.roll(&chosen, size.rounded_down(chosen.len()).max(1), progress);
             (nodes, Some(roll))
         }
     };
+    for ((forecast, &node), percent) in nodes.iter_mut().zip(&chosen).zip(requested) {
+        forecast.pool = world.nodes[node].pool().map(String::from);
+        forecast.zone = world.nodes[node].zone().map(String::from);
+        forecast.requested_percent = percent;
+    }
+    let total_time = match &roll {
+        Some(roll) => DrainTime::one_after_another(roll.batches.iter().map(|batch| &batch.time)),
+        None if question.mode == Mode::Together => Batch::of(&nodes).time,
+        None => DrainTime::one_after_another(nodes.iter().filter_map(|node| node.time.as_ref())),
+    };
+    if let Some(label) = &question.team_label {
+        let reasons = nodes.iter_mut().flat_map(|node| &mut node.reasons);
+        reasons
+            .for_each(|reason| reason.team = team_of(reason, label, inventory).map(String::from));
+    }
     nodes.sort_by_key(|node| std::cmp::Reverse(node.verdict()));
-    Ok(Forecast { assumptions, nodes, bunched, roll })
+    let shut_at_minimum = what_if::shut_at_minimum(&world);
+    Ok(Forecast { assumptions, nodes, bunched, roll, shut_at_minimum, total_time })
+}
+
+/// The label of the topmost workload that has it, else of the pod, else of its Namespace.
+fn team_of<'a>(reason: &Reason, label: &str, inventory: &'a Inventory) -> Option<&'a str> {
+    let (namespace, name) = reason.pod.split_once('/')?;
+    let pod = inventory.get(&ObjectId::new(Kind::POD, namespace, name))?.meta();
+    let owners = inventory.view(namespace).owners(pod).filter_map(|owner| owner.object);
+    let of_workload = owners.filter_map(|owner| owner.meta.labels.value(label)).last();
+    of_workload
+        .or(pod.labels.value(label))
+        .or_else(|| inventory.namespace_labels(namespace)?.value(label))
 }
 
 fn drain_each_alone(

@@ -1,7 +1,10 @@
 //! What a forecast says.
 
+use std::collections::BTreeMap;
+
 use strum::{Display, IntoStaticStr};
 
+use super::{DrainTime, Time};
 use crate::fix::Fix;
 use crate::model::ObjectId;
 
@@ -11,6 +14,10 @@ pub struct Forecast {
     pub nodes: Vec<NodeForecast>,
     pub bunched: Vec<Bunching>,
     pub roll: Option<Roll>,
+    /// Budgets that are open now, and would not be with their autoscalers at the minimum.
+    pub shut_at_minimum: Vec<ObjectId>,
+    /// Of the nodes that drain. Those that are forecast alone count as going one after another.
+    pub total_time: DrainTime,
 }
 
 pub struct Roll {
@@ -20,11 +27,25 @@ pub struct Roll {
     pub bunched_after: Vec<Bunching>,
     /// The workloads that risk an outage if the roll does not wait for replacements.
     pub at_risk: Vec<String>,
+    pub batches: Vec<Batch>,
 }
 
-#[derive(Debug)]
+pub struct Batch {
+    pub nodes: Vec<String>,
+    pub verdict: Verdict,
+    /// Of its nodes that are not blocked.
+    pub time: DrainTime,
+}
+
+#[derive(Debug, Default)]
 pub struct NodeForecast {
     pub name: String,
+    pub pool: Option<String>,
+    pub zone: Option<String>,
+    /// Of its cpu or memory, whichever is fuller, before any drain.
+    pub requested_percent: u8,
+    /// None for a drain that never ends.
+    pub time: Option<DrainTime>,
     /// How many pods the drain has to evict.
     pub pods: usize,
     pub reasons: Vec<Reason>,
@@ -44,11 +65,14 @@ pub struct Reason {
     pub code: Code,
     /// What it makes of the node.
     pub verdict: Verdict,
+    /// Empty if the cause is the node itself.
     pub pod: String,
     pub workload: String,
     pub owner: OwnerName,
     /// The budget that holds the drain, if one does.
     pub budget: Option<ObjectId>,
+    /// The value of the label by which causes are grouped.
+    pub team: Option<String>,
     /// Names no pod, so that equal causes can be told once.
     pub message: String,
     pub fix: Fix,
@@ -92,6 +116,12 @@ pub enum Code {
     VolumeInUse,
     StuckTerminating,
     NodeUnreachable,
+    Timeout,
+    OptedOut,
+    NodeHeld,
+    UnknownController,
+    LocalStorage,
+    KilledWithNode,
 }
 
 #[derive(Debug)]
@@ -108,6 +138,8 @@ pub struct Bunching {
     pub node: String,
     pub on_node: usize,
     pub replicas: usize,
+    /// Why the descheduler would not move its pods, if it would not.
+    pub spared_for: Option<&'static str>,
 }
 
 impl NodeForecast {
@@ -120,5 +152,40 @@ impl NodeForecast {
         let is_short =
             |reason: &Reason| matches!(reason.code, Code::Unschedulable | Code::Preempted);
         self.verdict() != Verdict::Blocked && !self.reasons.iter().any(is_short)
+    }
+}
+
+impl Batch {
+    pub(super) fn of(nodes: &[NodeForecast]) -> Self {
+        let times = || nodes.iter().filter_map(|node| node.time.as_ref());
+        let slowest =
+            times().max_by_key(|time| time.settled.expected).and_then(|time| time.slowest.clone());
+        let latest = |of: fn(&DrainTime) -> Time| times().map(of).fold(Time::default(), Time::max);
+        Self {
+            nodes: nodes.iter().map(|node| node.name.clone()).collect(),
+            verdict: nodes.iter().map(NodeForecast::verdict).max().unwrap_or(Verdict::Clean),
+            time: DrainTime {
+                emptied: latest(|time| time.emptied),
+                settled: latest(|time| time.settled),
+                slowest,
+            },
+        }
+    }
+}
+
+impl DrainTime {
+    /// Its slowest workload is the one that is waited for longest in all.
+    pub(super) fn one_after_another<'a>(times: impl Iterator<Item = &'a Self>) -> Self {
+        let mut waits: BTreeMap<&String, u64> = BTreeMap::new();
+        let mut total = DrainTime::default();
+        for time in times {
+            total.emptied = total.settled + time.emptied;
+            total.settled = total.settled + time.settled;
+            if let Some(workload) = &time.slowest {
+                *waits.entry(workload).or_default() += time.settled.expected;
+            }
+        }
+        let slowest = waits.into_iter().max_by_key(|&(_, seconds)| seconds);
+        DrainTime { slowest: slowest.map(|(workload, _)| workload.clone()), ..total }
     }
 }

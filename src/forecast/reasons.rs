@@ -35,6 +35,7 @@ impl Group<'_> {
             workload: self.name.clone(),
             owner,
             budget: None,
+            team: None,
             message: message.into(),
             fix: fix.into(),
         }
@@ -56,7 +57,9 @@ impl Simulation<'_> {
 /// Why plain `kubectl drain` will not touch the pod's node.
 pub fn kubectl_objection(simulation: &Simulation, pod: PodId) -> Option<Reason> {
     let object = simulation.world.pods[pod].object;
-    let (code, message, fix) = if object.meta.controller().is_none() {
+    let (code, message, fix) = if object.meta.is_skipped_by_drains() {
+        return None;
+    } else if object.meta.controller().is_none() {
         (
             Code::OwnerlessPod,
             "kubectl refuses a pod with no controller",
@@ -157,9 +160,7 @@ pub fn returns(simulation: &Simulation, pod: PodId) -> Option<Reason> {
     };
     let (kind, effect) = match simulation.question.drainer {
         Drainer::Relist => ((Blocked, Code::HotLoop), "is evicted again, without end"),
-        Drainer::Force | Drainer::Kubectl => {
-            ((Disruptive, Code::ReturnsToNode), "goes down with it")
-        }
+        _ => ((Disruptive, Code::ReturnsToNode), "goes down with it"),
     };
     let message = format!("{cause}, so the replacement lands on a drained node and {effect}");
     Some(simulation.reason(kind, pod, message, fix))

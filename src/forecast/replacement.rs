@@ -54,7 +54,9 @@ impl Evidence<'_> {
         );
         let refusal = refusal.filter(|_| !needs_freed_quota);
         let was_admitted = admitted.is_some();
-        let pod = admitted.or_else(|| self.as_in_template());
+        let pod = admitted
+            .or_else(|| self.pod.successor.as_deref().cloned())
+            .or_else(|| self.as_in_template());
         let hindrance = refusal.or_else(|| self.hindrance_for(pod.as_ref().unwrap_or(self.pod)));
         Replacement {
             is_guessed: pod.is_some() && !was_admitted,

@@ -6,7 +6,7 @@ use std::thread;
 use super::batch_search::BatchSearch;
 use super::simulation::Simulation;
 use super::world::{Budgets, Fate, Group, World};
-use super::{NodeForecast, ProgressCallback, Roll, balance, joined};
+use super::{Batch, Drainer, NodeForecast, ProgressCallback, Roll, balance, joined};
 use crate::scheduling::{NodeId, PodId};
 
 /// A node that is added for a drain.
@@ -34,10 +34,11 @@ impl Simulation<'_> {
                 let unseen = BatchSearch { progress: &|_, _, _| {}, ..search };
                 scope.spawn(move || unseen.largest(&mut copy, size, chosen.len() + 1))
             });
-            let mut nodes = Vec::new();
+            let (mut nodes, mut batches) = (Vec::new(), Vec::new());
             for batch in chosen.chunks(size) {
                 let drained = self.drain_and_bring_back(batch);
                 lacks_room.fetch_or(!drained.iter().all(NodeForecast::has_room), Ordering::Relaxed);
+                batches.push(Batch::of(&drained));
                 nodes.extend(drained);
                 progress("draining", nodes.len(), chosen.len());
             }
@@ -52,7 +53,7 @@ impl Simulation<'_> {
                 search.largest(&mut self, size, chosen.len() + 1)
             };
             let at_risk = at_risk_without_waiting(self.world, chosen);
-            (nodes, Roll { batch_size, largest_batch, bunched_after, at_risk })
+            (nodes, Roll { batch_size, largest_batch, bunched_after, at_risk, batches })
         })
     }
 
@@ -65,7 +66,9 @@ impl Simulation<'_> {
     /// Cordons the nodes, and adds surge nodes. Those that earlier batches still need count too.
     pub(super) fn take_out(&mut self, batch: &[NodeId]) {
         let extra = self.surge_nodes.iter().filter(|node| !node.is_permanent).count();
-        let missing = self.question.surge.saturating_sub(extra);
+        let replacements =
+            if self.question.drainer == Drainer::Karpenter { batch.len() } else { 0 };
+        let missing = self.surge.max(replacements).saturating_sub(extra);
         for (index, &original) in batch.iter().cycle().take(missing).enumerate() {
             let name = format!(
                 "{}-surge-{}",

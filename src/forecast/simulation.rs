@@ -16,6 +16,8 @@ pub struct Simulation<'a> {
     pub world: &'a World<'a>,
     pub question: &'a Question,
     pub scheduler: Scheduler<'a>,
+    /// How many nodes are added before a drain.
+    pub surge: usize,
     pub is_ready: Vec<bool>,
     /// Ready pods, by group and by ledger.
     pub ready_in_group: Vec<u64>,
@@ -51,6 +53,7 @@ impl<'a> Simulation<'a> {
             world,
             question,
             scheduler: Scheduler::new(world.inventory, &versions.collect::<Vec<_>>()),
+            surge: 0,
             is_ready: vec![false; world.pods.len()],
             ready_in_group: vec![0; world.groups.len()],
             healthy: world.ledgers.iter().map(|ledger| ledger.arriving).collect(),
@@ -63,6 +66,7 @@ impl<'a> Simulation<'a> {
             unready_turns: BTreeSet::new(),
             evictions_by_job: HashMap::default(),
         };
+        simulation.scheduler.removal_taint = question.drainer.taint();
         (0..world.pods.len()).for_each(|pod| simulation.send_home(pod));
         simulation
     }
@@ -185,6 +189,10 @@ impl<'a> Simulation<'a> {
         }
     }
 
+    pub fn allowance(&self, ledger: LedgerId) -> u64 {
+        self.world.ledgers[ledger].allowance(self.healthy[ledger], &self.was_drained)
+    }
+
     /// What the eviction API would answer now.
     pub fn may_evict(&self, pod: PodId) -> bool {
         let original = &self.world.pods[pod];
@@ -203,15 +211,32 @@ impl<'a> Simulation<'a> {
         }
     }
 
+    /// It may be too low, since only the first sorts of pod are looked at.
+    fn lowest_priority_with_allowance(&self) -> i32 {
+        const MOST_SORTS: usize = 100;
+        let is_used_up =
+            |budgets| matches!(budgets, Budgets::One(ledger) if self.allowance(ledger) == 0);
+        let mut sorts = self.world.priorities_and_budgets().iter().enumerate();
+        let first =
+            sorts.find(|&(index, &(_, budgets))| index == MOST_SORTS || !is_used_up(budgets));
+        first.map_or(i32::MAX, |(_, &(priority, _))| priority)
+    }
+
     /// Finds room by preemption, and returns the node and the pods to remove from it.
     pub fn preemption_for(&mut self, pod: PodId, origin: NodeId) -> Option<(NodeId, Vec<PodId>)> {
+        let used_up_below = self.lowest_priority_with_allowance();
         let Self { world, healthy, was_drained, .. } = self;
         let allowance = |ledger: LedgerId| Allowance {
             budget: ledger,
             disruptions: world.ledgers[ledger].allowance(healthy[ledger], was_drained),
         };
         self.scheduler
-            .find_preemption(pod, origin, |victim| world.ledgers_of(victim).map(allowance))
+            .find_preemption(
+                pod,
+                origin,
+                |victim| world.ledgers_of(victim).map(allowance),
+                used_up_below,
+            )
             .map(|found| (found.node, found.victims))
     }
 }

@@ -6,7 +6,7 @@ use super::*;
 use crate::testing::{inventory, policy};
 
 /// Nodes `n0`, `n1`... of 4 cores.
-fn nodes(count: usize) -> Vec<Value> {
+pub(super) fn nodes(count: usize) -> Vec<Value> {
     let node = |index| {
         let name = format!("n{index}");
         json!({
@@ -18,7 +18,13 @@ fn nodes(count: usize) -> Vec<Value> {
 }
 
 /// A controller and its ready pods, of `cores` each, on the nodes with these indexes.
-fn workload(kind: &str, name: &str, on: &[usize], cores: u32, extra: Value) -> Vec<Value> {
+pub(super) fn workload(
+    kind: &str,
+    name: &str,
+    on: &[usize],
+    cores: u32,
+    extra: Value,
+) -> Vec<Value> {
     let api_version = if kind == "Job" { "batch/v1" } else { "apps/v1" };
     let owner = json!({"apiVersion": api_version, "kind": kind, "name": name, "controller": true});
     let pods = on.iter().enumerate().map(|(index, node)| {
@@ -34,31 +40,35 @@ fn workload(kind: &str, name: &str, on: &[usize], cores: u32, extra: Value) -> V
     [controller].into_iter().chain(pods).collect()
 }
 
-fn web(on: &[usize], cores: u32) -> Vec<Value> {
+pub(super) fn web(on: &[usize], cores: u32) -> Vec<Value> {
     workload("StatefulSet", "web", on, cores, json!({}))
 }
 
-fn budget(name: &str, max_unavailable: u32) -> Vec<Value> {
+pub(super) fn budget(name: &str, max_unavailable: u32) -> Vec<Value> {
     let spec = json!({"maxUnavailable": max_unavailable, "selector": {}});
     vec![
         json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": spec}),
     ]
 }
 
-fn ask(objects: &[Vec<Value>], question: &Question) -> Forecast {
+pub(super) fn ask(objects: &[Vec<Value>], question: &Question) -> Forecast {
     let text: String = objects.concat().iter().map(Value::to_string).collect();
     forecast(&inventory(&text), &policy(""), question, &|_, _, _| {}).unwrap()
 }
 
-fn roll(size: usize, surge: usize) -> Question {
-    Question { mode: Mode::Roll(size.try_into().unwrap()), surge, ..Question::default() }
+pub(super) fn roll(size: usize, surge: usize) -> Question {
+    Question {
+        mode: Mode::Roll(NodeCount::Nodes(size)),
+        surge: NodeCount::Nodes(surge),
+        ..Question::default()
+    }
 }
 
-fn first_node() -> Question {
+pub(super) fn first_node() -> Question {
     Question { names: vec!["n0".into()], ..Question::default() }
 }
 
-fn codes(forecast: &Forecast) -> Vec<Code> {
+pub(super) fn codes(forecast: &Forecast) -> Vec<Code> {
     forecast.nodes.iter().flat_map(|node| &node.reasons).map(|reason| reason.code).collect()
 }
 
@@ -107,7 +117,7 @@ fn a_surge_adds_exactly_that_much_room() {
     for surge in 0..=2 {
         assert_eq!(ask(&full, &roll(1, surge)).roll.unwrap().largest_batch, surge);
     }
-    let forecast = ask(&full, &Question { surge: 1, ..Question::default() });
+    let forecast = ask(&full, &Question { surge: NodeCount::Nodes(1), ..Question::default() });
     assert_eq!(forecast.nodes[3].moves[0].to.as_deref(), Some("n3-surge-1"));
 }
 
@@ -115,7 +125,7 @@ fn a_surge_adds_exactly_that_much_room() {
 fn a_surge_node_has_its_own_hostname_and_the_daemons_of_its_original() {
     let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}});
     let apart = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
-    let surge = |surge| Question { surge, ..first_node() };
+    let surge = |nodes| Question { surge: NodeCount::Nodes(nodes), ..first_node() };
     let one_per_node = [nodes(2), workload("StatefulSet", "web", &[0, 0, 1], 0, apart)];
     assert_eq!(codes(&ask(&one_per_node, &surge(1))), [Code::Unschedulable]);
     assert_eq!(codes(&ask(&one_per_node, &surge(2))), []);
@@ -231,7 +241,7 @@ fn a_surge_node_has_no_label_that_names_its_original() {
         json!({"nodeSelector": {"storage.example.com/node": "n0"}}),
     );
     assert!(
-        codes(&ask(&[named, pods], &Question { surge: 1, ..first_node() }))
+        codes(&ask(&[named, pods], &Question { surge: NodeCount::Nodes(1), ..first_node() }))
             .contains(&Code::Unschedulable)
     );
 }

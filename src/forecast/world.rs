@@ -1,6 +1,7 @@
 //! The cluster as a drain sees it: pods, with their workloads and budgets. It never changes.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
@@ -8,9 +9,10 @@ use super::ledger::Ledger;
 use super::lingering::is_held_by_finalizer;
 use super::rehearsal::{Answer, Answers, Rehearsal};
 use super::replacement::{Evidence, Replacement};
+use super::timing::Time;
 use super::webhooks::{self, Gatekeeper};
 use crate::inventory::{Inventory, Owner, View};
-use crate::model::{Kind, Node, Object, ObjectId, Workload};
+use crate::model::{KARPENTER_POOL_LABEL, Kind, Node, Object, ObjectId, Workload};
 use crate::policy::{Operator, Policy};
 use crate::scheduling::{NodeId, PodId};
 
@@ -28,10 +30,12 @@ pub struct World<'a> {
     pub groups: Vec<Group<'a>>,
     pub gatekeepers: Vec<Gatekeeper<'a>>,
     pub rehearsal: Option<&'a Rehearsal>,
+    pub has_karpenter_nodes: bool,
     /// The pods of each claim whose volume attaches to one node at a time, if there are several.
     claim_sharers: HashMap<ObjectId, Vec<PodId>>,
     pub ledgers: Vec<Ledger<'a>>,
     ledger_ids: HashMap<&'a ObjectId, LedgerId>,
+    priorities_and_budgets: OnceLock<BTreeSet<(i32, Budgets)>>,
 }
 
 pub struct Pod<'a> {
@@ -99,6 +103,8 @@ pub struct Group<'a> {
     pub workload: Option<&'a Arc<Workload>>,
     pub operator: Option<Operator>,
     pub pods: Vec<PodId>,
+    /// How long its pods took to get ready, where they show it.
+    pub start: Option<Time>,
 }
 
 impl<'a> Group<'a> {
@@ -113,6 +119,7 @@ impl<'a> Group<'a> {
             workload: view.ancestors(&pod.meta).last(),
             operator: world.policy.operator_of(&view.subject_of(&pod.meta, pod.pod_labels())),
             pods: Vec::new(),
+            start: None,
         }
     }
 
@@ -141,9 +148,13 @@ impl<'a> World<'a> {
             groups: Vec::new(),
             gatekeepers: Vec::new(),
             rehearsal,
+            has_karpenter_nodes: inventory
+                .nodes()
+                .any(|node| node.meta.labels.get(KARPENTER_POOL_LABEL).is_some()),
             claim_sharers: HashMap::default(),
             ledgers: Vec::new(),
             ledger_ids: HashMap::default(),
+            priorities_and_budgets: OnceLock::new(),
         };
         for object in inventory.of_kind(Kind::BUDGET) {
             let Object::Budget(budget) = object else { continue };
@@ -178,6 +189,9 @@ impl<'a> World<'a> {
                     world.ledgers[ledger].arriving += 1;
                 }
             }
+        }
+        for group in &mut world.groups {
+            group.start = Time::to_start(group.pods.iter().map(|&pod| &**world.pods[pod].object));
         }
         world.claim_sharers.retain(|_, pods| pods.len() > 1);
         if webhooks::configured(inventory).next().is_some() {
@@ -248,6 +262,16 @@ impl<'a> World<'a> {
         let is_evicted =
             |pod: &Pod| pod.fate != Fate::Stays && pod.home.is_some_and(|node| is_chosen[node]);
         (0..self.pods.len()).filter(|&pod| is_evicted(&self.pods[pod])).collect()
+    }
+
+    /// The pairs that pods and their replacements have, lowest priority first.
+    pub fn priorities_and_budgets(&self) -> &BTreeSet<(i32, Budgets)> {
+        let of_both = |(id, pod): (PodId, &Pod)| {
+            [&**pod.object, self.replacement_of(id)]
+                .map(|version| (version.spec.priority, pod.budgets))
+        };
+        self.priorities_and_budgets
+            .get_or_init(|| self.pods.iter().enumerate().flat_map(of_both).collect())
     }
 
     pub fn replacement_of(&self, pod: PodId) -> &Workload {

@@ -4,9 +4,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use kube::Client;
 use kube::api::ListParams;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::{ApiError, page};
-use crate::model::{Object, ObjectType};
+use crate::model::{Object, ObjectId, ObjectType};
 
 const PAGE_SIZE: u32 = 250;
 
@@ -62,6 +63,18 @@ impl Collection {
             scope.unwrap_or_default(),
             kind.resource()
         ))
+    }
+
+    /// One object with all its fields. It is listed, so that no further permission is needed.
+    pub async fn as_json(&self, client: &Client, id: &ObjectId) -> Result<Option<Value>, ApiError> {
+        let resource = id.kind.qualified_resource();
+        let params = ListParams::default().fields(&format!("metadata.name={}", id.name));
+        let request = self
+            .request(Some(&id.namespace))
+            .list(&params)
+            .map_err(|error| ApiError::failed("list", &resource, error))?;
+        let mut list: Value = ApiError::call("list", &resource, client.request(request)).await?;
+        Ok(list["items"].get_mut(0).map(Value::take))
     }
 
     /// Hands over every object, and returns the version to watch from.

@@ -3,9 +3,13 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::{HashMap, HashSet};
+use serde::Deserialize;
+
 use super::documents::{self, Strictness};
 use super::{Manifests, Origin};
 use crate::document::{Cursor, Position, Span, Tree};
+use crate::model::{Object, ObjectId};
 
 /// Limits on how much source is shown, because a whole file can be one line of JSON.
 const CONTEXT_BYTES: usize = 120;
@@ -83,6 +87,20 @@ impl Manifests {
                 Some(Location::at(&source.name, position, Excerpt::of(&source.text, span)));
         }
         locations
+    }
+
+    /// The last definitions of those of the objects that it has, with all their fields.
+    pub fn as_json(&self, ids: &HashSet<&ObjectId>) -> HashMap<ObjectId, serde_json::Value> {
+        let wanted = self
+            .objects
+            .iter()
+            .map(Object::id)
+            .zip(&self.origins)
+            .filter(|(id, _)| ids.contains(id));
+        let (ids, fields): (Vec<_>, Vec<_>) =
+            wanted.map(|(id, &origin)| (id.clone(), Field { origin, path: "" })).unzip();
+        let values = self.map_trees(&fields, |_, tree| serde_json::Value::deserialize(tree).ok());
+        ids.into_iter().zip(values).filter_map(|(id, value)| Some((id, value??))).collect()
     }
 
     /// Calls `read` with each field and the tree of its object. Parses each source at most once.

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::{HOSTNAME_LABEL, Labels, Node, Requirement, Selector, SelectorOperator, Workload};
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Affinity {
     #[serde(rename = "nodeAffinity")]
@@ -77,7 +77,7 @@ impl NodeTerm {
     }
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct PodAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
@@ -86,7 +86,7 @@ pub struct PodAffinity {
     pub preferred: Vec<WeightedPodTerm>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct WeightedPodTerm {
     pub weight: i32,
@@ -94,7 +94,7 @@ pub struct WeightedPodTerm {
     pub term: PodAffinityTerm,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodAffinityTerm {
     label_selector: Option<Selector>,

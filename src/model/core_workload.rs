@@ -1,5 +1,7 @@
 //! Decodes Kubernetes' own kinds of workload.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Deserializer};
 
 use super::job::{FailurePolicy, Retries};
@@ -13,7 +15,16 @@ pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<W
             WireWorkload::<PodSpec, PodStatus>::deserialize(from)?;
         let is_ready = Condition::find(&status.conditions, "Ready") == Some(true);
         let phase = status.phase;
-        return Ok(Workload { meta, spec, replicas: 1, phase, is_ready, ..Workload::default() });
+        let start_seconds = status.start_seconds();
+        return Ok(Workload {
+            meta,
+            spec,
+            replicas: 1,
+            phase,
+            is_ready,
+            start_seconds,
+            ..Workload::default()
+        });
     }
     let WireWorkload { metadata: meta, spec, status } =
         WireWorkload::<ControllerSpec, ControllerStatus>::deserialize(from)?;
@@ -44,6 +55,7 @@ pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<W
             .map(|claim| claim.metadata.id.name)
             .collect(),
         starts_in_order: spec.pod_management_policy != "Parallel",
+        updates_on_delete: spec.update_strategy.r#type == "OnDelete",
         first_ordinal: spec.ordinals.start,
         partition: spec.update_strategy.rolling_update.partition,
         outgoing_revision: Some(status.current_revision)
@@ -68,6 +80,9 @@ pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<W
         creation_failure,
         phase: if is_finished { Phase::Finished } else { Phase::Running },
         is_ready: false,
+        start_seconds: None,
+        is_paused: spec.paused,
+        successor: None,
     })
 }
 
@@ -84,6 +99,19 @@ struct WireWorkload<Spec: Default, Status: Default> {
 struct PodStatus {
     phase: Phase,
     conditions: Vec<Condition>,
+}
+
+impl PodStatus {
+    /// A pod that turned ready later than this had been ready before.
+    const LONGEST_START: Duration = Duration::from_secs(3600);
+
+    fn start_seconds(&self) -> Option<u16> {
+        let [scheduled, ready] =
+            ["PodScheduled", "Ready"].map(|name| Condition::true_since(&self.conditions, name));
+        let start =
+            ready?.duration_since(scheduled?).ok().filter(|&start| start <= Self::LONGEST_START)?;
+        start.as_secs().try_into().ok()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -115,6 +143,7 @@ struct ControllerSpec {
     parallelism: Option<u32>,
     completions: Option<u32>,
     suspend: bool,
+    paused: bool,
     backoff_limit: Option<i32>,
     backoff_limit_per_index: Option<u32>,
     pod_failure_policy: FailurePolicy,
@@ -132,6 +161,7 @@ struct Ordinals {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct UpdateStrategy {
+    r#type: String,
     rolling_update: RollingUpdate,
 }
 

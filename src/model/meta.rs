@@ -198,7 +198,7 @@ impl OwnerReference {
 }
 
 /// Every key, but only the values that are read: the others can be large and hold secrets.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Annotations(Labels);
 
 impl Annotations {
@@ -209,7 +209,16 @@ impl Annotations {
     pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
     pub const PAUSED: &str = "autoscaling.keda.sh/paused";
     pub const PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";
-    const READ: [&str; 5] = [
+    pub const SAFE_LOCAL_VOLUMES: &str =
+        "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+    pub const DAEMON_SET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+    pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+    pub const MACHINE_OWNER: &str = "cluster.x-k8s.io/owner-name";
+    const READ: [&str; 9] = [
+        Self::SAFE_LOCAL_VOLUMES,
+        Self::DAEMON_SET_POD,
+        Self::SCALE_DOWN_DISABLED,
+        Self::MACHINE_OWNER,
         Self::PAUSED,
         Self::PAUSED_REPLICAS,
         Self::IGNORE,
@@ -223,6 +232,14 @@ impl Annotations {
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(key, _)| key)
+    }
+
+    /// Whether a pod tells Karpenter to leave its node alone, for good or for a duration.
+    pub fn opt_out_of_karpenter(&self) -> bool {
+        let value = self.get(Self::DO_NOT_DISRUPT).unwrap_or_default();
+        let is_duration =
+            value.starts_with(|c: char| c.is_ascii_digit()) && value.ends_with(['s', 'm', 'h']);
+        value == "true" || (is_duration && value.contains(|c| ('1'..='9').contains(&c)))
     }
 
     pub fn ignored_rules(&self) -> impl Iterator<Item = &str> {

@@ -1,12 +1,25 @@
 //! Nodes.
 
+use std::time::SystemTime;
+
+use compact_str::CompactString;
 use serde::Deserialize;
 
-use super::{Meta, Resources, Taint, toleration};
+use super::{Annotations, Meta, Resources, Taint, toleration};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+pub const KARPENTER_POOL_LABEL: &str = "karpenter.sh/nodepool";
+const POOL_LABELS: [&str; 7] = [
+    KARPENTER_POOL_LABEL,
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "doks.digitalocean.com/node-pool",
+    "kops.k8s.io/instancegroup",
+];
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(from = "WireNode")]
@@ -24,6 +37,21 @@ pub struct Node {
 impl Node {
     pub fn name(&self) -> &str {
         &self.meta.id.name
+    }
+
+    pub fn zone(&self) -> Option<&str> {
+        self.meta.labels.value(ZONE_LABEL)
+    }
+
+    /// By a provider's label, else by Cluster API's owner, else by its role, as OpenShift does.
+    pub fn pool(&self) -> Option<&str> {
+        let Meta { labels, annotations, .. } = &self.meta;
+        let roles =
+            labels.iter().filter_map(|(key, _)| key.strip_prefix("node-role.kubernetes.io/"));
+        let by_label = POOL_LABELS.iter().find_map(|key| labels.value(key));
+        by_label
+            .or(annotations.get(Annotations::MACHINE_OWNER))
+            .or_else(|| roles.min_by_key(|&role| role == "worker"))
     }
 
     /// A new node of the same pool.
@@ -78,9 +106,19 @@ struct NodeStatus {
 pub(super) struct Condition {
     pub r#type: String,
     status: String,
+    #[serde(rename = "lastTransitionTime")]
+    since: CompactString,
 }
 
 impl Condition {
+    /// When the condition of this type turned true.
+    pub(super) fn true_since(conditions: &[Self], name: &str) -> Option<SystemTime> {
+        let found = conditions
+            .iter()
+            .find(|condition| condition.r#type == name && condition.status == "True");
+        humantime::parse_rfc3339(&found?.since).ok()
+    }
+
     /// Whether the condition of this type is true. None if it is not reported.
     pub(super) fn find(conditions: &[Self], name: &str) -> Option<bool> {
         conditions

@@ -16,7 +16,7 @@ static NO_AFFINITY: Affinity = Affinity {
     anti: PodAffinity { required: Vec::new(), preferred: Vec::new() },
 };
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(from = "WirePodSpec")]
 pub struct PodSpec {
     pub node_name: Option<String>,
@@ -28,6 +28,8 @@ pub struct PodSpec {
     pub host_ports: Vec<HostPort>,
     /// Only those that tie the pod or its data to a node.
     pub volumes: Vec<PodVolume>,
+    /// The names of its hostPath volumes, and of its emptyDirs that are not in memory.
+    pub local_volumes: Box<[CompactString]>,
     /// Whether some volume can hold data that outlives the pod.
     pub has_lasting_storage: bool,
     pub priority: i32,
@@ -42,13 +44,13 @@ pub struct PodSpec {
     pub delays_readiness: bool,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Default, Deserialize)]
 #[serde(default)]
 pub struct SchedulingGate {
     pub name: String,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct PreStopSleep {
     /// `containers` or `initContainers`.
     pub list: &'static str,
@@ -56,7 +58,7 @@ pub struct PreStopSleep {
     pub seconds: i64,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct PodVolume {
     pub index: usize,
     pub source: VolumeSource,
@@ -83,6 +85,34 @@ impl PodSpec {
     pub fn only_node(&self) -> Option<&str> {
         let by_affinity = || self.affinity().node.required.as_ref()?.only_node();
         self.node_selector.value(HOSTNAME_LABEL).or_else(by_affinity)
+    }
+
+    /// Whether it has `system-cluster-critical` or `system-node-critical`.
+    pub fn is_critical(&self) -> bool {
+        self.priority >= 2_000_000_000
+    }
+
+    /// What this spec of a running pod becomes when its template changes from `old` to `new`. What it
+    /// has beyond `old` came from admission or its controller, and stays.
+    pub fn after_change(&self, old: &Self, new: &Self) -> Self {
+        let added_tolerations =
+            self.tolerations.iter().filter(|toleration| !old.tolerations.contains(toleration));
+        let added_volumes = self
+            .volumes
+            .iter()
+            .filter(|volume| old.volumes.iter().all(|had| had.source != volume.source));
+        Self {
+            tolerations: added_tolerations.chain(&new.tolerations).cloned().collect(),
+            volumes: added_volumes.chain(&new.volumes).cloned().collect(),
+            requests: if self.requests == old.requests {
+                new.requests.clone()
+            } else {
+                self.requests.overlaid_with(&new.requests)
+            },
+            priority: self.priority,
+            may_preempt: self.may_preempt,
+            ..new.clone()
+        }
     }
 
     /// This spec of a running pod, with a newer template's placement laid over it. Where the
@@ -184,6 +214,11 @@ struct EmptyDir {
 }
 
 impl WireVolume {
+    fn is_local(&self) -> bool {
+        self.host_path.is_some()
+            || self.empty_dir.as_ref().is_some_and(|volume| volume.medium != "Memory")
+    }
+
     /// There are dozens of sources of lasting storage, so this lists the others.
     fn is_lasting(&self) -> bool {
         let configuration =
@@ -277,6 +312,12 @@ impl From<WirePodSpec> for PodSpec {
             requests,
             host_ports,
             volumes,
+            local_volumes: wire
+                .volumes
+                .iter()
+                .filter(|volume| volume.is_local())
+                .map(|volume| volume.name.clone())
+                .collect(),
             has_lasting_storage: wire.volumes.iter().any(WireVolume::is_lasting),
             priority: wire.priority,
             may_preempt: wire.preemption_policy != "Never",

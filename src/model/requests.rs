@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use super::Resources;
 use super::quantity::Quantity;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Requests {
     /// In the order in which they start.
     pub(super) containers: Box<[ContainerRequests]>,
@@ -15,7 +15,7 @@ pub struct Requests {
     pub(super) overhead: Resources,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct ContainerRequests {
     pub name: CompactString,
     /// False for an init container that is no sidecar.

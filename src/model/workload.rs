@@ -2,11 +2,12 @@
 
 use foldhash::HashSet;
 use serde::Deserialize;
+use serde_json::json;
 
 use super::core_workload::TemplateMeta;
 use super::kind::{JOB_NAME_LABELS, POD_INDEX_LABEL, POD_NAME_LABEL, REVISION_LABEL};
 use super::{
-    Annotations, Kind, Labels, Meta, ObjectId, PodSpec, Reference, Requirement, Selector,
+    Annotations, Kind, Kinds, Labels, Meta, ObjectId, PodSpec, Reference, Requirement, Selector,
     SelectorOperator, Sizing, VolumeSource,
 };
 
@@ -28,6 +29,12 @@ pub struct Workload {
     pub creation_failure: Option<Box<str>>,
     pub phase: Phase,
     pub is_ready: bool,
+    /// How long a Pod took from getting a node to being ready.
+    pub start_seconds: Option<u16>,
+    /// Whether it is a Deployment that rolls out no change.
+    pub(super) is_paused: bool,
+    /// In a what-if, the different pod that will replace this one.
+    pub successor: Option<Box<Workload>>,
 }
 
 /// What only a StatefulSet has.
@@ -37,7 +44,9 @@ pub struct Stateful {
     pub claim_templates: Vec<String>,
     /// Whether a pod is created only once all with lower ordinals are ready.
     pub starts_in_order: bool,
-    pub(super) first_ordinal: u32,
+    /// Whether a pod gets a new template only when something else deletes it.
+    pub updates_on_delete: bool,
+    pub first_ordinal: u32,
     /// This many pods, from the first ordinal, stay at the old revision.
     pub(super) partition: u32,
     /// Empty in a manifest.
@@ -154,6 +163,22 @@ impl Workload {
         outgoing.is_some() && outgoing == pod.labels.value(REVISION_LABEL)
     }
 
+    /// An object that it would make from its template: a Pod, or a controller between the two.
+    pub fn child(&self, kind: Kind, name: &str, kinds: Kinds) -> Self {
+        let (parent, is_pod) = (&self.meta.id, kind == Kind::POD);
+        let api_version = format!("{}/v1", parent.kind.group());
+        let owner = json!({"apiVersion": api_version.trim_start_matches('/'), "kind": parent.kind.name(), "name": parent.name, "controller": true});
+        let metadata =
+            json!({"name": name, "namespace": parent.namespace, "ownerReferences": [owner]});
+        let mut meta = Meta::deserialize(metadata).unwrap_or_default();
+        (meta.labels, meta.annotations) =
+            (self.pod_labels().clone(), self.pod_annotations().clone());
+        meta.set_kind(kind, kinds);
+        let (template, replicas) =
+            if is_pod { (None, 1) } else { (self.template.clone(), self.replicas) };
+        Self { meta, spec: self.spec.clone(), template, replicas, ..Self::default() }
+    }
+
     /// For a StatefulSet's Pod.
     pub fn ordinal(&self) -> Option<u32> {
         self.meta.id.name.rsplit('-').next()?.parse().ok()
@@ -161,11 +186,15 @@ impl Workload {
 
     /// Whether it would recreate `pod` from an old revision, and not from its present template.
     pub fn holds_back(&self, pod: &Self) -> bool {
+        self.made_from_old_template(&pod.meta) && self.keeps_old_template_for(pod)
+    }
+
+    /// Whether a change of its template leaves the pod out, because of a pause or a partition.
+    pub fn keeps_old_template_for(&self, pod: &Self) -> bool {
         let is_in_partition = |(set, ordinal): (&Stateful, u32)| {
             ordinal < set.first_ordinal.saturating_add(set.partition)
         };
-        self.made_from_old_template(&pod.meta)
-            && self.stateful.as_deref().zip(pod.ordinal()).is_some_and(is_in_partition)
+        self.is_paused || self.stateful.as_deref().zip(pod.ordinal()).is_some_and(is_in_partition)
     }
 
     /// Whether it would recreate `pod` from a newer template than the pod's.

@@ -1,8 +1,6 @@
 //! Output formats, one file each. Everything that came from the input goes through `text::plain`.
 
-pub mod descheduler;
-pub mod forecast_json;
-pub mod forecast_text;
+pub mod forecast;
 pub mod github;
 pub mod json;
 mod patches;

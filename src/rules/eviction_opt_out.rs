@@ -46,20 +46,13 @@ spec:
 };
 
 fn check(case: &WorkloadCase) -> Problems {
-    if case.workload.meta.belongs_to_node() {
-        return Problems::NONE;
-    }
-    let value = |key| case.workload.pod_annotations().get(key).unwrap_or_default();
-    let karpenter = value(Annotations::DO_NOT_DISRUPT);
-    let is_duration =
-        karpenter.starts_with(|c: char| c.is_ascii_digit()) && karpenter.ends_with(['s', 'm', 'h']);
+    let annotations = case.workload.pod_annotations();
+    // The cluster autoscaler passes a DaemonSet's pod before it reads the annotation.
+    let is_unsafe_to_evict = annotations.get(Annotations::SAFE_TO_EVICT) == Some("false")
+        && !case.workload.meta.belongs_to_node();
     let holds = [
-        (
-            Annotations::SAFE_TO_EVICT,
-            "the cluster autoscaler",
-            value(Annotations::SAFE_TO_EVICT) == "false",
-        ),
-        (Annotations::DO_NOT_DISRUPT, "Karpenter", karpenter == "true" || is_duration),
+        (Annotations::SAFE_TO_EVICT, "the cluster autoscaler", is_unsafe_to_evict),
+        (Annotations::DO_NOT_DISRUPT, "Karpenter", annotations.opt_out_of_karpenter()),
     ];
     let problems = holds.into_iter().filter(|(.., is_set)| *is_set).map(|(key, autoscaler, _)| {
         let field = format!("metadata.annotations[\"{key}\"]");

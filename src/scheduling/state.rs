@@ -9,12 +9,12 @@ use foldhash::HashMap;
 use super::eligibility::Eligibility;
 use super::node_rules::{Class, NodeMatch};
 use super::node_state::{NodeState, Occupant};
-use super::plan::{ClassId, DemandId, Plan, PlanId, Planner};
+use super::plan::{CPU, ClassId, DemandId, MEMORY, Plan, PlanId, Planner};
 use super::shortlist::{Journal, Shortlist};
 use super::tally::{Counts, Domain, Tally, TallyId, Topology};
 use super::{NodeId, NodeRules, PodId};
 use crate::inventory::Inventory;
-use crate::model::{CsiNode, Kind, Node, Object, ObjectId, Volume, Workload};
+use crate::model::{CsiNode, Kind, Node, Object, ObjectId, Taint, Volume, Workload};
 
 #[derive(Clone)]
 pub struct Scheduler<'a> {
@@ -37,6 +37,8 @@ pub struct Scheduler<'a> {
     /// The volumes that no claim has, and the indexes of those that replacements have taken.
     pub(super) spare_volumes: Vec<&'a Volume>,
     pub(super) taken_volumes: BTreeSet<usize>,
+    /// The taint that keeps pods off the nodes being drained, if it is not only the cordon.
+    pub removal_taint: Option<Taint>,
     pub(super) journal: Journal,
     pub(super) shortlists: RefCell<HashMap<DemandId, Shortlist>>,
 }
@@ -89,6 +91,7 @@ impl<'a> Scheduler<'a> {
             claim_users: HashMap::default(),
             spare_volumes: spare_volumes.collect(),
             taken_volumes: BTreeSet::new(),
+            removal_taint: None,
             journal: Journal::keeping(real_nodes),
             shortlists: RefCell::default(),
         };
@@ -147,6 +150,14 @@ impl<'a> Scheduler<'a> {
 
     pub fn node(&self, node: NodeId) -> &Node {
         &self.nodes[node].node
+    }
+
+    /// The larger of the shares of its cpu and memory that are requested, in percent.
+    pub fn requested_percent(&self, node: NodeId) -> u8 {
+        let share = |resource: usize| {
+            self.nodes[node].room[resource].share(self.nodes[node].room[resource].used)
+        };
+        (share(CPU).max(share(MEMORY)) * 100.0) as u8
     }
 
     pub fn node_of(&self, pod: PodId) -> Option<NodeId> {

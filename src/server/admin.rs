@@ -3,10 +3,8 @@
 use hyper::{Method, Request, StatusCode};
 
 use super::App;
-use super::reply::{self, Refusal, Response};
+use super::reply::{self, OPEN_METRICS, Refusal, Response};
 use crate::model::Kind;
-
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub fn answer<B>(app: &App, request: &Request<B>) -> Response {
     let route: fn(&App) -> Response = match request.uri().path() {

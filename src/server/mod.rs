@@ -3,14 +3,14 @@
 mod admin;
 mod body;
 pub mod certificates;
-mod connections;
+pub mod connections;
 mod lanes;
-mod limits;
+pub mod limits;
 mod listener;
 mod logging;
 mod metrics;
 mod reload;
-mod reply;
+pub mod reply;
 mod shutdown;
 mod standing;
 mod tasks;
@@ -29,8 +29,8 @@ use listener::{Listener, Role};
 pub use logging::{LogFormat, Logging};
 use parking_lot::RwLock;
 use reload::Files;
-pub use shutdown::Exit;
-use shutdown::{Shutdown, Signals};
+use shutdown::Shutdown;
+pub use shutdown::{Exit, Signals};
 
 use crate::live::Cache;
 use crate::policy::{Policy, PolicySource, Profile};

@@ -10,6 +10,8 @@ use super::limits::{BODY_BYTES, BODY_TIME};
 use crate::admission::BadRequest;
 use crate::text::{clip, plain};
 
+pub const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
 pub type Response = hyper::Response<Full<Bytes>>;
 
 pub fn with_type(content_type: &'static str, body: impl Into<Bytes>) -> Response {

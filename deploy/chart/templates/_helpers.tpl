@@ -26,3 +26,22 @@ namespace: {{ .Release.Namespace | quote }}
 {{- else }}{{ include "drainable.name" . }}-tls
 {{- end }}
 {{- end }}
+
+{{- define "drainable.image" -}}
+{{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+
+{{/* The fields of a pod's spec that the webhook and the monitor share. */}}
+{{- define "drainable.placement" -}}
+{{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $.Values $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ . }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -30,7 +30,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: drainable
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "drainable.image" . }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
@@ -93,14 +93,4 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "drainable.labels" . | nindent 14 }}
-      {{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- with get $.Values $field }}
-      {{ $field }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ . }}
-        {{- end }}
-      {{- end }}
+      {{- with include "drainable.placement" . }}{{ nindent 6 . }}{{ end }}

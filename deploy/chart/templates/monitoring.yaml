@@ -53,4 +53,20 @@ spec:
           for: 1h
           labels: {severity: warning}
           annotations: {summary: An object would stall a drain. Run drainable check --cluster.}
+        {{- if (.Values.monitor | default dict).enabled }}
+        {{- $monitorJob := printf "job=%q" (printf "%s-monitor" (include "drainable.name" .)) }}
+        - alert: DrainableNodeBlocked
+          expr: max by (node) (drainable_forecast_node_verdict{ {{- $monitorJob -}}, verdict="blocked"}) == 1
+          for: 1h
+          labels: {severity: warning}
+          annotations: {summary: The node would not drain. drainable_forecast_blocker names the cause.}
+        {{- $intervalSeconds := toDate "2006 -0700" "1970 +0000" | dateModify .Values.monitor.interval | unixEpoch }}
+        - alert: DrainableForecastStale
+          expr: >-
+            absent(time() - drainable_forecast_last_success_timestamp_seconds{ {{- $monitorJob -}} }
+            < 3 * {{ $intervalSeconds }})
+          for: 15m
+          labels: {severity: warning}
+          annotations: {summary: The monitor is down or its forecasts fail. See its logs.}
+        {{- end }}
 {{- end }}

@@ -1,7 +1,7 @@
 //! Budgets that operators hold shut, in `check` and in the forecast.
 
 use super::*;
-use crate::forecast::{Code, Forecast, Mode, Question, Verdict, forecast};
+use crate::forecast::{Code, Forecast, Mode, NodeCount, Question, Verdict, forecast};
 
 /// A Pod on the node with this number.
 fn on_node(node: u32, pod: String) -> String {
@@ -181,7 +181,7 @@ fn openshifts_guards_come_back_with_their_nodes() {
         .collect();
     let rolled = ask(
         &control_plane,
-        &Question { mode: Mode::Roll(1.try_into().unwrap()), ..Question::default() },
+        &Question { mode: Mode::Roll(NodeCount::Nodes(1)), ..Question::default() },
     );
     assert!(rolled.nodes.iter().map(|node| node.verdict()).eq([Verdict::Clean; 3]));
     assert!(rolled.assumptions.concat().contains("each node comes back"));

@@ -48,6 +48,7 @@ impl Cost {
 struct Search<N> {
     /// Those that are left.
     nodes: N,
+    used_up_below: i32,
     /// How many nodes so far had a pod of lower priority.
     sampled: usize,
     best: Option<Preemption>,
@@ -63,18 +64,21 @@ impl Scheduler<'_> {
     /// Chooses a node and the victims on it, but leaves every pod where it was.
     ///
     /// `allowances` gives those of a pod's budgets. The scheduler tries to spare a pod whose budget
-    /// is used up, but preempts it if it has to.
+    /// is used up, but preempts it if it has to. The caller knows that this holds for every pod with
+    /// a priority below `used_up_below`.
     pub fn find_preemption<I: Iterator<Item = Allowance>>(
         &mut self,
         pod: PodId,
         origin: NodeId,
         allowances: impl Fn(PodId) -> I,
+        used_up_below: i32,
     ) -> Option<Preemption> {
         let priority = self.priority(pod);
         if !self.plan(pod).pod.spec.may_preempt || priority <= self.lowest_priority {
             return None;
         }
-        let mut search = Search { nodes: self.search_order(pod, origin), sampled: 0, best: None };
+        let mut search =
+            Search { nodes: self.search_order(pod, origin), used_up_below, sampled: 0, best: None };
         while let Some(node) = self.next_candidate(pod, &mut search, &allowances) {
             let option = self.victims_on(node, pod, &allowances);
             search.best = option.filter(|option| search.is_beaten_by(option.cost)).or(search.best);
@@ -98,6 +102,11 @@ impl Scheduler<'_> {
             _ => rejection.is_caused_by_pods(),
         };
         let sole_victim = |priority, breaks| Cost::NOTHING.with_victim(priority, breaks);
+        let least_cost = if search.used_up_below < priority {
+            sole_victim(search.used_up_below.max(self.lowest_priority), false)
+        } else {
+            sole_victim(self.lowest_priority, true)
+        };
         while let Some(node) = search.nodes.next() {
             let mut lower = self.nodes[node].occupants_below(priority).peekable();
             if lower.peek().is_none() {
@@ -105,7 +114,7 @@ impl Scheduler<'_> {
             }
             search.sampled += 1;
             let has_enough = search.best.is_some() && search.sampled > SAMPLE_SIZE;
-            if has_enough || !search.is_beaten_by(sole_victim(self.lowest_priority, false)) {
+            if has_enough || !search.is_beaten_by(least_cost) {
                 break;
             }
             // No choice of victims costs less than its cheapest victim alone.
@@ -113,7 +122,8 @@ impl Scheduler<'_> {
                 lower
                     .take_while(|&(priority, _)| search.is_beaten_by(sole_victim(priority, false)))
                     .any(|(priority, other)| {
-                        let breaks = allowances(other).any(|allowance| allowance.disruptions == 0);
+                        let breaks = priority < search.used_up_below
+                            || allowances(other).any(|allowance| allowance.disruptions == 0);
                         search.is_beaten_by(sole_victim(priority, breaks))
                     })
             };

@@ -11,7 +11,12 @@ pub struct NodeUnschedulable {
 
 impl NodeUnschedulable {
     pub fn pre_filter(scheduler: &Scheduler, plan: &Plan) -> Self {
-        Self { tolerates_cordon: scheduler.rules(plan.class).tolerates_cordon() }
+        let tolerates =
+            |taint| plan.pod.spec.tolerations.iter().any(|toleration| toleration.tolerates(taint));
+        let tolerates_removal = scheduler.removal_taint.as_ref().is_none_or(tolerates);
+        Self {
+            tolerates_cordon: scheduler.rules(plan.class).tolerates_cordon() && tolerates_removal,
+        }
     }
 
     pub fn filter(&self, state: &NodeState) -> Result<(), Rejection> {

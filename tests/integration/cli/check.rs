@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{cli, read};
-use crate::support::objects::{budget, merged, pod, tolerating_cordon};
+use crate::support::objects::{budget, merged, object, pod, tolerating_cordon};
 
 const SHOP: &str = "tests/fixtures/shop.yaml";
 
@@ -159,5 +159,18 @@ fn input_cannot_inject_escapes_or_commands() {
         if format == "json" {
             assert_eq!(outcome.json()["findings"][0]["object"]["name"], Value::from(name));
         }
+    }
+}
+
+#[test]
+fn only_karpenter_reads_a_daemon_sets_opt_out() {
+    for (annotation, value, is_read) in [
+        ("karpenter.sh/do-not-disrupt", "true", true),
+        ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false", false),
+    ] {
+        let template = json!({"metadata": {"annotations": {annotation: value}}});
+        let daemon_set = object("apps/v1", "DaemonSet", "agent", json!({"template": template}));
+        let shown = cli("check - --notes", daemon_set.to_string()).succeeds().stdout;
+        assert_eq!(shown.contains("eviction-opt-out"), is_read, "{shown}");
     }
 }

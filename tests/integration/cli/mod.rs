@@ -4,9 +4,11 @@ mod check;
 mod compatibility;
 mod forecast;
 mod limits;
+mod page;
 mod serve;
 mod stalls;
 mod tls;
+mod upgrade;
 
 use crate::support::process::{Outcome, drainable, run};
 use crate::support::{policy, project_file};

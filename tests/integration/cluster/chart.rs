@@ -9,7 +9,7 @@ use crate::support::objects::merged;
 use crate::support::process::{Outcome, drainable, run};
 use crate::support::project_file;
 
-fn template(values: &str) -> Outcome {
+pub(super) fn template(values: &str) -> Outcome {
     template_with(["--set", values])
 }
 
@@ -19,7 +19,7 @@ fn template_with(flags: [&str; 2]) -> Outcome {
     run(Command::new("helm").args(args).args(flags).current_dir(project_file("")), "")
 }
 
-fn objects(text: &str) -> Vec<Value> {
+pub(super) fn objects(text: &str) -> Vec<Value> {
     serde_saphyr::from_multiple(text).unwrap()
 }
 

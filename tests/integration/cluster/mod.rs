@@ -8,4 +8,5 @@ mod custom_admission;
 mod custom_budgets;
 mod forecast;
 mod lifecycle;
+mod monitor;
 mod narrowing;

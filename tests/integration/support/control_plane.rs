@@ -1,7 +1,7 @@
 //! A real Kubernetes control plane on loopback, with simulated nodes.
 
 use std::fs;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -46,13 +46,8 @@ impl ControlPlane {
         let turn = Turn::wait();
         let directory = TempDir::with_prefix("drainable-cluster-").unwrap();
         let home = directory.path();
-        // Each control plane has its own address. No other test can then take a port after it is
-        // chosen and before it is bound.
-        let host = Ipv4Addr::new(127, fastrand::u8(1..64), fastrand::u8(..), fastrand::u8(1..255));
-        let ports = [(); 3]
-            .map(|()| TcpListener::bind((host, 0)).unwrap())
-            .map(|listener| listener.local_addr().unwrap());
-        let [store, peer, secure] = ports;
+        let [store, peer, secure] = free_addresses();
+        let host = secure.ip();
 
         let mut etcd = Command::new("etcd");
         etcd.arg(format!("--data-dir={}/etcd", home.display())).args([
@@ -216,6 +211,14 @@ impl ControlPlane {
                 .filter(|pods| pods.len() == count && pods.iter().all(is_ready))
         })
     }
+}
+
+/// Ports on a loopback address of their own, where no other test takes them meanwhile.
+pub fn free_addresses<const N: usize>() -> [SocketAddr; N] {
+    let host = Ipv4Addr::new(127, fastrand::u8(1..64), fastrand::u8(..), fastrand::u8(1..255));
+    [(); N]
+        .map(|()| TcpListener::bind((host, 0)).unwrap())
+        .map(|listener| listener.local_addr().unwrap())
 }
 
 fn write_kubeconfig(home: &Path, url: &str, user: &str, token: &str) -> PathBuf {

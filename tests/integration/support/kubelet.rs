@@ -1,6 +1,6 @@
 //! Stands in for every node's kubelet: no container runs, but bound pods start and stop.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::{AsyncBufReadExt, StreamExt};
 use serde_json::{Value, json};
@@ -9,6 +9,8 @@ use super::api::{Api, Failure, has_condition, name, pod_path};
 
 /// A pod with this annotation runs but never turns Ready.
 pub const NEVER_READY: &str = "test.drainable.io/never-ready";
+/// A pod with this annotation takes that many seconds to turn Ready.
+pub const START_SECONDS: &str = "test.drainable.io/start-seconds";
 /// On a node with this annotation, a pod starts only once Kubernetes has attached its volumes.
 pub const ATTACHES_VOLUMES: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
 
@@ -47,7 +49,11 @@ async fn settle(api: Api, pod: Value) -> Result<(), Failure> {
     let node_path = format!("/api/v1/nodes/{}", pod["spec"]["nodeName"].as_str().unwrap());
     if !meta["deletionTimestamp"].is_null() {
         if !get(&api, &node_path).await.is_ok_and(|node| has_condition(&node, "Ready", "Unknown")) {
-            tokio::time::sleep(SHUTDOWN).await;
+            let spec = &pod["spec"];
+            let sleep = spec["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"]
+                .as_u64()
+                .unwrap_or(0);
+            tokio::time::sleep(SHUTDOWN + Duration::from_secs(sleep)).await;
             let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}});
             api.send("DELETE", &path, &options).await?;
         }
@@ -56,9 +62,17 @@ async fn settle(api: Api, pod: Value) -> Result<(), Failure> {
             tokio::time::sleep(Duration::from_millis(500)).await;
             get(&api, &path).await?;
         }
+        let start = meta["annotations"][START_SECONDS]
+            .as_str()
+            .map_or(0, |seconds| seconds.parse().unwrap());
+        tokio::time::sleep(Duration::from_secs(start)).await;
+        let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        // A merge patch replaces the whole list.
+        let mut conditions = pod["status"]["conditions"].as_array().cloned().unwrap_or_default();
+        conditions.retain(|condition| condition["type"] == "PodScheduled");
         let ready = if meta["annotations"][NEVER_READY].is_null() { "True" } else { "False" };
-        let status =
-            json!({"phase": "Running", "conditions": [{"type": "Ready", "status": ready}]});
+        conditions.insert(0, json!({"type": "Ready", "status": ready, "lastTransitionTime": now}));
+        let status = json!({"phase": "Running", "conditions": conditions});
         let patch = json!({"metadata": {"uid": meta["uid"]}, "status": status});
         api.send("PATCH", &format!("{path}/status"), &patch).await?;
     }

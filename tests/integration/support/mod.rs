@@ -12,7 +12,7 @@ mod service;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use kubelet::{ATTACHES_VOLUMES, ATTACHMENTS, NEVER_READY};
+pub use kubelet::{ATTACHES_VOLUMES, ATTACHMENTS, NEVER_READY, START_SECONDS};
 
 /// Generous, because a wait ends as soon as its condition holds.
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -46,10 +46,10 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 }
 
 /// Maps `items` on `threads` threads, keeping their order.
-pub fn in_parallel<T: Sync, R: Send>(
-    items: &[T],
+pub fn in_parallel<'a, T: Sync, R: Send>(
+    items: &'a [T],
     threads: usize,
-    work: impl Fn(&T) -> R + Sync,
+    work: impl Fn(&'a T) -> R + Sync,
 ) -> Vec<R> {
     let queue = parking_lot::Mutex::new(items.iter().enumerate());
     let next = || queue.lock().next();

@@ -88,7 +88,7 @@ impl Server {
     }
 }
 
-fn logged(process: &Daemon, message: &str) -> Vec<Value> {
+pub fn logged(process: &Daemon, message: &str) -> Vec<Value> {
     let log = process.log();
     let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     lines

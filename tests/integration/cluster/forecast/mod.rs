@@ -7,8 +7,10 @@ mod random;
 mod rehearsal;
 mod scenario;
 mod stage;
+mod timing;
 mod traps;
 mod trial;
+mod what_if;
 
 use judge::Ending;
 use scenario::Scenario;

@@ -4,24 +4,51 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::patches::{self, PatchJson};
-use crate::forecast::{self, Forecast};
+use super::Report;
+use crate::forecast::{self, DrainTime, Time};
 use crate::model::ObjectName;
+use crate::report::patches::{self, PatchJson};
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct ForecastJson<'a> {
     version: u32,
     assumptions: &'a [String],
     nodes: Vec<NodeJson<'a>>,
+    time: TimeJson<'a>,
+    shut_at_minimum: Vec<ObjectName>,
     bunched: Vec<BunchingJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     roll: Option<RollJson<'a>>,
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct TimeJson<'a> {
+    expected_seconds: u64,
+    longest_seconds: u64,
+    slowest: Option<&'a str>,
+}
+
+impl<'a> TimeJson<'a> {
+    fn new(Time { expected, longest }: Time, of: &'a DrainTime) -> Self {
+        Self {
+            expected_seconds: expected,
+            longest_seconds: longest,
+            slowest: of.slowest.as_deref(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct NodeJson<'a> {
     name: &'a str,
     verdict: &'static str,
+    pool: Option<&'a str>,
+    zone: Option<&'a str>,
+    requested_percent: u8,
+    time: Option<TimeJson<'a>>,
     reasons: Vec<ReasonJson<'a>>,
     moves: Vec<MoveJson<'a>>,
 }
@@ -34,6 +61,8 @@ struct ReasonJson<'a> {
     workload: &'a str,
     owner: ObjectName,
     budget: Option<ObjectName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    team: Option<&'a str>,
     message: &'a str,
     fix: String,
     patches: Vec<PatchJson<'a>>,
@@ -63,11 +92,14 @@ struct RollJson<'a> {
     at_risk: &'a [String],
 }
 
-pub fn write(out: &mut dyn Write, forecast: &Forecast) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let forecast = report.forecast;
     let output = ForecastJson {
         version: 1,
         assumptions: &forecast.assumptions,
-        nodes: forecast.nodes.iter().map(node).collect(),
+        nodes: forecast.nodes.iter().map(|shown| node(shown, report)).collect(),
+        time: TimeJson::new(forecast.total_time.settled, &forecast.total_time),
+        shut_at_minimum: forecast.shut_at_minimum.iter().map(Into::into).collect(),
         bunched: forecast.bunched.iter().map(bunching).collect(),
         roll: forecast.roll.as_ref().map(|roll| RollJson {
             batch_size: roll.batch_size,
@@ -76,16 +108,20 @@ pub fn write(out: &mut dyn Write, forecast: &Forecast) -> io::Result<()> {
             at_risk: &roll.at_risk,
         }),
     };
-    super::json::write_value(out, &output)
+    crate::report::json::write_value(out, &output)
 }
 
-fn node(node: &forecast::NodeForecast) -> NodeJson<'_> {
-    let reasons = node.reasons.iter().map(reason);
+fn node<'a>(node: &'a forecast::NodeForecast, report: &Report<'a>) -> NodeJson<'a> {
+    let reasons = report.reasons_of(node).map(reason);
     let moves =
         node.moves.iter().map(|forecast::Move { pod, to }| MoveJson { pod, to: to.as_deref() });
     NodeJson {
         name: &node.name,
         verdict: node.verdict().into(),
+        pool: node.pool.as_deref(),
+        zone: node.zone.as_deref(),
+        requested_percent: node.requested_percent,
+        time: node.time.as_ref().map(|time| TimeJson::new(time.emptied, time)),
         reasons: reasons.collect(),
         moves: moves.collect(),
     }
@@ -105,6 +141,7 @@ fn reason(reason: &forecast::Reason) -> ReasonJson<'_> {
             name: name.clone(),
         },
         budget: reason.budget.as_ref().map(Into::into),
+        team: reason.team.as_deref(),
         message: &reason.message,
         fix: reason.fix.to_string(),
         patches: patches::as_json(&reason.fix),

@@ -1,0 +1,65 @@
+//! `drainable monitor`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::ensure;
+use tracing::level_filters::LevelFilter;
+
+use super::cluster::Connection;
+use super::forecast::{forecast_changed, read_cluster};
+use super::question::QuestionArgs;
+use super::{Status, load_policy};
+use crate::monitor::{self, Settings};
+use crate::server::{LogFormat, Logging};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The pause between forecasts
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = humantime::parse_duration)]
+    interval: Duration,
+    /// Where to answer /healthz, /readyz and /metrics, in plain HTTP
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    admin_listen: SocketAddr,
+    /// Where to serve the latest report. It has to be a loopback address
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8081")]
+    report_listen: SocketAddr,
+    /// A policy file, read for each forecast, or default, audit or strict [default: default]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    #[command(flatten)]
+    question: QuestionArgs,
+    #[command(flatten)]
+    connection: Connection,
+    /// [default: text on a terminal, else json]
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+    /// off, error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Status> {
+    ensure!(!args.interval.is_zero(), "--interval must be more than zero");
+    ensure!(
+        args.report_listen.ip().is_loopback(),
+        "--report-listen must be a loopback address, since the report names every workload; use kubectl port-forward"
+    );
+    load_policy(args.policy.as_deref())?;
+    let question = args.question.to_question()?;
+    let settings = Settings {
+        interval: args.interval,
+        admin_listen: args.admin_listen,
+        report_listen: args.report_listen,
+        team_label: question.team_label.clone(),
+    };
+    let logging = Logging::start(args.log_level, args.log_format);
+    let outcome = monitor::run(settings, move || {
+        let policy = load_policy(args.policy.as_deref())?;
+        let inventory = read_cluster(&args.connection, policy.kinds.for_forecast())?;
+        forecast_changed(inventory, &policy, &question, &[], args.question.at_minimum)
+    });
+    logging.flush();
+    outcome.map(|()| Status::Passed)
+}

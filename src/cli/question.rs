@@ -1,0 +1,70 @@
+//! The question's flags, which `forecast` and `monitor` share.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use anyhow::ensure;
+
+use crate::forecast::{Drainer, Mode, NodeCount, Question};
+use crate::model::Selector;
+
+/// The most nodes that Kubernetes supports.
+const MOST_SURGE_NODES: usize = 5000;
+
+#[derive(clap::Args)]
+pub struct QuestionArgs {
+    /// The nodes to drain [default: all]
+    #[arg(value_name = "NODE")]
+    nodes: Vec<String>,
+    /// Choose nodes by label, as with kubectl
+    #[arg(short = 'l', long)]
+    selector: Option<Selector>,
+    /// Take the nodes out at once, and not each alone
+    #[arg(long, conflicts_with = "roll")]
+    together: bool,
+    /// Play an upgrade, N nodes or N% at a time, and find the largest batch that works
+    #[arg(long, value_name = "N")]
+    roll: Option<NodeCount>,
+    /// First add N copies of the drained node, or N% of the chosen nodes
+    #[arg(long, value_name = "N", default_value = "0")]
+    surge: NodeCount,
+    /// What does the draining
+    #[arg(long, default_value = "force")]
+    drainer: Drainer,
+    /// Count a node as blocked if its drain can take longer, as in 15m
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+    /// Forecast with every autoscaled workload at its minimum
+    #[arg(long)]
+    pub at_minimum: bool,
+    /// Group the causes by this label of the workload or its Namespace, such as team
+    #[arg(long, value_name = "LABEL")]
+    group_by: Option<String>,
+}
+
+impl QuestionArgs {
+    pub fn to_question(&self) -> anyhow::Result<Question> {
+        ensure!(!self.roll.is_some_and(NodeCount::is_zero), "--roll must be at least 1");
+        ensure!(
+            self.surge.rounded_up(1) <= MOST_SURGE_NODES,
+            "--surge must be at most {MOST_SURGE_NODES}"
+        );
+        ensure!(
+            self.drainer != Drainer::ClusterAutoscaler || self.surge.is_zero(),
+            "a scale-down adds no node, so --surge does not go with this --drainer"
+        );
+        Ok(Question {
+            names: self.nodes.clone(),
+            selector: self.selector.clone(),
+            mode: self
+                .roll
+                .map_or(if self.together { Mode::Together } else { Mode::Alone }, Mode::Roll),
+            surge: self.surge,
+            drainer: self.drainer,
+            timeout: self.timeout,
+            team_label: self.group_by.clone(),
+            rehearsal: None,
+            threads: std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
+        })
+    }
+}

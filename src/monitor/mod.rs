@@ -1,0 +1,111 @@
+//! Repeats the forecast, and serves the latest one as metrics and as a page.
+
+mod http;
+mod metrics;
+
+use std::net::SocketAddr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, anyhow};
+use bytes::Bytes;
+use metrics::Figures;
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+
+use crate::forecast::Forecast;
+use crate::report::Kubectl;
+use crate::report::forecast::{Report, html};
+use crate::server::Signals;
+use crate::text::with_causes;
+
+pub struct Settings {
+    /// From the end of one forecast to the start of the next.
+    pub interval: Duration,
+    pub admin_listen: SocketAddr,
+    pub report_listen: SocketAddr,
+    pub team_label: Option<String>,
+}
+
+/// What the rounds have given so far.
+#[derive(Default)]
+struct Latest {
+    figures: Figures,
+    /// None before the first forecast ends. The error is the cause of the last one's failure.
+    page: Option<Result<Bytes, String>>,
+}
+
+/// Runs until a signal ends it.
+pub fn run(
+    settings: Settings,
+    forecast: impl Fn() -> anyhow::Result<Forecast> + Send + 'static,
+) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        let mut signals = Signals::listen().context("cannot listen for signals")?;
+        let admin = bind(settings.admin_listen, "--admin-listen").await?;
+        let report = bind(settings.report_listen, "--report-listen").await?;
+        tracing::info!(admin = %admin.local_addr()?, report = %report.local_addr()?, "listening");
+        let latest = Arc::new(Mutex::new(Latest::default()));
+        tokio::spawn(http::serve(admin, latest.clone(), http::admin));
+        tokio::spawn(http::serve(report, latest.clone(), http::report));
+        // A forecast keeps its thread busy for seconds, and probes must not wait for it.
+        std::thread::Builder::new().spawn(move || {
+            loop {
+                one_round(&settings, &forecast, &latest);
+                std::thread::sleep(settings.interval);
+            }
+        })?;
+        signals.next().await;
+        Ok(())
+    })
+}
+
+async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} ({flag})"))
+}
+
+fn one_round(
+    settings: &Settings,
+    forecast: &impl Fn() -> anyhow::Result<Forecast>,
+    latest: &Mutex<Latest>,
+) {
+    let started = Instant::now();
+    let attempt = || {
+        let mut forecast = forecast()?;
+        let now = SystemTime::now();
+        forecast.assumptions.insert(
+            0,
+            format!("the cluster is as it was at {}", humantime::format_rfc3339_seconds(now)),
+        );
+        let (kubectl, team_label) = (Kubectl { flags: Vec::new() }, settings.team_label.as_deref());
+        let mut page = Vec::new();
+        html::write(
+            &mut page,
+            &Report {
+                forecast: &forecast,
+                kubectl,
+                namespace: None,
+                team_label,
+                shows_notes: false,
+                is_what_if: false,
+            },
+        )?;
+        anyhow::Ok(Latest { figures: Figures::of(&forecast, now), page: Some(Ok(page.into())) })
+    };
+    match catch_unwind(AssertUnwindSafe(attempt)).unwrap_or_else(|_| Err(anyhow!("it panicked"))) {
+        Ok(result) => {
+            let blocked = result.figures.blocked_nodes();
+            *latest.lock() = result;
+            tracing::info!(blocked, seconds = started.elapsed().as_secs_f64(), "forecast");
+        }
+        Err(error) => {
+            let cause = with_causes(&error);
+            tracing::error!(cause, "the forecast failed");
+            let mut latest = latest.lock();
+            latest.figures.mark_failed();
+            latest.page = Some(Err(cause));
+        }
+    }
+}
