@@ -29,28 +29,39 @@ const SHAPES: [&str; 9] = [
 ];
 
 pub fn growth() -> Result<()> {
-    let directory = TempDir::new()?;
-    let path = directory.path().join("snapshot.json");
     table_head(&["Shape", "100 nodes (s)", "1,000", "Growth", "500", "5,000", "Growth"]);
     for shape in SHAPES {
-        let mut rows = [
-            (shape.to_owned(), &[][..], vec![]),
-            (format!("{shape}, rolled"), &["--roll=1"], vec![]),
-        ];
-        for nodes in [100, 1000, 500, 5000] {
-            write_snapshot(&path, shape, nodes)?;
-            for (_, flags, times) in &mut rows {
-                times.push(seconds(&path, nodes, flags)?);
-            }
-        }
-        for (name, _, times) in rows {
-            let cells = |pair: &[f64]| {
-                format!("{:.2} | {:.2} | {:.1}", pair[0], pair[1], pair[1] / pair[0])
-            };
-            println!("| {name} | {} | {} |", cells(&times[..2]), cells(&times[2..]));
+        let pairs = [fastest(shape, 100, 3)?, fastest(shape, 500, 2)?];
+        for (mode, suffix) in ["", ", rolled"].into_iter().enumerate() {
+            let cells = pairs.map(|times| {
+                let [small, large] = times[mode];
+                format!("{small:.2} | {large:.2} | {:.1}", large / small)
+            });
+            println!("| {shape}{suffix} | {} |", cells.join(" | "));
         }
     }
     Ok(())
+}
+
+/// The seconds of the plain and the rolled forecast, each for `nodes` and for ten times as many. A
+/// shared machine changes its speed from one second to the next, so the runs take turns. The small
+/// cluster is timed as the mean of several runs in a row, to span as many of those changes.
+fn fastest(shape: &str, nodes: usize, rounds: usize) -> Result<[[f64; 2]; 2]> {
+    let directory = TempDir::new()?;
+    let sizes = [(nodes, 4), (nodes * 10, 1)]
+        .map(|(nodes, runs)| (nodes, runs, directory.path().join(nodes.to_string())));
+    sizes.iter().try_for_each(|(nodes, _, path)| write_snapshot(path, shape, *nodes))?;
+    let mut best = [[f64::INFINITY; 2]; 2];
+    for _ in 0..rounds {
+        for (flags, times) in [&[][..], &["--roll=1"]].into_iter().zip(&mut best) {
+            for ((nodes, runs, path), time) in sizes.iter().zip(times) {
+                let total: f64 =
+                    (0..*runs).map(|_| seconds(path, *nodes, flags)).sum::<Result<_>>()?;
+                *time = time.min(total / f64::from(*runs));
+            }
+        }
+    }
+    Ok(best)
 }
 
 fn seconds(snapshot: &Path, nodes: usize, flags: &[&str]) -> Result<f64> {
