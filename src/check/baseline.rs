@@ -10,10 +10,10 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{LocatedFinding, Outcome};
-use crate::manifest::{display_name, read_text};
+use crate::manifest::read_text;
 use crate::model::ObjectName;
 use crate::policy::Level;
-use crate::repository::{Exclusions, PLAIN_FILES, from_working_directory};
+use crate::repository::{Exclusions, PLAIN_FILES, name_from_working_directory};
 
 const VERSION: u64 = 1;
 
@@ -94,7 +94,7 @@ impl Scope<'_> {
     fn covers(&self, name: &str) -> bool {
         let path = Path::new(name);
         self.paths.iter().any(|root| {
-            let root = PathBuf::from(display_name(&from_working_directory(root)));
+            let root = PathBuf::from(name_from_working_directory(root));
             let is_under = if root == Path::new(".") {
                 path.is_relative() && !path.starts_with("..") && !name.starts_with('(')
             } else {

@@ -15,7 +15,7 @@ use crate::manifest::{
 };
 use crate::model::{Object, ObjectId};
 use crate::policy::{Level, RuleId};
-use crate::repository::{Input, Lineage, Package, from_working_directory};
+use crate::repository::{Input, Lineage, Package, name_from_working_directory};
 use crate::rules::{Needs, unknown_rule};
 use crate::text::count;
 
@@ -106,7 +106,7 @@ impl Judge<'_> {
             let source = origin(finding.object.id()).map(|origin| input.manifests.source(origin));
             let plain_file = source
                 .filter(|source| input.package.is_none() && !source.is_stdin)
-                .map(|source| display_name(&from_working_directory(source.name.as_ref())));
+                .map(|source| name_from_working_directory(&source.name));
             (LocatedFinding { plain_file, ..LocatedFinding::new(finding, &set) }, origins)
         });
         let omissions =
@@ -166,7 +166,7 @@ fn paths_to_show(finding: &Finding) -> impl Iterator<Item = &str> {
 
 fn set_name(input: &Input, environment: Option<&Path>) -> String {
     match environment {
-        Some(path) if input.package.is_none() => display_name(&from_working_directory(path)),
+        Some(path) if input.package.is_none() => name_from_working_directory(path),
         _ => input.name.clone(),
     }
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::Bunching;
 use super::simulation::Simulation;
 use super::world::{Fate, Group};
-use crate::model::{VolumeSource, Workload};
+use crate::model::Workload;
 
 /// By the descheduler's own measure: more on a node than an even share of the usable nodes.
 pub fn bunched(simulation: &Simulation) -> Vec<Bunching> {
@@ -34,14 +34,10 @@ pub fn bunched(simulation: &Simulation) -> Vec<Bunching> {
 
 /// By the defaults of its `DefaultEvictor`.
 fn why_descheduler_spares(pod: &Workload) -> Option<&'static str> {
-    let has_empty_dir = pod
-        .spec
-        .volumes
-        .iter()
-        .any(|volume| matches!(volume.source, VolumeSource::EmptyDir { .. }));
     if pod.spec.is_critical() {
         Some("a critical priority")
     } else {
-        (has_empty_dir || !pod.spec.local_volumes.is_empty()).then_some("an emptyDir or a hostPath")
+        (pod.spec.has_empty_dir() || !pod.spec.local_volumes.is_empty())
+            .then_some("an emptyDir or a hostPath")
     }
 }

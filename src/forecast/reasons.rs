@@ -6,7 +6,7 @@ use super::world::{Fate, Group};
 use super::{Code, Drainer, OwnerName, Reason, Verdict};
 use crate::fix::{Fix, Remedy};
 use crate::inventory::Moment;
-use crate::model::{VolumeSource, Workload};
+use crate::model::Workload;
 use crate::policy::Operator;
 use crate::rules::stop_tolerating_cordon;
 use crate::scheduling::PodId;
@@ -65,12 +65,7 @@ pub fn kubectl_objection(simulation: &Simulation, pod: PodId) -> Option<Reason> 
             "kubectl refuses a pod with no controller",
             "drain with --force, which deletes it for good",
         )
-    } else if object
-        .spec
-        .volumes
-        .iter()
-        .any(|volume| matches!(volume.source, VolumeSource::EmptyDir { .. }))
-    {
+    } else if object.spec.has_empty_dir() {
         (
             Code::EmptyDir,
             "kubectl refuses a pod with an emptyDir",

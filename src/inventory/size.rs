@@ -63,10 +63,9 @@ impl Size<'_> {
         };
         let count = pods.div_ceil(workload.pods_per_scale().max(1).into());
         let edit = match autoscaler.paused_replicas() {
-            Some(_) => Edit::set(
-                format!("metadata.annotations[\"{}\"]", Annotations::PAUSED_REPLICAS),
-                count.to_string(),
-            ),
+            Some(_) => {
+                Edit::set(Annotations::path(Annotations::PAUSED_REPLICAS), count.to_string())
+            }
             None => Edit::Raise { paths: autoscaler.bounds_to_raise(count), count },
         };
         Some(Remedy::edit(&autoscaler.meta, edit))

@@ -19,7 +19,7 @@ pub use environments::{MOST_SELECTIONS, Member, Selection};
 use foldhash::{HashMap, HashSet};
 pub use locate::{Field, Location};
 pub use unread::UnreadObject;
-pub use walk::{Walk, has_manifest_extension};
+pub use walk::{Walk, has_manifest_extension, is_hidden};
 
 use crate::document::{self, Cursor, Position, decode_text};
 use crate::model::{Kinds, Object};

@@ -20,6 +20,11 @@ pub fn has_manifest_extension(path: &Path) -> bool {
     ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
+/// The root of a walk is never hidden, even if it is `.`.
+pub fn is_hidden(entry: &DirEntry) -> bool {
+    entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".")
+}
+
 impl Walk {
     /// Leaves out hidden entries. Links are followed last, so that a file is listed by its real path
     /// where it has one under `root`.
@@ -33,8 +38,7 @@ impl Walk {
         while let Some(directory) = directories.pop_front() {
             let Self { entered, errors } = self;
             let is_wanted = |entry: &DirEntry| {
-                let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-                if entry.depth() > 0 && (is_hidden || is_excluded(entry.path())) {
+                if is_hidden(entry) || (entry.depth() > 0 && is_excluded(entry.path())) {
                     return false;
                 }
                 let is_directory = entry.depth() == 0 || entry.file_type().is_dir();

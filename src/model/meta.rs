@@ -234,6 +234,11 @@ impl Annotations {
         self.0.iter().map(|(key, _)| key)
     }
 
+    /// The field path of an annotation, as findings and fixes write it.
+    pub fn path(key: &str) -> String {
+        format!("metadata.annotations[\"{key}\"]")
+    }
+
     /// Whether a pod tells Karpenter to leave its node alone, for good or for a duration.
     pub fn opt_out_of_karpenter(&self) -> bool {
         let value = self.get(Self::DO_NOT_DISRUPT).unwrap_or_default();

@@ -87,6 +87,10 @@ impl PodSpec {
         self.node_selector.value(HOSTNAME_LABEL).or_else(by_affinity)
     }
 
+    pub fn has_empty_dir(&self) -> bool {
+        self.volumes.iter().any(|volume| matches!(volume.source, VolumeSource::EmptyDir { .. }))
+    }
+
     /// Whether it has `system-cluster-critical` or `system-node-critical`.
     pub fn is_critical(&self) -> bool {
         self.priority >= 2_000_000_000

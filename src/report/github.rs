@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use super::{paragraph, remarks, summary};
 use crate::check::Outcome;
 use crate::document::Position;
-use crate::manifest::{Location, STDIN_NAME, display_name};
+use crate::manifest::{Location, STDIN_NAME};
 use crate::policy::Level;
-use crate::repository::from_working_directory;
+use crate::repository::name_from_working_directory;
 use crate::text::plain;
 
 /// A file, and perhaps a position in it.
@@ -59,7 +59,7 @@ fn command(
 ) -> io::Result<()> {
     write!(out, "::{name} ")?;
     if let Some((file, position)) = place.filter(|&(file, _)| file != STDIN_NAME) {
-        let file = display_name(&from_working_directory(file.as_ref()));
+        let file = name_from_working_directory(file);
         write!(out, "file={},", escape(&file).replace(':', "%3A").replace(',', "%2C"))?;
         if let Some(Position { line, column }) = position {
             write!(out, "line={line},col={column},")?;

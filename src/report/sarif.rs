@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use super::{paragraph, remarks};
 use crate::check::{LocatedFinding, Outcome};
 use crate::document::Position;
-use crate::manifest::{InputError, Location, STDIN_NAME, display_name};
+use crate::manifest::{InputError, Location, STDIN_NAME};
 use crate::model::{ObjectId, ObjectName};
 use crate::policy::Level;
-use crate::repository::from_working_directory;
+use crate::repository::name_from_working_directory;
 use crate::rules::RULES;
 use crate::text::{count, plain};
 
@@ -135,9 +135,7 @@ fn physical_of(location: &Location) -> Value {
 }
 
 fn physical(file: &str, position: Option<Position>) -> Value {
-    let file = &display_name(&from_working_directory(
-        if file == STDIN_NAME { "stdin" } else { file }.as_ref(),
-    ));
+    let file = &name_from_working_directory(if file == STDIN_NAME { "stdin" } else { file });
     let scheme = if file.starts_with('/') { "file://" } else { "" };
     let uri = format!("{scheme}{}", utf8_percent_encode(file, NOT_IN_PATHS));
     let mut physical = json!({"artifactLocation": {"uri": uri}});

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use super::from_working_directory;
+use super::paths::from_working_directory;
 
 #[derive(Clone)]
 pub struct Exclusions(GlobSet);

@@ -17,7 +17,7 @@ use helm::Chart;
 use kustomize::Kustomization;
 pub use kustomize::Lineage;
 use paths::directory_of;
-pub use paths::{from_working_directory, repository_root};
+pub use paths::{name_from_working_directory, repository_root};
 use rayon::prelude::*;
 
 use crate::document::Position;
@@ -150,7 +150,7 @@ impl Package {
                 Some(format!("{cause}{rest}"))
             }
         };
-        let name = display_name(&from_working_directory(directory_of(self.file())));
+        let name = name_from_working_directory(directory_of(self.file()));
         let unused_values = match (&self, &options.rendering) {
             (Self::Chart(chart), Some(rendering)) if rendering.helm_values.is_empty() => {
                 chart.other_values()

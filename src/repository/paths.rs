@@ -2,6 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use crate::manifest::display_name;
+
 /// The path without links, by which two names of one file compare equal.
 pub fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
@@ -37,6 +39,11 @@ pub fn from_working_directory(path: &Path) -> PathBuf {
         Some(relative) => Path::new(".").join(relative),
         None => path.to_owned(),
     }
+}
+
+/// The path as sets, baselines and CI formats name it.
+pub fn name_from_working_directory(path: impl AsRef<Path>) -> String {
+    display_name(&from_working_directory(path.as_ref()))
 }
 
 /// The real path of the Git work tree that holds the directory.

@@ -55,7 +55,7 @@ fn check(case: &WorkloadCase) -> Problems {
         (Annotations::DO_NOT_DISRUPT, "Karpenter", annotations.opt_out_of_karpenter()),
     ];
     let problems = holds.into_iter().filter(|(.., is_set)| *is_set).map(|(key, autoscaler, _)| {
-        let field = format!("metadata.annotations[\"{key}\"]");
+        let field = Annotations::path(key);
         let removal =
             case.edit(Edit::Remove { path: case.path(&field), description: "the annotation" });
         let fix = removal.costing("leaves the pods' protection to a budget");

@@ -10,7 +10,7 @@ use super::simulation::Simulation;
 use super::world::World;
 use super::{Code, OwnerName, Reason, reasons, refusals};
 use crate::fix::{Edit, Fix, Remedy};
-use crate::model::{Effect, Node, Taint, Workload};
+use crate::model::{Annotations, Effect, Node, Taint, Workload};
 use crate::scheduling::{NodeId, PodId};
 
 const CLUSTER_API_LABEL: &str = "cluster.x-k8s.io/drain";
@@ -171,10 +171,6 @@ fn held_node(node: &Node, message: String, fix: impl Into<Fix>) -> Reason {
     }
 }
 
-fn annotation_path(key: &str) -> String {
-    format!("metadata.annotations[\"{key}\"]")
-}
-
 fn annotated_node(node: &Node, key: &str, autoscaler: &str) -> Option<Reason> {
     let message = format!("its annotation {key} keeps {autoscaler} from removing it");
     (node.meta.annotations.get(key) == Some("true"))
@@ -191,7 +187,7 @@ fn opted_out(simulation: &Simulation, pod: PodId, key: &str, autoscaler: &str) -
         .workload
         .filter(|workload| workload.pod_annotations().get(key).is_some());
     let removal = workload.and_then(|workload| {
-        let path = workload.pod_path(&annotation_path(key))?;
+        let path = workload.pod_path(&Annotations::path(key))?;
         Some(Remedy::edit(&workload.meta, Edit::Remove { path, description: "the annotation" }))
     });
     simulation.reason(

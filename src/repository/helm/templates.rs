@@ -8,7 +8,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::{Chart, FILE_NAME};
 use crate::document::{Span, Tree, Value, steps};
-use crate::manifest::{Field, Location, Manifests, STDIN_NAME, display_name, read_text};
+use crate::manifest::{Field, Location, Manifests, STDIN_NAME, display_name, is_hidden, read_text};
 
 use crate::repository::paths::join;
 
@@ -69,11 +69,11 @@ fn source_comment<'m>(manifests: &'m Manifests, field: Field) -> Option<&'m str>
 
 /// By name.
 fn charts_nearby() -> HashMap<String, Vec<Chart>> {
-    let is_shown = |entry: &DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    let entries =
-        WalkDir::new(".").max_depth(SEARCH_DEPTH).into_iter().filter_entry(is_shown).flatten();
+    let entries = WalkDir::new(".")
+        .max_depth(SEARCH_DEPTH)
+        .into_iter()
+        .filter_entry(|entry| !is_hidden(entry))
+        .flatten();
     let files = entries.filter(|entry| entry.file_name() == FILE_NAME).map(DirEntry::into_path);
     let mut charts: HashMap<_, Vec<_>> = HashMap::default();
     for chart in files.filter_map(|file| Chart::read(file).ok()) {
