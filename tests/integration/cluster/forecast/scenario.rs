@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::changes::Change;
 use crate::support::objects::{self, merged, object};
+use crate::support::{NEVER_READY, START_SECONDS};
 
 pub const HOST: &str = "host.@/name";
 pub const DRIVER: &str = "example.com";
@@ -137,7 +138,14 @@ impl Scenario {
     }
 
     pub fn never_ready(self) -> Self {
-        let annotations = json!({crate::support::NEVER_READY: "true"});
+        self.with_pod_annotations(json!({NEVER_READY: "true"}))
+    }
+
+    pub fn starting_in(self, seconds: u64) -> Self {
+        self.with_pod_annotations(json!({START_SECONDS: seconds.to_string()}))
+    }
+
+    fn with_pod_annotations(self, annotations: Value) -> Self {
         self.patched(json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}))
     }
 

@@ -6,15 +6,13 @@ use serde_json::{Value, json};
 
 use super::scenario::Scenario;
 use super::stage::Stage;
-use crate::support::{START_SECONDS, in_parallel};
+use crate::support::in_parallel;
 
 fn taking(kind: &str, pods: usize, (start, sleep): (u64, u64), allowed: Option<usize>) -> Scenario {
     let lifecycle = (sleep > 0).then(|| json!({"preStop": {"sleep": {"seconds": sleep}}}));
     let spec = json!({"containers": [{"name": "app", "image": "app:1", "lifecycle": lifecycle}], "terminationGracePeriodSeconds": 60});
-    let annotations = json!({START_SECONDS: start.to_string()});
-    let scenario = Scenario::of(3)
-        .workload(kind, "web", "web", &vec![0; pods], spec)
-        .patched(json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}));
+    let scenario =
+        Scenario::of(3).workload(kind, "web", "web", &vec![0; pods], spec).starting_in(start);
     allowed
         .into_iter()
         .fold(scenario, |scenario, pods| scenario.budget("web", json!({"maxUnavailable": pods})))

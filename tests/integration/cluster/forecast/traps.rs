@@ -67,6 +67,13 @@ impl Setting {
         self.scenario.deployment(WEB, &self.on, spec)
     }
 
+    /// kubectl sends all evictions at once, and the API server holds the ones that collide on a
+    /// budget, already admitted, for half a second at a time. Pods that were replaced as fast as
+    /// that could all leave before a webhook goes down.
+    fn slow_web(self) -> Scenario {
+        self.web(json!({})).starting_in(4)
+    }
+
     fn pick<T>(&self, biting: T, harmless: T) -> T {
         if self.bites { biting } else { harmless }
     }
@@ -212,16 +219,13 @@ fn creation_webhook(setting: Setting) -> Scenario {
     let others =
         json!({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [HOOK]}]});
     let selector = json!({"objectSelector": setting.pick(json!({}), others)});
-    setting.web(json!({})).deployment(HOOK, &[0], json!({})).then(RegisterWebhook("pods", selector))
+    setting.slow_web().deployment(HOOK, &[0], json!({})).then(RegisterWebhook("pods", selector))
 }
 
 fn eviction_webhook(setting: Setting) -> Scenario {
     let (on, spec) =
         setting.pick((&[0][..], json!({"nodeSelector": {"index": "0"}})), (&[0, 1], json!({})));
-    setting
-        .web(json!({}))
-        .deployment(HOOK, on, spec)
-        .then(RegisterWebhook("pods/eviction", json!({})))
+    setting.slow_web().deployment(HOOK, on, spec).then(RegisterWebhook("pods/eviction", json!({})))
 }
 
 fn refused_eviction(setting: Setting) -> Scenario {
