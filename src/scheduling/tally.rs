@@ -37,34 +37,47 @@ impl Topology {
     }
 }
 
-/// A number for each domain. Zeros are not stored, so the length is the number of domains in use.
+/// Enough for a region's zones.
+const INLINE_DOMAINS: usize = 6;
+
+/// A number for each domain. Its length is the number of domains whose number is not zero.
 #[derive(Clone, Default)]
-pub struct Counts(HashMap<Domain, i64>);
+pub struct Counts {
+    /// Filters look up a zone for every node that they try, and hashing would be most of their time.
+    first: [i64; INLINE_DOMAINS],
+    others: HashMap<Domain, i64>,
+}
 
 impl Counts {
     pub fn get(&self, domain: Option<Domain>) -> i64 {
-        domain.and_then(|domain| self.0.get(&domain)).copied().unwrap_or(0)
+        let Some(domain) = domain else { return 0 };
+        self.first.get(domain as usize).or_else(|| self.others.get(&domain)).copied().unwrap_or(0)
     }
 
     pub fn add(&mut self, domain: Option<Domain>, amount: i64) {
         let Some(domain) = domain else { return };
-        let count = self.0.entry(domain).or_default();
+        if let Some(count) = self.first.get_mut(domain as usize) {
+            *count += amount;
+            return;
+        }
+        let count = self.others.entry(domain).or_default();
         *count += amount;
         if *count == 0 {
-            self.0.remove(&domain);
+            self.others.remove(&domain);
         }
     }
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.first.iter().filter(|&&count| count != 0).count() + self.others.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.len() == 0
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Domain, i64)> {
-        self.0.iter().map(|(&domain, &count)| (domain, count))
+    /// The lowest number that is not zero.
+    pub fn lowest(&self) -> Option<i64> {
+        self.first.iter().chain(self.others.values()).copied().filter(|&count| count != 0).min()
     }
 }
 

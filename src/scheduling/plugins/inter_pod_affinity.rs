@@ -52,9 +52,10 @@ pub fn score(scheduler: &Scheduler, plan: &Plan, nodes: &[NodeId]) -> Vec<i64> {
     let tallies = &scheduler.tallies;
     let outgoing = plan.preferences.iter().map(|&(id, weight)| (id, &tallies[id].members, weight));
     let incoming = plan.member_of.iter().map(|&id| (id, &tallies[id].attraction, 1));
-    let mut sums = vec![0; nodes.len()];
+    let mut sums = Vec::new();
     for (id, counts, weight) in outgoing.chain(incoming).filter(|(_, counts, _)| !counts.is_empty())
     {
+        sums.resize(nodes.len(), 0);
         for (sum, &node) in sums.iter_mut().zip(nodes) {
             *sum += weight * counts.get(scheduler.domain(&tallies[id], node));
         }

@@ -1,8 +1,9 @@
 //! One file for each plugin of kube-scheduler's default profile that the forecast models.
 //!
 //! A plugin's `filter` accepts or rejects one node. Its `score` gives each feasible node up to
-//! `MAX_NODE_SCORE`, in the order of the nodes. A plugin that prepares something once for each pod
-//! keeps it in a type with the plugin's name, which `pre_filter` makes.
+//! `MAX_NODE_SCORE`, in the order of the nodes. It gives no scores if the pod has nothing that it
+//! reads. A plugin that prepares something once for each pod keeps it in a type with the plugin's
+//! name, which `pre_filter` makes.
 
 mod default_preemption;
 pub mod inter_pod_affinity;

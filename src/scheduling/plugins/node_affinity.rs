@@ -13,6 +13,9 @@ pub fn filter(node_match: NodeMatch) -> Result<(), Rejection> {
 
 /// Prefers nodes whose matching preferred terms have a higher total weight.
 pub fn score(scheduler: &Scheduler, plan: &Plan, nodes: &[NodeId]) -> Vec<i64> {
+    if plan.pod.spec.affinity().node.preferred.is_empty() {
+        return Vec::new();
+    }
     let weight = |&node: &NodeId| scheduler.node_match(plan.class, node).preference.into();
     normalize(nodes.iter().map(weight).collect())
 }

@@ -28,7 +28,7 @@ impl<'s> PodTopologySpread<'s> {
             {
                 0
             } else {
-                pods_by_domain.iter().map(|(_, pods)| pods).min().unwrap_or(0)
+                pods_by_domain.lowest().unwrap_or(0)
             };
             let selects_itself = plan.member_of.contains(&spread.tally);
             let max_pods = global_minimum + spread.max_skew - i64::from(selects_itself);
@@ -51,6 +51,9 @@ impl<'s> PodTopologySpread<'s> {
 
 /// Prefers nodes whose domains hold fewer of the pods that the ScheduleAnyway constraints select.
 pub fn score(scheduler: &Scheduler, plan: &Plan, nodes: &[NodeId]) -> Vec<i64> {
+    if plan.preferred_spread.is_empty() {
+        return Vec::new();
+    }
     // None for a node that lacks the `topologyKey` of one of the pod's explicit constraints.
     let mut crowding = vec![Some(0.0); nodes.len()];
     for spread in &plan.preferred_spread {
