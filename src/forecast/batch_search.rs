@@ -22,35 +22,41 @@ impl BatchSearch<'_> {
     /// Searches between a size that works and one that fails. A size above one that fails may work
     /// by luck, and is not tried.
     ///
-    /// Each try is a whole roll, so this starts at the size that the cluster's resources suggest,
-    /// and moves away in growing steps until it can bisect.
+    /// It starts at the size that the cluster's resources suggest, and moves away in growing steps
+    /// until it can bisect. A size that works costs a whole roll, and one that fails usually only a
+    /// batch. So the steps down stay small until the failures have cost half a roll.
     pub fn largest(self, simulation: &mut Simulation, mut works: usize, mut fails: usize) -> usize {
         simulation.reset();
         let mut size = simulation.scheduler.nodes_to_spare(self.chosen) + simulation.surge;
         let margin = |size: usize| (size / PRECISION).max(1);
-        let mut step = margin(size);
+        let (mut step, mut nodes_drained) = (margin(size), 0);
         // All nodes at once is a size that people ask about, so it is not approximated.
         while works + margin(fails) < fails || (works + 1 < fails && fails > self.chosen.len()) {
             size = size.clamp(works + 1, fails - 1);
-            if self.has_room(simulation, size) {
+            let failure = self.first_failure(simulation, size);
+            nodes_drained += failure.map_or(self.chosen.len(), |batch| (batch + 1) * size);
+            if failure.is_none() {
                 works = size;
                 size = works.midpoint(fails).min(size + step);
             } else {
                 fails = size;
                 size = works.midpoint(fails).max(size.saturating_sub(step));
             }
-            step = (step * 4).min(self.chosen.len());
+            if nodes_drained > self.chosen.len() / 2 {
+                step = (step * 4).min(self.chosen.len());
+            }
         }
         works
     }
 
-    fn has_room(self, simulation: &mut Simulation, size: usize) -> bool {
+    /// The index of the first batch that lacks room.
+    fn first_failure(self, simulation: &mut Simulation, size: usize) -> Option<usize> {
         let step = format!("trying batches of {size}");
         simulation.reset();
-        self.chosen.chunks(size).enumerate().all(|(index, batch)| {
+        self.chosen.chunks(size).enumerate().position(|(index, batch)| {
             (self.progress)(&step, index * size, self.chosen.len());
-            !self.is_called_off.load(Ordering::Relaxed)
-                && simulation.drain_and_bring_back(batch).iter().all(NodeForecast::has_room)
+            self.is_called_off.load(Ordering::Relaxed)
+                || !simulation.drain_and_bring_back(batch).iter().all(NodeForecast::has_room)
         })
     }
 }
