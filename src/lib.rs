@@ -11,6 +11,7 @@ mod fix;
 mod forecast;
 mod inventory;
 mod live;
+mod maintenance;
 mod manifest;
 mod model;
 mod monitor;

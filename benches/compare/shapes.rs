@@ -16,9 +16,10 @@ use crate::table_head;
 const HOST: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
 const PODS_PER_NODE: usize = 30;
-const SHAPES: [&str; 9] = [
+const SHAPES: [&str; 10] = [
     "roomy",
     "tight",
+    "tight+spread",
     "full",
     "full+priorities",
     "stateful",

@@ -56,6 +56,9 @@ service:
 monitor:
   enabled: false
   interval: 5m
+  # On nodes that someone else drains, start replacements first for the Deployments that opted in.
+  # It can then patch any pod. See docs/drain.md.
+  handOver: false
   # Further flags of `drainable monitor`, such as --at-minimum or --group-by=team.
   args: []
   resources:

@@ -1,4 +1,4 @@
-//! Reading a live cluster once, for `check` and `forecast`.
+//! Reading a live cluster once, for `check`, `forecast` and `drain`.
 
 use std::path::PathBuf;
 
@@ -11,11 +11,12 @@ use super::terminal;
 use crate::forecast::{Rehearsal, Sample};
 use crate::inventory::Inventory;
 use crate::live::{self, ApiError, Collection};
+use crate::maintenance::Cluster;
 use crate::model::{Kind, Kinds, Object, ObjectId, ObjectType};
 use crate::report::Kubectl;
 use crate::text::count;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Connection {
     /// The kubeconfig to use [default: as kubectl]
     #[arg(long, value_name = "FILE")]
@@ -39,6 +40,8 @@ pub enum Need {
     Required,
     /// If it cannot be listed, the output says so.
     Useful,
+    /// It is not listed.
+    None,
 }
 
 impl Connection {
@@ -81,6 +84,12 @@ impl Connection {
         })
     }
 
+    /// It belongs to the runtime on which this is awaited.
+    pub async fn for_maintenance(&self, kinds: Kinds) -> anyhow::Result<Cluster> {
+        let config = live::configure(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        Cluster::new(config, kinds.for_forecast())
+    }
+
     pub fn rehearse(&self, kinds: Kinds, samples: Vec<Sample>) -> anyhow::Result<Rehearsal> {
         let bar =
             terminal::progress("{spinner} rehearsing {wide_bar} {human_pos}/{human_len} templates");
@@ -105,7 +114,7 @@ impl Connection {
         let client = live::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
         let bar = terminal::progress("{spinner} listing {msg} ({human_pos} objects so far)");
         let mut inventory = Inventory::default();
-        for kind in listing.kinds.all() {
+        for kind in listing.kinds.all().filter(|&kind| (listing.need)(kind) != Need::None) {
             bar.set_message(kind.resource());
             let store = |object: Object| {
                 if let Object::Unreadable(meta) = &object {

@@ -2,6 +2,7 @@
 
 mod check;
 mod cluster;
+mod drain;
 mod explain;
 mod forecast;
 mod monitor;
@@ -12,6 +13,7 @@ mod what_if;
 
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -38,6 +40,8 @@ enum Command {
     Check(Box<check::Args>),
     /// Simulate a drain: which nodes would hang, why, and what would go down
     Forecast(Box<forecast::Args>),
+    /// Empty nodes, and start a replacement first where an eviction would hang or be an outage
+    Drain(Box<drain::Args>),
     /// Repeat the forecast, and serve it as metrics and as a page
     Monitor(Box<monitor::Args>),
     /// List the rules and their levels, or explain one
@@ -65,6 +69,7 @@ pub fn run() -> ExitCode {
         Command::Serve(args) => serve::run(*args),
         Command::Check(args) => check::run(&args),
         Command::Forecast(args) => forecast::run(&args),
+        Command::Drain(args) => drain::run(&args),
         Command::Monitor(args) => monitor::run(*args),
         Command::Explain(args) => explain::run(&args),
         Command::Completions { shell } => {
@@ -78,6 +83,12 @@ pub fn run() -> ExitCode {
         Status::CouldNotRun
     });
     ExitCode::from(status as u8)
+}
+
+fn positive_duration(text: &str) -> anyhow::Result<Duration> {
+    let duration = humantime::parse_duration(text)?;
+    anyhow::ensure!(!duration.is_zero(), "it must be more than zero");
+    Ok(duration)
 }
 
 /// A file beats the profile of the same name. A directory does not: `default` is a common one.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
-use crate::forecast::{Drainer, Mode, NodeCount, Question};
+use crate::forecast::{Drainer, Mode, NodeCount, Permits, Question};
 use crate::model::Selector;
 
 /// The most nodes that Kubernetes supports.
@@ -31,6 +31,8 @@ pub struct QuestionArgs {
     /// What does the draining
     #[arg(long, default_value = "force")]
     drainer: Drainer,
+    #[command(flatten)]
+    permits: Permits,
     /// Count a node as blocked if its drain can take longer, as in 15m
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
@@ -53,6 +55,11 @@ impl QuestionArgs {
             self.drainer != Drainer::ClusterAutoscaler || self.surge.is_zero(),
             "a scale-down adds no node, so --surge does not go with this --drainer"
         );
+        ensure!(
+            self.permits == Permits::default()
+                || matches!(self.drainer, Drainer::Kubectl | Drainer::Drainable),
+            "--force and --delete-emptydir-data go only with --drainer kubectl or drainable"
+        );
         Ok(Question {
             names: self.nodes.clone(),
             selector: self.selector.clone(),
@@ -61,6 +68,8 @@ impl QuestionArgs {
                 .map_or(if self.together { Mode::Together } else { Mode::Alone }, Mode::Roll),
             surge: self.surge,
             drainer: self.drainer,
+            permits: self.permits,
+            hands_over_only_if_opted_in: false,
             timeout: self.timeout,
             team_label: self.group_by.clone(),
             rehearsal: None,

@@ -39,6 +39,14 @@ fn say(label: &str, color: AnsiColor, message: impl Display) {
         writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", plain(&message.to_string()));
 }
 
+/// Anything but "y" or "yes" is a no.
+pub fn confirm(question: &str) -> anyhow::Result<bool> {
+    let _ = write!(io::stderr(), "{question} [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
 /// Shown only on a terminal, and cleared when dropped.
 pub fn progress(template: &str) -> ProgressBar {
     let style =

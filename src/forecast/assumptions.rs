@@ -33,6 +33,7 @@ pub fn list(simulation: &Simulation, chosen: &[NodeId]) -> Vec<String> {
     all.about_admission();
     all.about_replacements();
     all.about_volumes();
+    all.about_hand_overs(simulation.question.drainer);
     all.said
 }
 
@@ -249,6 +250,24 @@ impl<'a> Assumptions<'a> {
                 let mut terms = affinity.pod.required.iter().chain(&affinity.anti.required);
                 lacks_namespaces && terms.any(|term| term.namespace_selector.is_some())
             },
+        );
+    }
+
+    fn about_hand_overs(&mut self, drainer: Drainer) {
+        self.say_of_evicted(
+            "pods that a hand-over has released need no further replacement",
+            |pod| pod.fate == Fate::Released,
+        );
+        if drainer != Drainer::Drainable || self.evicted.is_empty() {
+            return;
+        }
+        self.say(
+            self.world.rehearsal.is_none(),
+            "quotas have room for the extra pod of a hand-over. That was not tried: --rehearse does",
+        );
+        self.say(
+            self.world.inventory.of_kind(Kind::SERVICE).next().is_none(),
+            "no Service selects by pod-template-hash, since none was found",
         );
     }
 

@@ -6,6 +6,7 @@ mod batch_search;
 mod delays;
 mod drain;
 mod drainer;
+mod hand_over;
 mod ledger;
 mod lingering;
 mod node_count;
@@ -28,10 +29,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
-pub use drainer::Drainer;
+pub use drainer::{Drainer, Permits};
+pub use hand_over::{LeftAlone, has_opted_in};
 pub use node_count::NodeCount;
 pub use outcome::{
-    Batch, Bunching, Code, Forecast, Move, NodeForecast, OwnerName, Reason, Roll, Verdict,
+    Action, Batch, Bunching, Code, Forecast, Move, NodeForecast, OwnerName, Reason, Roll, Step,
+    Verdict,
 };
 pub use rehearsal::{Answer, Answers, Rehearsal, Sample};
 use simulation::Simulation;
@@ -56,6 +59,9 @@ pub struct Question {
     pub mode: Mode,
     pub surge: NodeCount,
     pub drainer: Drainer,
+    pub permits: Permits,
+    /// Whether only the Deployments that are annotated for it get hand-overs.
+    pub hands_over_only_if_opted_in: bool,
     /// A node is blocked if its drain can take longer.
     pub timeout: Option<Duration>,
     /// The label that says which team a workload belongs to.
@@ -77,6 +83,8 @@ pub enum Mode {
     #[default]
     Alone,
     Together,
+    /// One after another, each staying cordoned, up to the first that is blocked.
+    InTurn,
     Roll(NodeCount),
 }
 
@@ -92,6 +100,16 @@ pub enum ChoiceError {
 
 /// Told which step is running, how many of its nodes are done, and how many there are.
 pub type ProgressCallback<'a> = &'a (dyn Fn(&str, usize, usize) + Sync);
+
+/// The names of the nodes that the question is about, in the order in which they are drained.
+pub fn chosen_names(
+    inventory: &Inventory,
+    policy: &Policy,
+    question: &Question,
+) -> Result<Vec<String>, ChoiceError> {
+    let world = World::new(inventory, policy, None);
+    Ok(choose(&world, question)?.into_iter().map(|node| world.nodes[node].name().into()).collect())
+}
 
 /// The pods with which to rehearse the question.
 pub fn samples(
@@ -120,6 +138,7 @@ pub fn forecast(
     let (mut nodes, roll) = match question.mode {
         Mode::Alone => (drain_each_alone(simulation, &chosen, progress), None),
         Mode::Together => (simulation.drain(&chosen), None),
+        Mode::InTurn => (drain_in_turn(simulation, &chosen), None),
         Mode::Roll(size) => {
             let (nodes, roll) =
                 simulation.roll(&chosen, size.rounded_down(chosen.len()).max(1), progress);
@@ -141,7 +160,9 @@ pub fn forecast(
         reasons
             .for_each(|reason| reason.team = team_of(reason, label, inventory).map(String::from));
     }
-    nodes.sort_by_key(|node| std::cmp::Reverse(node.verdict()));
+    if question.mode != Mode::InTurn {
+        nodes.sort_by_key(|node| std::cmp::Reverse(node.verdict()));
+    }
     let shut_at_minimum = what_if::shut_at_minimum(&world);
     Ok(Forecast { assumptions, nodes, bunched, roll, shut_at_minimum, total_time })
 }
@@ -155,6 +176,17 @@ fn team_of<'a>(reason: &Reason, label: &str, inventory: &'a Inventory) -> Option
     of_workload
         .or(pod.labels.value(label))
         .or_else(|| inventory.namespace_labels(namespace)?.value(label))
+}
+
+fn drain_in_turn(mut simulation: Simulation, chosen: &[NodeId]) -> Vec<NodeForecast> {
+    let mut nodes: Vec<NodeForecast> = Vec::new();
+    for &node in chosen {
+        nodes.extend(simulation.drain(&[node]));
+        if nodes.last().is_some_and(|last| last.verdict() == Verdict::Blocked) {
+            break;
+        }
+    }
+    nodes
 }
 
 fn drain_each_alone(

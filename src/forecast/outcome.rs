@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use strum::{Display, IntoStaticStr};
 
-use super::{DrainTime, Time};
+use super::{DrainTime, LeftAlone, Time};
 use crate::fix::Fix;
 use crate::model::ObjectId;
 
 pub struct Forecast {
     pub assumptions: Vec<String>,
-    /// Worst first, then in the order drained.
+    /// Worst first, then in the order drained. Nodes that go in turn keep their order.
     pub nodes: Vec<NodeForecast>,
     pub bunched: Vec<Bunching>,
     pub roll: Option<Roll>,
@@ -50,6 +50,35 @@ pub struct NodeForecast {
     pub pods: usize,
     pub reasons: Vec<Reason>,
     pub moves: Vec<Move>,
+    /// What `drainable drain` does with each pod. Empty for other drainers.
+    pub plan: Vec<Step>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Step {
+    pub pod: ObjectId,
+    pub workload: String,
+    pub action: Action,
+    /// Whether no replacement is expected to start, so that there is nothing to wait for.
+    pub is_stranded: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    HandOver,
+    /// It gets a hand-over only if the cluster changes so that it needs one.
+    Evict,
+    /// It never gets one. With the reason, if it needs one.
+    EvictOnly(Option<LeftAlone>),
+}
+
+impl Step {
+    pub fn left_alone(&self) -> Option<&LeftAlone> {
+        match &self.action {
+            Action::EvictOnly(reason) => reason.as_ref(),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]

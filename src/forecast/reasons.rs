@@ -54,27 +54,19 @@ impl Simulation<'_> {
     }
 }
 
-/// Why plain `kubectl drain` will not touch the pod's node.
-pub fn kubectl_objection(simulation: &Simulation, pod: PodId) -> Option<Reason> {
-    let object = simulation.world.pods[pod].object;
-    let (code, message, fix) = if object.meta.is_skipped_by_drains() {
-        return None;
-    } else if object.meta.controller().is_none() {
-        (
-            Code::OwnerlessPod,
-            "kubectl refuses a pod with no controller",
-            "drain with --force, which deletes it for good",
-        )
-    } else if object.spec.has_empty_dir() {
-        (
-            Code::EmptyDir,
-            "kubectl refuses a pod with an emptyDir",
-            "drain with --delete-emptydir-data",
-        )
-    } else {
-        return None;
+/// Why `kubectl drain` or `drainable drain` will not touch the pod's node.
+pub fn objection(simulation: &Simulation, pod: PodId) -> Option<Reason> {
+    let (object, question) = (simulation.world.pods[pod].object, simulation.question);
+    let (who, permits) = match question.drainer {
+        Drainer::Drainable => ("the drain", question.permits.with_hand_overs(object)),
+        _ => ("kubectl", question.permits),
     };
-    Some(simulation.reason((Blocked, code), pod, message, fix))
+    let code = permits.objection_to(object)?;
+    let (what, fix) = match code {
+        Code::OwnerlessPod => ("no controller", "drain with --force, which deletes it for good"),
+        _ => ("an emptyDir", "drain with --delete-emptydir-data"),
+    };
+    Some(simulation.reason((Blocked, code), pod, format!("{who} refuses a pod with {what}"), fix))
 }
 
 pub fn lost(simulation: &Simulation, pod: PodId) -> Reason {

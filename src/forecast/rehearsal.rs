@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::world::{Fate, World};
+use super::world::World;
 use crate::model::{ObjectId, Workload};
 use crate::scheduling::{NodeId, PodId};
 
@@ -89,8 +89,7 @@ pub fn samples(world: &World, chosen: &[NodeId]) -> Vec<Sample> {
             samples.entry(template_key(pod.object, holder.is_some())).or_insert_with(|| Sample {
                 pod: pod.object.clone(),
                 template_holder: holder.map(|holder| holder.meta.id.clone()),
-                is_replaced: matches!(pod.fate, Fate::Replaced | Fate::ReplacedInPlace)
-                    && !pod.object.meta.belongs_to_node(),
+                is_replaced: pod.fate.has_replacement() && !pod.object.meta.belongs_to_node(),
                 is_operators: false,
             });
         sample.is_operators |= is_operators(world, id);

@@ -193,13 +193,17 @@ impl<'a> Simulation<'a> {
         self.world.ledgers[ledger].allowance(self.healthy[ledger], &self.was_drained)
     }
 
+    pub fn admission_refuses_eviction(&self, pod: PodId) -> bool {
+        self.world.pods[pod].eviction_refusal().is_some()
+            || self.webhook_stopping_eviction(pod).is_some()
+    }
+
     /// What the eviction API would answer now.
     pub fn may_evict(&self, pod: PodId) -> bool {
-        let original = &self.world.pods[pod];
-        if original.eviction_refusal().is_some() || self.webhook_stopping_eviction(pod).is_some() {
+        if self.admission_refuses_eviction(pod) {
             return false;
         }
-        match original.budgets {
+        match self.world.pods[pod].budgets {
             _ if !self.has_started(pod) => true,
             Budgets::None => true,
             Budgets::One(ledger) => self.world.ledgers[ledger].allows(

@@ -11,7 +11,7 @@ use humantime::format_duration;
 
 use super::Verdict::Blocked;
 use super::simulation::Simulation;
-use super::world::{Budgets, Fate, Group, LedgerId, World};
+use super::world::{Budgets, Group, LedgerId, World};
 use super::{Code, Drainer, Reason};
 use crate::model::{Kind, Workload};
 use crate::scheduling::{NodeId, PodId};
@@ -94,6 +94,8 @@ pub(super) struct Clock {
     reopens: HashMap<LedgerId, Time>,
     /// By group, for pods that start one after another.
     last_ready: HashMap<usize, Time>,
+    /// When the pods that were held back for their siblings' replacements can go.
+    not_before: HashMap<PodId, Time>,
     nodes: HashMap<NodeId, Vec<Departure>>,
 }
 
@@ -115,6 +117,7 @@ impl Clock {
             let departures = self.nodes.entry(node).or_default();
             let mut at =
                 ledger.and_then(|ledger| self.reopens.get(&ledger)).copied().unwrap_or_default();
+            at = at.max(self.not_before.get(&pod).copied().unwrap_or_default());
             if drainer.evicts_last(original.object) {
                 let earlier = departures
                     .iter()
@@ -134,8 +137,7 @@ impl Clock {
                 created =
                     created.max(self.last_ready.get(&original.group).copied().unwrap_or_default());
             }
-            let is_replaced = matches!(original.fate, Fate::Replaced | Fate::ReplacedInPlace);
-            let replaced = if is_replaced {
+            let replaced = if original.fate.has_replacement() {
                 created + world.groups[original.group].start.unwrap_or(ASSUMED_START)
             } else {
                 gone
@@ -150,6 +152,30 @@ impl Clock {
             let reopens = self.reopens.entry(ledger).or_default();
             *reopens = reopens.max(time);
         }
+    }
+
+    /// The pod goes only when the replacements of its workload's other pods are ready.
+    pub fn wait_for_siblings(&mut self, world: &World, pod: PodId) -> Time {
+        let departures = self.nodes.values().flatten();
+        let siblings =
+            departures.filter(|other| world.pods[other.pod].group == world.pods[pod].group);
+        let ready = siblings.map(|sibling| sibling.replaced).fold(Time::default(), Time::max);
+        self.not_before.insert(pod, ready);
+        ready
+    }
+
+    pub fn record_hand_over(&mut self, simulation: &Simulation, pod: PodId, node: NodeId) {
+        let (world, drainer) = (simulation.world, simulation.question.drainer);
+        let start = world.group_of(pod).start.unwrap_or(ASSUMED_START);
+        let replaced =
+            (self.wait_for_siblings(world, pod) + start).at_next_retry(drainer.retry_seconds());
+        let gone = replaced + Time::to_stop(world.pods[pod].object, drainer);
+        self.nodes.entry(node).or_default().push(Departure {
+            pod,
+            evicted: replaced,
+            gone,
+            replaced,
+        });
     }
 
     fn departures(&self, node: NodeId) -> impl DoubleEndedIterator<Item = &Departure> {

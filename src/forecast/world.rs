@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
+use super::hand_over;
 use super::ledger::Ledger;
 use super::lingering::is_held_by_finalizer;
 use super::rehearsal::{Answer, Answers, Rehearsal};
@@ -12,7 +13,7 @@ use super::replacement::{Evidence, Replacement};
 use super::timing::Time;
 use super::webhooks::{self, Gatekeeper};
 use crate::inventory::{Inventory, Owner, View};
-use crate::model::{KARPENTER_POOL_LABEL, Kind, Node, Object, ObjectId, Workload};
+use crate::model::{KARPENTER_POOL_LABEL, Kind, Node, Object, ObjectId, Selector, Workload};
 use crate::policy::{Operator, Policy};
 use crate::scheduling::{NodeId, PodId};
 
@@ -36,6 +37,7 @@ pub struct World<'a> {
     pub ledgers: Vec<Ledger<'a>>,
     ledger_ids: HashMap<&'a ObjectId, LedgerId>,
     priorities_and_budgets: OnceLock<BTreeSet<(i32, Budgets)>>,
+    sensitive_selectors: OnceLock<Vec<(&'a ObjectId, Option<Selector>)>>,
 }
 
 pub struct Pod<'a> {
@@ -55,6 +57,17 @@ impl<'a> Pod<'a> {
     /// Its Job, if that counts evictions as failures, and how many of them the Job survives.
     pub fn job(&self) -> Option<(&'a ObjectId, u32)> {
         self.creator.and_then(|job| Some((&job.meta.id, job.evictions_survived?)))
+    }
+
+    /// Whether it runs until it is stopped, and its controller then replaces it.
+    pub fn is_replaced_for_good(&self) -> bool {
+        self.fate.has_replacement() && self.object.is_long_running()
+    }
+
+    /// Whether it is an outage if this is the last ready pod of its group to go.
+    pub fn serves_its_workload(&self) -> bool {
+        let meta = &self.object.meta;
+        self.fate != Fate::WaitsForNode && !meta.belongs_to_node() && meta.controller().is_some()
     }
 
     pub fn eviction_refusal(&self) -> Option<&'a str> {
@@ -89,8 +102,16 @@ pub enum Fate {
     /// Its operator ties it to its node on purpose, and starts it again when the node is back.
     WaitsForNode,
     Lost,
+    /// An unfinished hand-over has had its replacement made already.
+    Released,
     /// A DaemonSet or mirror pod, which drains skip.
     Stays,
+}
+
+impl Fate {
+    pub fn has_replacement(self) -> bool {
+        matches!(self, Self::Replaced | Self::ReplacedInPlace)
+    }
 }
 
 /// The pods of one workload.
@@ -116,7 +137,10 @@ impl<'a> Group<'a> {
         Self {
             name: workload.to_string(),
             owner: top.unwrap_or(workload),
-            workload: view.ancestors(&pod.meta).last(),
+            workload: view
+                .ancestors(&pod.meta)
+                .last()
+                .or(workload.object.filter(|_| pod.meta.is_released())),
             operator: world.policy.operator_of(&view.subject_of(&pod.meta, pod.pod_labels())),
             pods: Vec::new(),
             start: None,
@@ -155,6 +179,7 @@ impl<'a> World<'a> {
             ledgers: Vec::new(),
             ledger_ids: HashMap::default(),
             priorities_and_budgets: OnceLock::new(),
+            sensitive_selectors: OnceLock::new(),
         };
         for object in inventory.of_kind(Kind::BUDGET) {
             let Object::Budget(budget) = object else { continue };
@@ -274,6 +299,10 @@ impl<'a> World<'a> {
             .get_or_init(|| self.pods.iter().enumerate().flat_map(of_both).collect())
     }
 
+    pub fn sensitive_selectors(&self) -> &[(&'a ObjectId, Option<Selector>)] {
+        self.sensitive_selectors.get_or_init(|| hand_over::sensitive_selectors(self.inventory))
+    }
+
     pub fn replacement_of(&self, pod: PodId) -> &Workload {
         self.pods[pod].replacement.pod.as_deref().unwrap_or(self.pods[pod].object)
     }
@@ -332,6 +361,8 @@ fn fate<'a>(pod: &'a Workload, view: View<'a>, operator: Option<Operator>) -> Fa
     };
     if pod.meta.is_skipped_by_drains() {
         Fate::Stays
+    } else if pod.meta.is_released() {
+        Fate::Released
     } else if is_tied_on_purpose {
         Fate::WaitsForNode
     } else if pod.meta.controller().is_none() {

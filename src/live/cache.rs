@@ -136,9 +136,9 @@ impl Cache {
         let is_current = contents.is_current;
         drop(contents);
         match (is_current != was_current, is_current) {
-            (true, true) => tracing::info!("the cache is current; cross-object rules are on"),
+            (true, true) => tracing::info!("the cache is current"),
             (true, false) => {
-                tracing::warn!(%kind, "the cache is not current; cross-object rules are silent")
+                tracing::warn!(%kind, "the cache is not current")
             }
             (false, _) => {}
         }

@@ -9,14 +9,14 @@ use kube::core::Status;
 use kube::{Client, Config};
 
 /// The API server itself gives up on a request after 60 s.
-pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(65);
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(65);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Client> {
     client(configure(kubeconfig, context).await?)
 }
 
-pub(super) fn client(config: Config) -> anyhow::Result<Client> {
+pub fn client(config: Config) -> anyhow::Result<Client> {
     Client::try_from(config).context("cannot set up the cluster's client")
 }
 

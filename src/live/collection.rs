@@ -48,7 +48,7 @@ impl Collection {
         Ok(None)
     }
 
-    pub(super) fn request(&self, namespace: Option<&str>) -> kube::core::Request {
+    pub fn request(&self, namespace: Option<&str>) -> kube::core::Request {
         let kind = self.object_type.kind;
         let root = if kind.group().is_empty() {
             "api".to_owned()

@@ -10,7 +10,7 @@ mod tests;
 mod watch;
 
 pub use cache::{Cache, Snapshot, State};
-pub use client::{ApiError, configure, connect};
+pub use client::{ApiError, CALL_TIMEOUT, client, configure, connect};
 pub use collection::Collection;
 pub use rehearsal::rehearse;
 pub use watch::keep_current;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use super::job::{FailurePolicy, Retries};
 use super::node::Condition;
 use super::workload::Stateful;
-use super::{Annotations, Kind, Labels, Meta, Phase, PodSpec, Sizing, Workload};
+use super::{Annotations, Kind, Labels, Meta, Phase, PodSpec, Sizing, Surge, Workload};
 
 pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<Workload, D::Error> {
     if kind == Kind::POD {
@@ -82,6 +82,7 @@ pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<W
         is_ready: false,
         start_seconds: None,
         is_paused: spec.paused,
+        surge: Surge::of(&spec.strategy),
         successor: None,
     })
 }
@@ -150,6 +151,7 @@ struct ControllerSpec {
     pod_management_policy: String,
     ordinals: Ordinals,
     update_strategy: UpdateStrategy,
+    strategy: serde_json::Value,
 }
 
 #[derive(Default, Deserialize)]

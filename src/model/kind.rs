@@ -71,6 +71,7 @@ pub enum Creates {
 }
 
 pub const REVISION_LABEL: &str = "controller-revision-hash";
+pub const TEMPLATE_HASH_LABEL: &str = "pod-template-hash";
 pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 pub const POD_INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
 pub const JOB_NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
@@ -123,8 +124,8 @@ table! {
     });
     DEPLOYMENT: "apps", Some("v1"), "Deployment", "deployments", Role::Workload(Shape {
         creates: Creates::Only(Kind::REPLICA_SET),
-        revision_label: Some("pod-template-hash"),
-        generated_labels: &["pod-template-hash"],
+        revision_label: Some(TEMPLATE_HASH_LABEL),
+        generated_labels: &[TEMPLATE_HASH_LABEL],
         ..REPLICATED
     });
     STATEFUL_SET: "apps", Some("v1"), "StatefulSet", "statefulsets", Role::Workload(Shape {

@@ -23,6 +23,7 @@ mod requests;
 mod selector;
 mod service;
 mod storage;
+mod strategy;
 #[cfg(test)]
 mod tests;
 pub mod toleration;
@@ -36,11 +37,16 @@ pub use autoscaler::Autoscaler;
 pub use budget::{Amount, Budget, Limit, Observed};
 pub use container::HostPort;
 pub use declaration::Declaration;
-pub use kind::{Creates, Kind, POD_INDEX_LABEL, POD_NAME_LABEL, Role, Sizing, group_of};
+pub use kind::{
+    Creates, Kind, POD_INDEX_LABEL, POD_NAME_LABEL, Role, Sizing, TEMPLATE_HASH_LABEL, group_of,
+};
 pub use kinds::Kinds;
 pub use labels::Labels;
-pub use meta::{Annotations, Meta, ObjectId, ObjectName, OwnerReference};
-pub use node::{HOSTNAME_LABEL, KARPENTER_POOL_LABEL, Node, OUT_OF_SERVICE_TAINT, ZONE_LABEL};
+pub use meta::{Annotations, Meta, ObjectId, ObjectName, OwnerReference, RELEASED_LABEL};
+pub use node::{
+    HOSTNAME_LABEL, KARPENTER_POOL_LABEL, KARPENTER_TAINT, Node, OUT_OF_SERVICE_TAINT,
+    SCALE_DOWN_TAINT, ZONE_LABEL,
+};
 pub use object::{Object, ObjectType};
 pub use pod::{PodSpec, VolumeSource};
 pub use quantity::{Quantity, Resources};
@@ -48,6 +54,7 @@ pub use reference::Reference;
 pub use selector::{Requirement, Selector, SelectorOperator};
 pub use service::Service;
 pub use storage::{Claim, CsiNode, Volume};
+pub use strategy::Surge;
 pub use toleration::{Effect, Taint, Toleration};
 pub use webhook::{Webhook, WebhookConfiguration};
 pub use workload::{Coverage, Phase, Workload};

@@ -5,12 +5,16 @@ use std::time::SystemTime;
 use compact_str::CompactString;
 use serde::Deserialize;
 
-use super::{Annotations, Meta, Resources, Taint, toleration};
+use super::{Annotations, Effect, Meta, Resources, Taint, toleration};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 pub const KARPENTER_POOL_LABEL: &str = "karpenter.sh/nodepool";
+pub const KARPENTER_TAINT: &str = "karpenter.sh/disrupted";
+pub const SCALE_DOWN_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+/// The last is Karpenter's before 1.0.
+const REMOVAL_TAINTS: [&str; 3] = [KARPENTER_TAINT, SCALE_DOWN_TAINT, "karpenter.sh/disruption"];
 const POOL_LABELS: [&str; 7] = [
     KARPENTER_POOL_LABEL,
     "eks.amazonaws.com/nodegroup",
@@ -52,6 +56,14 @@ impl Node {
         by_label
             .or(annotations.get(Annotations::MACHINE_OWNER))
             .or_else(|| roles.min_by_key(|&role| role == "worker"))
+    }
+
+    /// Whether it is cordoned, or has the taint of a program that is about to remove it.
+    pub fn is_leaving(&self) -> bool {
+        let is_removal = |taint: &Taint| {
+            taint.effect != Effect::PreferNoSchedule && REMOVAL_TAINTS.contains(&taint.key.as_str())
+        };
+        self.is_cordoned || self.taints.iter().any(is_removal)
     }
 
     /// A new node of the same pool.

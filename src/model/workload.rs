@@ -8,7 +8,7 @@ use super::core_workload::TemplateMeta;
 use super::kind::{JOB_NAME_LABELS, POD_INDEX_LABEL, POD_NAME_LABEL, REVISION_LABEL};
 use super::{
     Annotations, Kind, Kinds, Labels, Meta, ObjectId, PodSpec, Reference, Requirement, Selector,
-    SelectorOperator, Sizing, VolumeSource,
+    SelectorOperator, Sizing, Surge, VolumeSource,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -33,6 +33,7 @@ pub struct Workload {
     pub start_seconds: Option<u16>,
     /// Whether it is a Deployment that rolls out no change.
     pub(super) is_paused: bool,
+    pub surge: Surge,
     /// In a what-if, the different pod that will replace this one.
     pub successor: Option<Box<Workload>>,
 }

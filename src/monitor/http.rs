@@ -61,7 +61,9 @@ pub fn admin(latest: &Latest, request: &Request<Incoming>) -> Response {
         ("/readyz", _) => {
             reply::text(StatusCode::SERVICE_UNAVAILABLE, "there is no current forecast")
         }
-        ("/metrics", _) => reply::with_type(OPEN_METRICS, latest.figures.encode()),
+        ("/metrics", _) => {
+            reply::with_type(OPEN_METRICS, latest.figures.encode(latest.hand_overs.as_ref()))
+        }
         _ => Refusal::Path("/healthz, /readyz and /metrics").response(),
     }
 }

@@ -1,5 +1,6 @@
 //! Repeats the forecast, and serves the latest one as metrics and as a page.
 
+mod hand_over;
 mod http;
 mod metrics;
 
@@ -10,7 +11,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, anyhow};
 use bytes::Bytes;
-use metrics::Figures;
+use futures_util::future::OptionFuture;
+pub use hand_over::HandOvers;
+use metrics::{Figures, HandOverFigures};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
@@ -32,24 +35,32 @@ pub struct Settings {
 #[derive(Default)]
 struct Latest {
     figures: Figures,
+    /// None without `--hand-over`.
+    hand_overs: Option<HandOverFigures>,
     /// None before the first forecast ends. The error is the cause of the last one's failure.
     page: Option<Result<Bytes, String>>,
 }
 
-/// Runs until a signal ends it.
+/// Runs until a signal ends it. `hand_overs` is awaited on the monitor's own runtime.
 pub fn run(
     settings: Settings,
     forecast: impl Fn() -> anyhow::Result<Forecast> + Send + 'static,
+    hand_overs: Option<impl Future<Output = anyhow::Result<HandOvers>>>,
 ) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async {
+    let outcome = runtime.block_on(async {
         let mut signals = Signals::listen().context("cannot listen for signals")?;
+        let hand_overs = match hand_overs {
+            Some(connecting) => Some(connecting.await?),
+            None => None,
+        };
         let admin = bind(settings.admin_listen, "--admin-listen").await?;
         let report = bind(settings.report_listen, "--report-listen").await?;
         tracing::info!(admin = %admin.local_addr()?, report = %report.local_addr()?, "listening");
         let latest = Arc::new(Mutex::new(Latest::default()));
         tokio::spawn(http::serve(admin, latest.clone(), http::admin));
         tokio::spawn(http::serve(report, latest.clone(), http::report));
+        let assisting = hand_overs.map(|hand_overs| hand_over::run(hand_overs, latest.clone()));
         // A forecast keeps its thread busy for seconds, and probes must not wait for it.
         std::thread::Builder::new().spawn(move || {
             loop {
@@ -57,9 +68,15 @@ pub fn run(
                 std::thread::sleep(settings.interval);
             }
         })?;
-        signals.next().await;
+        tokio::select! {
+            _ = signals.next() => {}
+            Some(()) = OptionFuture::from(assisting) => {}
+        }
         Ok(())
-    })
+    });
+    // A plan that is being made is not waited for.
+    runtime.shutdown_background();
+    outcome
 }
 
 async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
@@ -81,23 +98,14 @@ fn one_round(
         );
         let (kubectl, team_label) = (Kubectl { flags: Vec::new() }, settings.team_label.as_deref());
         let mut page = Vec::new();
-        html::write(
-            &mut page,
-            &Report {
-                forecast: &forecast,
-                kubectl,
-                namespace: None,
-                team_label,
-                shows_notes: false,
-                is_what_if: false,
-            },
-        )?;
-        anyhow::Ok(Latest { figures: Figures::of(&forecast, now), page: Some(Ok(page.into())) })
+        html::write(&mut page, &Report { team_label, ..Report::whole(&forecast, kubectl) })?;
+        anyhow::Ok((Figures::of(&forecast, now), page))
     };
     match catch_unwind(AssertUnwindSafe(attempt)).unwrap_or_else(|_| Err(anyhow!("it panicked"))) {
-        Ok(result) => {
-            let blocked = result.figures.blocked_nodes();
-            *latest.lock() = result;
+        Ok((figures, page)) => {
+            let blocked = figures.blocked_nodes();
+            let mut latest = latest.lock();
+            (latest.figures, latest.page) = (figures, Some(Ok(page.into())));
             tracing::info!(blocked, seconds = started.elapsed().as_secs_f64(), "forecast");
         }
         Err(error) => {

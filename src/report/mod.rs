@@ -1,5 +1,6 @@
 //! Output formats, one file each. Everything that came from the input goes through `text::plain`.
 
+pub mod drain;
 pub mod forecast;
 pub mod github;
 pub mod json;

@@ -12,7 +12,7 @@ use super::node_state::{NodeState, Occupant};
 use super::plan::{CPU, ClassId, DemandId, MEMORY, Plan, PlanId, Planner};
 use super::shortlist::{Journal, Shortlist};
 use super::tally::{Counts, Domain, Tally, TallyId, Topology};
-use super::{NodeId, NodeRules, PodId};
+use super::{NoFit, NodeId, NodeRules, PodId};
 use crate::inventory::Inventory;
 use crate::model::{CsiNode, Kind, Node, Object, ObjectId, Taint, Volume, Workload};
 
@@ -152,6 +152,10 @@ impl<'a> Scheduler<'a> {
         &self.nodes[node].node
     }
 
+    pub fn is_cordoned(&self, node: NodeId) -> bool {
+        self.nodes[node].is_cordoned
+    }
+
     /// The larger of the shares of its cpu and memory that are requested, in percent.
     pub fn requested_percent(&self, node: NodeId) -> u8 {
         let share = |resource: usize| {
@@ -179,6 +183,15 @@ impl<'a> Scheduler<'a> {
     pub fn set_replaced(&mut self, pod: PodId, is_replaced: bool) {
         let state = &mut self.pods[pod];
         state.plan = if is_replaced { state.replacement } else { pod };
+    }
+
+    /// The best node for the replacement of a pod that goes on running on `node`.
+    pub fn choose_beside(&mut self, pod: PodId, node: NodeId) -> Result<NodeId, NoFit> {
+        let running = self.pods[pod];
+        self.set_replaced(pod, true);
+        let chosen = self.choose(pod, node);
+        self.pods[pod] = running;
+        chosen
     }
 
     /// Takes the pod off its node, if it has one, and binds it to `node`.

@@ -11,7 +11,6 @@ use crate::scheduling::PodId;
 use crate::text::listing;
 
 pub const NAME: &str = "the cluster autoscaler";
-pub const TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 pub const LONGEST_GRACE_SECONDS: u64 = 600;
 pub const PATIENCE_SECONDS: u64 = 120;
 /// It does not see pods of lower priority.

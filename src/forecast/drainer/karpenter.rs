@@ -4,11 +4,10 @@ use super::{Drainer, annotated_node, held_node, opted_out, shut_budget};
 use crate::forecast::simulation::Simulation;
 use crate::forecast::world::{Budgets, World};
 use crate::forecast::{Code, Reason, Verdict};
-use crate::model::{Annotations, KARPENTER_POOL_LABEL, Node, Workload};
+use crate::model::{Annotations, KARPENTER_POOL_LABEL, KARPENTER_TAINT, Node, Workload};
 use crate::scheduling::PodId;
 
 pub const NAME: &str = "Karpenter";
-pub const TAINT: &str = "karpenter.sh/disrupted";
 
 pub fn is_present(world: &World) -> bool {
     world.has_karpenter_nodes
@@ -72,7 +71,7 @@ pub fn pod_gate(simulation: &Simulation, pod: PodId) -> Option<Reason> {
 
 pub fn killed(simulation: &Simulation, pod: PodId) -> Reason {
     let message = format!(
-        "it tolerates {TAINT}, so it is not evicted and dies with the machine, whatever its budget says"
+        "it tolerates {KARPENTER_TAINT}, so it is not evicted and dies with the machine, whatever its budget says"
     );
     simulation.reason(
         (Verdict::Disruptive, Code::KilledWithNode),

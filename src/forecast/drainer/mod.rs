@@ -10,7 +10,8 @@ use super::simulation::Simulation;
 use super::world::World;
 use super::{Code, OwnerName, Reason, reasons, refusals};
 use crate::fix::{Edit, Fix, Remedy};
-use crate::model::{Annotations, Effect, Node, Taint, Workload};
+use crate::model::{Annotations, Effect, Node, Phase, Taint, Workload};
+use crate::model::{KARPENTER_TAINT, SCALE_DOWN_TAINT};
 use crate::scheduling::{NodeId, PodId};
 
 const CLUSTER_API_LABEL: &str = "cluster.x-k8s.io/drain";
@@ -28,6 +29,41 @@ pub enum Drainer {
     Karpenter,
     /// The cluster autoscaler's scale-down, which cannot
     ClusterAutoscaler,
+    /// drainable drain, which starts a replacement first where that is needed
+    Drainable,
+}
+
+/// The flags without which kubectl and `drainable drain` refuse a node.
+#[derive(Debug, Clone, Copy, Default, PartialEq, clap::Args)]
+pub struct Permits {
+    /// Go on even if a pod has no controller, and so is lost
+    #[arg(long)]
+    pub force: bool,
+    /// Go on even if a pod has an emptyDir, whose data is lost
+    #[arg(long)]
+    pub delete_emptydir_data: bool,
+}
+
+impl Permits {
+    pub const ALL: Self = Self { force: true, delete_emptydir_data: true };
+
+    /// Why the pod may not be evicted, as `Code::OwnerlessPod` or `Code::EmptyDir`.
+    pub fn objection_to(self, pod: &Workload) -> Option<Code> {
+        if pod.meta.is_skipped_by_drains() || pod.phase == Phase::Finished {
+            None
+        } else if pod.meta.controller().is_none() && !self.force {
+            Some(Code::OwnerlessPod)
+        } else if pod.spec.has_empty_dir() && !self.delete_emptydir_data {
+            Some(Code::EmptyDir)
+        } else {
+            None
+        }
+    }
+
+    /// As `drainable drain` applies them: it knows that a released pod is not lost.
+    pub fn with_hand_overs(self, pod: &Workload) -> Self {
+        Self { force: self.force || pod.meta.is_released(), ..self }
+    }
 }
 
 impl Drainer {
@@ -51,8 +87,8 @@ impl Drainer {
     /// What it gives a node besides the cordon, or in its place.
     pub(super) fn taint(self) -> Option<Taint> {
         let key = match self {
-            Self::Karpenter => karpenter::TAINT,
-            Self::ClusterAutoscaler => cluster_autoscaler::TAINT,
+            Self::Karpenter => KARPENTER_TAINT,
+            Self::ClusterAutoscaler => SCALE_DOWN_TAINT,
             _ => return None,
         };
         Some(Taint { key: key.to_owned(), value: String::new(), effect: Effect::NoSchedule })
@@ -61,6 +97,7 @@ impl Drainer {
     /// How long it waits before it repeats a refused eviction.
     pub(super) fn retry_seconds(self) -> u64 {
         match self {
+            Self::Drainable => 2,
             Self::Force | Self::Kubectl => 5,
             Self::Karpenter | Self::ClusterAutoscaler => 10,
             Self::Relist => 20,
@@ -127,8 +164,8 @@ impl Drainer {
         let of_node = simulation.world.nodes[node];
         match self {
             Self::Force | Self::Relist => Vec::new(),
-            Self::Kubectl => {
-                pods.filter_map(|pod| reasons::kubectl_objection(simulation, pod)).collect()
+            Self::Kubectl | Self::Drainable => {
+                pods.filter_map(|pod| reasons::objection(simulation, pod)).collect()
             }
             Self::Karpenter => {
                 let of_pods = pods.filter_map(|pod| karpenter::pod_gate(simulation, pod));

@@ -51,6 +51,23 @@ struct NodeJson<'a> {
     time: Option<TimeJson<'a>>,
     reasons: Vec<ReasonJson<'a>>,
     moves: Vec<MoveJson<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    plan: Vec<StepJson<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct StepJson<'a> {
+    pod: String,
+    workload: &'a str,
+    action: &'static str,
+    left_alone: Option<LeftAloneJson>,
+}
+
+#[derive(Serialize)]
+struct LeftAloneJson {
+    code: &'static str,
+    message: String,
 }
 
 #[derive(Serialize)]
@@ -93,8 +110,12 @@ struct RollJson<'a> {
 }
 
 pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    crate::report::json::write_value(out, &value(report))
+}
+
+pub fn value<'a>(report: &'a Report) -> impl Serialize + 'a {
     let forecast = report.forecast;
-    let output = ForecastJson {
+    ForecastJson {
         version: 1,
         assumptions: &forecast.assumptions,
         nodes: forecast.nodes.iter().map(|shown| node(shown, report)).collect(),
@@ -107,8 +128,7 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
             bunched_after: roll.bunched_after.iter().map(bunching).collect(),
             at_risk: &roll.at_risk,
         }),
-    };
-    crate::report::json::write_value(out, &output)
+    }
 }
 
 fn node<'a>(node: &'a forecast::NodeForecast, report: &Report<'a>) -> NodeJson<'a> {
@@ -124,6 +144,18 @@ fn node<'a>(node: &'a forecast::NodeForecast, report: &Report<'a>) -> NodeJson<'
         time: node.time.as_ref().map(|time| TimeJson::new(time.emptied, time)),
         reasons: reasons.collect(),
         moves: moves.collect(),
+        plan: node.plan.iter().map(step).collect(),
+    }
+}
+
+fn step(step: &forecast::Step) -> StepJson<'_> {
+    StepJson {
+        pod: step.pod.qualified_name(),
+        workload: &step.workload,
+        action: if step.action == forecast::Action::HandOver { "hand-over" } else { "evict" },
+        left_alone: step
+            .left_alone()
+            .map(|reason| LeftAloneJson { code: reason.into(), message: reason.to_string() }),
     }
 }
 

@@ -10,7 +10,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Kubectl;
-use crate::forecast::{Bunching, Code, Forecast, NodeForecast, Reason, Time, Verdict, spoken};
+use crate::forecast::{
+    Action, Bunching, Code, Forecast, NodeForecast, Reason, Time, Verdict, spoken,
+};
 use crate::text::count;
 
 /// A forecast, and what to show of it. No choice here changes a verdict.
@@ -42,6 +44,18 @@ struct Section {
 type PoolAndZone<'a> = (Option<&'a str>, Option<&'a str>);
 
 impl<'a> Report<'a> {
+    /// Of all namespaces, without notes or teams.
+    pub fn whole(forecast: &'a Forecast, kubectl: Kubectl) -> Self {
+        Self {
+            forecast,
+            kubectl,
+            namespace: None,
+            team_label: None,
+            shows_notes: false,
+            is_what_if: false,
+        }
+    }
+
     fn shows(&self, namespace: &str) -> bool {
         self.namespace.is_none_or(|only| only == namespace)
     }
@@ -156,7 +170,26 @@ impl<'a> Report<'a> {
         };
         let remedy = "--descheduler-policy prints a remedy";
         let shut = shut_at_minimum.iter().filter(|budget| self.shows(&budget.namespace));
+        let steps = || {
+            let all = nodes.iter().flat_map(|node| node.plan.iter().map(move |step| (node, step)));
+            all.filter(|(_, step)| self.shows(&step.pod.namespace))
+        };
+        let handed_over = steps().filter(|(_, step)| step.action == Action::HandOver);
+        let left_alone = steps()
+            .filter_map(|(_, step)| Some(format!("{}: {}", step.workload, step.left_alone()?)));
         let mut sections = vec![
+            Section {
+                title: "Handed over",
+                aside: "the replacement starts first",
+                lines: handed_over
+                    .map(|(node, step)| format!("{} on {}", step.pod.qualified_name(), node.name))
+                    .collect(),
+            },
+            Section {
+                title: "Not handed over",
+                aside: "though they need it",
+                lines: Vec::from_iter(left_alone.collect::<BTreeSet<_>>()),
+            },
             Section {
                 title: "Shut when their autoscalers are at the minimum",
                 aside: "--at-minimum forecasts that",

@@ -6,6 +6,7 @@ mod cache;
 mod chart;
 mod custom_admission;
 mod custom_budgets;
+mod drain;
 mod forecast;
 mod lifecycle;
 mod monitor;

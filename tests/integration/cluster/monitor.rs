@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -15,14 +15,14 @@ use crate::support::process::{Daemon, run};
 use crate::support::server::{Server, logged};
 use crate::support::{http, wait_for, wait_until};
 
-struct Monitor {
-    process: Daemon,
-    admin: SocketAddr,
+pub struct Monitor {
+    pub process: Daemon,
+    pub admin: SocketAddr,
     report: SocketAddr,
 }
 
 impl Monitor {
-    fn start(plane: &ControlPlane, flags: &str) -> Self {
+    pub fn start(plane: &ControlPlane, flags: &str) -> Self {
         let args =
             format!("monitor --admin-listen=127.0.0.1:0 --report-listen=127.0.0.1:0 {flags}");
         let process = Daemon::start(
@@ -45,6 +45,19 @@ impl Monitor {
     fn status(&self, path: &str) -> u16 {
         http::get(self.admin, path).unwrap().status
     }
+}
+
+/// Returns the kubeconfig of the monitor's service account.
+pub fn grant_as_in_chart(plane: &ControlPlane, values: &str) -> PathBuf {
+    plane.add_namespace("drainable");
+    let is_access = |object: &&Value| {
+        object["metadata"]["name"] == "drainable-monitor"
+            && !["Deployment", "Service"].contains(&object["kind"].as_str().unwrap())
+    };
+    for object in objects(&template(values).succeeds().stdout).iter().filter(is_access) {
+        plane.apply("drainable", object).succeeds();
+    }
+    plane.service_account_kubeconfig("drainable", "drainable-monitor")
 }
 
 struct Prometheus {
@@ -85,17 +98,7 @@ impl Prometheus {
 #[ignore = "needs a control plane and Prometheus: use tests/run"]
 fn prometheus_hears_of_a_blocker_and_never_takes_a_failure_for_a_clean_cluster() {
     let plane = ControlPlane::with_nodes(2);
-    plane.add_namespace("drainable");
-    let rendered = objects(&template("monitor.enabled=true").succeeds().stdout);
-    let is_access = |object: &&Value| {
-        object["metadata"]["name"] == "drainable-monitor"
-            && !["Deployment", "Service"].contains(&object["kind"].as_str().unwrap())
-    };
-    rendered
-        .iter()
-        .filter(is_access)
-        .for_each(|object| drop(plane.apply("drainable", object).succeeds()));
-    let kubeconfig = plane.service_account_kubeconfig("drainable", "drainable-monitor");
+    let kubeconfig = grant_as_in_chart(&plane, "monitor.enabled=true");
     let monitor =
         Monitor::start(&plane, &format!("--interval=500ms --kubeconfig={}", kubeconfig.display()));
     let server = Server::start(plane.path(), &[]);
@@ -233,4 +236,34 @@ fn the_monitor_only_lists_and_changes_nothing_of_the_webhook() {
     );
     let mut check = crate::support::process::drainable(["check", "-", "--fail-on=note"]);
     run(&mut check, with).succeeds();
+}
+
+#[test]
+#[ignore = "needs helm: use tests/run"]
+fn hand_overs_add_only_the_permissions_that_they_need() {
+    let rendered =
+        objects(&template("monitor.enabled=true,monitor.handOver=true").succeeds().stdout);
+    let of_monitor = |kind: &str| {
+        rendered
+            .iter()
+            .find(|object| {
+                object["kind"] == kind && object["metadata"]["name"] == "drainable-monitor"
+            })
+            .unwrap()
+    };
+    let rules = of_monitor("ClusterRole")["rules"].as_array().unwrap().iter();
+    let added = rules
+        .filter(|rule| rule["verbs"] != json!(["list"]))
+        .map(|rule| json!([rule["verbs"], rule["resources"]]));
+    assert_eq!(
+        Value::from_iter(added),
+        json!([
+            [["watch"], ["nodes", "namespaces"]],
+            [["watch"], ["deployments"]],
+            [["patch"], ["pods"]],
+            [["create"], ["events"]]
+        ])
+    );
+    assert!(of_monitor("Deployment").to_string().contains("\"--hand-over\""));
+    assert!(template("monitor.handOver=true").stderr.contains("needs monitor.enabled"));
 }

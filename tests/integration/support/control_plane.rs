@@ -221,7 +221,7 @@ pub fn free_addresses<const N: usize>() -> [SocketAddr; N] {
         .map(|listener| listener.local_addr().unwrap())
 }
 
-fn write_kubeconfig(home: &Path, url: &str, user: &str, token: &str) -> PathBuf {
+pub fn write_kubeconfig(home: &Path, url: &str, user: &str, token: &str) -> PathBuf {
     let config = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "test",
         "clusters": [{"name": "test", "cluster": {"server": url, "certificate-authority": home.join("api.crt")}}],

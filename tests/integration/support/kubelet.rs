@@ -11,6 +11,8 @@ use super::api::{Api, Failure, has_condition, name, pod_path};
 pub const NEVER_READY: &str = "test.drainable.io/never-ready";
 /// A pod with this annotation takes that many seconds to turn Ready.
 pub const START_SECONDS: &str = "test.drainable.io/start-seconds";
+/// A pod with this annotation does not start while its Namespace has it too.
+pub const HOLD: &str = "test.drainable.io/hold";
 /// On a node with this annotation, a pod starts only once Kubernetes has attached its volumes.
 pub const ATTACHES_VOLUMES: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
 
@@ -58,9 +60,13 @@ async fn settle(api: Api, pod: Value) -> Result<(), Failure> {
             api.send("DELETE", &path, &options).await?;
         }
     } else if pod["status"]["phase"] == "Pending" {
-        while !has_its_volumes(&api, &pod, &node_path).await.unwrap_or(true) {
+        while is_held(&api, &pod).await
+            || !has_its_volumes(&api, &pod, &node_path).await.unwrap_or(true)
+        {
             tokio::time::sleep(Duration::from_millis(500)).await;
-            get(&api, &path).await?;
+            if let Err(gone @ (404, _)) = get(&api, &path).await {
+                return Err(gone);
+            }
         }
         let start = meta["annotations"][START_SECONDS]
             .as_str()
@@ -77,6 +83,12 @@ async fn settle(api: Api, pod: Value) -> Result<(), Failure> {
         api.send("PATCH", &format!("{path}/status"), &patch).await?;
     }
     Ok(())
+}
+
+async fn is_held(api: &Api, pod: &Value) -> bool {
+    let has_hold = |object: &Value| !object["metadata"]["annotations"][HOLD].is_null();
+    let path = format!("/api/v1/namespaces/{}", pod["metadata"]["namespace"].as_str().unwrap());
+    has_hold(pod) && get(api, &path).await.ok().is_none_or(|namespace| has_hold(&namespace))
 }
 
 /// Also stands in for the CSI driver, which attaches whatever the attach-detach controller asks for.

@@ -12,7 +12,7 @@ mod service;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use kubelet::{ATTACHES_VOLUMES, ATTACHMENTS, NEVER_READY, START_SECONDS};
+pub use kubelet::{ATTACHES_VOLUMES, ATTACHMENTS, HOLD, NEVER_READY, START_SECONDS};
 
 /// Generous, because a wait ends as soon as its condition holds.
 pub const PATIENCE: Duration = Duration::from_secs(120);

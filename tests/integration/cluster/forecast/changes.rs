@@ -18,6 +18,7 @@ pub enum Change {
     Create(Value),
     Delete(Value),
     LabelNamespace(&'static str, &'static str),
+    PatchNamespace(Value),
     PatchWorkload(Value),
     /// Asks for one more replica, which admission refuses again and again.
     FailToScaleUp,
@@ -50,6 +51,9 @@ impl Stage<'_> {
                     &format!("/api/v1/namespaces/{}", self.name),
                     json!({"metadata": {"labels": {*key: value}}}),
                 );
+            }
+            Change::PatchNamespace(change) => {
+                drop(patch(&format!("/api/v1/namespaces/{}", self.name), change.clone()))
             }
             Change::PatchWorkload(change) => {
                 let generation =

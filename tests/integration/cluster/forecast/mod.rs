@@ -1,12 +1,12 @@
 //! The forecast against real drains.
 
-mod changes;
+pub mod changes;
 mod constraints;
 mod judge;
-mod random;
+pub mod random;
 mod rehearsal;
-mod scenario;
-mod stage;
+pub mod scenario;
+pub mod stage;
 mod timing;
 mod traps;
 mod trial;
@@ -23,9 +23,9 @@ use crate::support::in_parallel;
 use crate::support::objects::{budget, deployment};
 
 /// Scenarios mostly wait, so many share a control plane.
-const AT_ONCE: usize = 16;
+pub const AT_ONCE: usize = 16;
 
-fn control_plane() -> ControlPlane {
+pub fn control_plane() -> ControlPlane {
     ControlPlane::start(&Options {
         controllers: true,
         controller_accounts: true,
@@ -77,10 +77,8 @@ fn each_trap_is_forecast_and_its_near_miss_finishes() {
 #[test]
 #[ignore = "takes minutes: SCENARIOS=200 tests/run --nocapture random_scenarios"]
 fn random_scenarios() {
-    let count: u64 = std::env::var("SCENARIOS").map_or(200, |count| count.parse().unwrap());
-    let first: u64 = std::env::var("FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
     let plane = control_plane();
-    let trials = in_parallel(&(first..first + count).collect::<Vec<_>>(), AT_ONCE, |&seed| {
+    let trials = in_parallel(&random::seeds(), AT_ONCE, |&seed| {
         let scenario = random::scenario(seed);
         let trial = Trial::run(&plane, &format!("seed-{seed}"), &scenario, true);
         let [real, plain, rehearsed] =
@@ -93,7 +91,8 @@ fn random_scenarios() {
     });
     let share = |holds: &dyn Fn(&Trial) -> bool| trials.iter().filter(|trial| holds(trial)).count();
     println!(
-        "scenarios: {count}, of which the real drain hung in {}",
+        "scenarios: {}, of which the real drain hung in {}",
+        trials.len(),
         share(&|trial| !trial.real.finishes)
     );
     let report = |who: &str, finishes: &dyn Fn(&Trial) -> bool| {

@@ -10,6 +10,15 @@ use crate::support::objects::{merged, tolerating_cordon};
 
 const CORES: usize = 4;
 
+/// As `FIRST_SEED` and `SCENARIOS` say.
+pub fn seeds() -> Vec<u64> {
+    let read = |variable, default| {
+        std::env::var(variable).map_or(default, |number| number.parse().unwrap())
+    };
+    let first = read("FIRST_SEED", 0);
+    (first..first + read("SCENARIOS", 100)).collect()
+}
+
 pub fn scenario(seed: u64) -> Scenario {
     let rng = &mut Rng::with_seed(seed);
     let nodes = if rng.bool() { rng.usize(3..=5) } else { rng.usize(6..=12) };

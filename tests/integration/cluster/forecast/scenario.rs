@@ -145,7 +145,7 @@ impl Scenario {
         self.with_pod_annotations(json!({START_SECONDS: seconds.to_string()}))
     }
 
-    fn with_pod_annotations(self, annotations: Value) -> Self {
+    pub fn with_pod_annotations(self, annotations: Value) -> Self {
         self.patched(json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}))
     }
 

@@ -27,10 +27,15 @@ pub fn places(pods: &[Value]) -> Value {
 }
 
 impl<'a> Stage<'a> {
-    pub fn build(plane: &'a ControlPlane, name: &'a str, scenario: &'a Scenario) -> Self {
+    /// For a scenario that has been built already.
+    pub fn new(plane: &'a ControlPlane, name: &'a str, scenario: &'a Scenario) -> Self {
         let count = if scenario.rolls { ROLLED_NODES } else { 1 + usize::from(scenario.together) };
         let drained = (0..count).map(|index| format!("{name}-{index}")).collect();
-        let stage = Self { plane, name, scenario, drained, webhook: Mutex::default() };
+        Self { plane, name, scenario, drained, webhook: Mutex::default() }
+    }
+
+    pub fn build(plane: &'a ControlPlane, name: &'a str, scenario: &'a Scenario) -> Self {
+        let stage = Self::new(plane, name, scenario);
         stage.start_pods();
         scenario.changes.iter().for_each(|change| stage.apply(change));
         for stored in scenario.budgets.iter().map(|budget| stage.create(budget)) {
@@ -55,7 +60,7 @@ impl<'a> Stage<'a> {
         self.plane.api.create(self.namespace_of(&object), &object)
     }
 
-    fn namespaces(&self) -> BTreeSet<String> {
+    pub fn namespaces(&self) -> BTreeSet<String> {
         let named = self
             .scenario
             .workloads

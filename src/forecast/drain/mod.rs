@@ -3,10 +3,15 @@
 //! A drainer asks to evict all pods at once and retries the refused ones. So each round evicts all
 //! that budgets allow, and only then do the replacements start and refill those budgets.
 
+mod hand_overs;
+#[cfg(test)]
+mod tests;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::{HashMap, HashSet};
+use hand_overs::HandOvers;
 
 use super::simulation::{Simulation, Wait};
 use super::timing::Clock;
@@ -24,6 +29,7 @@ struct Drain<'s, 'a> {
     clock: Clock,
     /// Stopped pods that have no running replacement, and the node whose drain is to blame.
     down: BTreeMap<PodId, NodeId>,
+    hand_overs: HandOvers,
 }
 
 /// The pods of one queue all get the same answer, so a round tries each queue only until a refusal.
@@ -49,10 +55,12 @@ impl Simulation<'_> {
             stopped: HashSet::default(),
             clock: Clock::default(),
             down: BTreeMap::new(),
+            hand_overs: HandOvers::default(),
         };
         batch.iter().for_each(|&node| drain.list(node));
-        while drain.evict_round() || drain.retry_pending() {}
+        while drain.evict_round() || drain.retry_pending() || drain.hand_over_round() {}
         drain.explain_what_is_left();
+        drain.write_plan();
         batch.iter().for_each(|&node| drain.conclude(node));
         batch.iter().filter_map(|node| drain.forecasts.remove(node)).collect()
     }
@@ -73,6 +81,7 @@ impl Drain<'_, '_> {
         let name = world.nodes[node].name().to_owned();
         let forecast = NodeForecast { name, pods: pods.len(), ..NodeForecast::default() };
         self.forecasts.insert(node, forecast);
+        self.list_for_plan(&pods, node);
         // A drainer that objects refuses the whole node before it evicts anything.
         if objections.is_empty() {
             pods.iter().for_each(|&pod| self.enqueue(pod, node));
@@ -101,6 +110,7 @@ impl Drain<'_, '_> {
 
     /// Whether any pod went.
     fn evict_round(&mut self) -> bool {
+        self.enqueue_held();
         let mut evicted = Vec::new();
         let mut queues = std::mem::take(&mut self.queues);
         let has_earlier_wave = queues.keys().any(|key| !key.goes_last);
@@ -113,8 +123,10 @@ impl Drain<'_, '_> {
                     if !self.simulation.may_evict(pod) {
                         return true;
                     }
-                    self.stop(pod, node);
-                    evicted.push((pod, node));
+                    if !self.hold_back(pod, node) {
+                        self.stop(pod, node);
+                        evicted.push((pod, node));
+                    }
                 }
                 queue.pop_front();
             }
@@ -167,7 +179,8 @@ impl Drain<'_, '_> {
 
     fn stop(&mut self, pod: PodId, blamed: NodeId) {
         let world = self.simulation.world;
-        let was_ready = self.simulation.is_ready[pod];
+        let is_outage = self.simulation.is_last_ready(pod);
+        let hand_over = is_outage.then(|| self.suggest_hand_over(pod, blamed)).flatten();
         self.simulation.stop(pod);
         self.stopped.insert(pod);
         self.down.insert(pod, blamed);
@@ -175,14 +188,11 @@ impl Drain<'_, '_> {
         if self.simulation.is_lost(pod) {
             self.report(blamed, reasons::lost(self.simulation, pod));
             self.end_job_of(pod);
-        } else if was_ready
-            && stopped.fate != Fate::WaitsForNode
-            && !stopped.object.meta.belongs_to_node()
-            && self.simulation.ready_in_group[stopped.group] == 0
-        {
+        } else if is_outage && stopped.serves_its_workload() {
             for &sibling in &world.groups[stopped.group].pods {
                 if let Some(&node) = self.down.get(&sibling) {
-                    self.report(node, reasons::outage(self.simulation, sibling));
+                    let outage = reasons::outage(self.simulation, sibling);
+                    self.report(node, Reason { fix: outage.fix.or(hand_over.clone()), ..outage });
                 }
             }
         }
@@ -206,7 +216,7 @@ impl Drain<'_, '_> {
         while let Some(pod) = queue.pop_front() {
             if let Some(&blamed) = self.down.get(&pod)
                 && !self.simulation.is_lost(pod)
-                && !matches!(self.simulation.world.pods[pod].fate, Fate::Stays | Fate::WaitsForNode)
+                && self.simulation.world.pods[pod].fate.has_replacement()
                 && let Some(node) = (self.simulation.try_to_start(pod, blamed))
                     .or_else(|| self.preempt(pod, blamed, &mut queue))
             {
@@ -255,7 +265,10 @@ impl Drain<'_, '_> {
         let stuck_by_ledger: HashMap<_, _> =
             stuck.flat_map(|&pod| world.ledgers_of(pod).map(move |ledger| (ledger, pod))).collect();
         for (pod, node) in refused {
-            if let Some(reason) = refusals::explain(self.simulation, pod, &stuck_by_ledger) {
+            if let Some(mut reason) = refusals::explain(self.simulation, pod, &stuck_by_ledger) {
+                if matches!(reason.code, Code::BudgetTooTight | Code::BudgetNotMet) {
+                    reason.fix = reason.fix.or(self.suggest_hand_over(pod, node));
+                }
                 self.report(node, reason);
             }
         }

@@ -1,0 +1,120 @@
+//! Taking a pod from its ReplicaSet, and giving it back. Each is one write.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::api::{CallError, Cluster, Pod, Stored};
+use crate::model::{Kind, RELEASED_LABEL, TEMPLATE_HASH_LABEL, Workload};
+
+const ANNOTATION: &str = "drainable.io/release";
+/// Of this mark and of a node's. Every later release has to read it.
+pub const MARK_VERSION: u32 = 1;
+
+/// The mark on a released pod.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Release {
+    version: u32,
+    pub deployment: String,
+    pub replica_set: OwnerReference,
+    pod_template_hash: String,
+    /// How many ready pods the Deployment needs, without this one, before this one may go.
+    pub ready_needed: u32,
+}
+
+pub fn parse_mark<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    let mark: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    if mark["version"] != MARK_VERSION {
+        return Err(format!(
+            "its version is {}, and this release reads {MARK_VERSION}",
+            mark["version"]
+        ));
+    }
+    T::deserialize(mark).map_err(|error| error.to_string())
+}
+
+impl Release {
+    pub fn of(pod: &Pod) -> Result<Self, CallError> {
+        let mark = pod.annotation(ANNOTATION).ok_or_else(|| "it is missing".to_owned());
+        mark.and_then(parse_mark).map_err(|cause| {
+            CallError::lasting(
+                &format!("read the annotation {ANNOTATION} of {}", pod.name()),
+                cause,
+            )
+        })
+    }
+}
+
+fn other_owners(pod: &Pod) -> impl Iterator<Item = &OwnerReference> {
+    pod.metadata.owner_references.iter().flatten().filter(|owner| owner.controller != Some(true))
+}
+
+impl Cluster {
+    /// Returns false if the pod has changed since it was read.
+    ///
+    /// The Deployment becomes the pod's controller, which it never acts on. That has the pod collected
+    /// if the Deployment is deleted, keeps other ReplicaSets from adopting it, and lets a
+    /// `kubectl drain` without `--force` evict it.
+    pub(super) async fn release(
+        &self,
+        pod: &Pod,
+        deployment: &Stored<Workload>,
+        ready_needed: u32,
+    ) -> Result<bool, CallError> {
+        let mut owners = pod.metadata.owner_references.iter().flatten();
+        let replica_set = owners.find(|owner| owner.controller == Some(true));
+        let hash = pod.model.meta.labels.value(TEMPLATE_HASH_LABEL);
+        let Some((replica_set, hash)) = replica_set.zip(hash) else { return Ok(false) };
+        let mark = Release {
+            version: MARK_VERSION,
+            deployment: deployment.model.meta.id.name.clone(),
+            replica_set: replica_set.clone(),
+            pod_template_hash: hash.to_owned(),
+            ready_needed,
+        };
+        let unowned = json!({"metadata": {
+            "labels": {TEMPLATE_HASH_LABEL: null, RELEASED_LABEL: "true"},
+            "annotations": {ANNOTATION: json!(mark).to_string()},
+        }});
+        let controller = OwnerReference {
+            api_version: "apps/v1".to_owned(),
+            kind: Kind::DEPLOYMENT.name().to_owned(),
+            name: mark.deployment,
+            uid: deployment.uid().to_owned(),
+            controller: Some(true),
+            block_owner_deletion: None,
+        };
+        let mut owned = unowned.clone();
+        owned["metadata"]["ownerReferences"] =
+            json!(Vec::from_iter(other_owners(pod).chain([&controller])));
+        match self.patch(Kind::POD, &pod.metadata, owned).await {
+            // OpenShift lets only those who may delete a pod change its owners.
+            Err(CallError { code: Some(403), .. }) => {
+                self.patch(Kind::POD, &pod.metadata, unowned).await
+            }
+            answer => answer,
+        }
+    }
+
+    /// Returns false if the pod has changed since it was read. If its ReplicaSet is gone, Kubernetes
+    /// collects it, as it would have without the hand-over.
+    pub(super) async fn give_back(&self, pod: &Pod) -> Result<bool, CallError> {
+        let Release { replica_set, pod_template_hash, .. } = Release::of(pod)?;
+        let unowned = json!({"metadata": {
+            "labels": {TEMPLATE_HASH_LABEL: pod_template_hash, RELEASED_LABEL: null},
+            "annotations": {ANNOTATION: null},
+        }});
+        let mut owned = unowned.clone();
+        owned["metadata"]["ownerReferences"] =
+            json!(Vec::from_iter(other_owners(pod).chain([&replica_set])));
+        let may_be_adopted = pod.model.meta.controller_kind() != Some(Kind::DEPLOYMENT);
+        match self.patch(Kind::POD, &pod.metadata, owned).await {
+            Err(CallError { code: Some(403), .. }) if may_be_adopted => {
+                self.patch(Kind::POD, &pod.metadata, unowned).await
+            }
+            answer => answer,
+        }
+    }
+}
