@@ -205,7 +205,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: drainable
-          image: "drainable:0.1.0"
+          image: "drainable:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve

@@ -62,7 +62,17 @@ provide_browser() {
   find_missing chromedriver
 }
 
+helm_package=kubernetes-helm=4.2.0
+
+# Usage: provide_kubernetes VERSION
+# Puts that version ahead of any other on PATH.
+provide_kubernetes() {
+  local folder=.tools/kubernetes-$1
+  provide "$folder" "$PWD/$folder/bin/kube-apiserver" "kubernetes-server=$1" "kubernetes-client=$1"
+}
+
 provide_control_plane() {
   provide .tools/kubernetes "etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm" \
-    kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0
+    kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 "$helm_package" || return
+  [ -z "${KUBERNETES_VERSION:-}" ] || provide_kubernetes "$KUBERNETES_VERSION"
 }

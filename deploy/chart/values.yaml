@@ -1,5 +1,5 @@
 image:
-  # No image is published: build and push your own, and name it here.
+  # Push the image to your registry, and name it here.
   repository: drainable
   # Empty for the chart's appVersion.
   tag: ""
@@ -21,12 +21,16 @@ webhooks:
   bootstrapNamespaces: [kube-system]
   # The same, by the value of the label openshift.io/run-level.
   bootstrapRunLevels: ["0", "1"]
-  # Never reviewed. The release's own namespace is always left out.
+  # Never reviewed. The webhook's own namespace is always left out.
   excludedNamespaces: []
   # Have the API server skip the calls whose answer is known from `policy` above: with a built-in
   # profile, both calls for most pods. Turn it off if you edit the policy's ConfigMap by hand.
   skipOrdinaryPods: true
   timeoutSeconds: 3
+  # For both webhook configurations. AKS needs admissions.enforcer/disabled: "true".
+  annotations: {}
+  # The https address of a webhook that you run outside the cluster. No pods are installed for it.
+  url: ""
 
 certificates:
   # managed:     the replicas issue and renew their own, and set caBundle.
@@ -39,7 +43,7 @@ certificates:
   caValidity: 1095d
   # For certManager. Empty for a CA of the release's own.
   issuerRef: {}
-  # For existing. caBundle is PEM.
+  # For existing. caBundle is PEM, and is also used with webhooks.url.
   secretName: ""
   caBundle: ""
   # A ConfigMap whose ca.crt signed the API server's client certificate. If set, one is demanded.
@@ -48,8 +52,22 @@ certificates:
 # "[::]" on an IPv6 cluster.
 listenAddress: 0.0.0.0
 
+# For a control plane that cannot reach pods' addresses, as on EKS with your own network plugin.
+hostNetwork: false
+# The webhook's own ports. With hostNetwork they have to be free on the nodes.
+ports:
+  webhook: 8443
+  admin: 8080
+
 service:
   port: 8443
+
+# Limits who can reach the webhook's and the monitor's pods. Each list has NetworkPolicy peers, and an
+# empty one admits everyone to that port. webhookFrom has to include the API server.
+networkPolicy:
+  enabled: false
+  webhookFrom: []
+  metricsFrom: []
 
 # Repeats the forecast, and serves it as metrics and as a page. It can list the whole cluster, except
 # for its Secrets and ConfigMaps. docs/monitor.md sizes it.
@@ -83,7 +101,10 @@ resources:
   limits:
     memory: 256Mi
 
-# Also render the Namespace, for installs without Helm.
+# Install into this namespace, and not the release's. A parent chart needs it, because the webhook
+# never reviews the namespace that it runs in.
+namespaceOverride: ""
+# Also render the Namespace, for installs without Helm or with namespaceOverride.
 createNamespace: false
 logLevel: info
 podAnnotations: {}

@@ -101,7 +101,7 @@ enum FailOnLevel {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Status> {
-    let Connection { kubeconfig, context } = &args.connection;
+    let Connection { kubeconfig, context, .. } = &args.connection;
     ensure!(
         args.cluster || (kubeconfig.is_none() && context.is_none()),
         "--kubeconfig and --context need --cluster"
@@ -201,7 +201,7 @@ fn read_inputs(args: &Args, exclusions: &Exclusions, kinds: Kinds) -> anyhow::Re
     );
     let namespace = match &args.namespace {
         Some(name) => name.clone(),
-        None if args.cluster => args.connection.default_namespace()?,
+        None if args.cluster => args.connection.access()?.default_namespace().to_owned(),
         None => "default".to_owned(),
     };
     let rendering = Rendering {

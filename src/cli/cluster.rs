@@ -1,6 +1,7 @@
 //! Reading a live cluster once, for `check`, `forecast` and `drain`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::bail;
 use foldhash::{HashMap, HashSet};
@@ -10,13 +11,13 @@ use serde_json::Value;
 use super::terminal;
 use crate::forecast::{Rehearsal, Sample};
 use crate::inventory::Inventory;
-use crate::live::{self, ApiError, Collection};
+use crate::live::{self, Access, ApiError, Collection, PluginCache};
 use crate::maintenance::Cluster;
 use crate::model::{Kind, Kinds, Object, ObjectId, ObjectType};
 use crate::report::Kubectl;
 use crate::text::count;
 
-#[derive(Clone, clap::Args)]
+#[derive(clap::Args)]
 pub struct Connection {
     /// The kubeconfig to use [default: as kubectl]
     #[arg(long, value_name = "FILE")]
@@ -24,6 +25,8 @@ pub struct Connection {
     /// The kubeconfig context to use
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
+    #[arg(skip)]
+    plugins: Arc<PluginCache>,
 }
 
 /// What to list.
@@ -52,11 +55,9 @@ impl Connection {
         Kubectl { flags: kubeconfig.chain(context).collect() }
     }
 
-    /// The one that `kubectl apply` would give to an object that names none.
-    pub fn default_namespace(&self) -> anyhow::Result<String> {
-        let config =
-            block_on(live::configure(self.kubeconfig.as_deref(), self.context.as_deref()))?;
-        Ok(config.default_namespace)
+    /// The kubeconfig is read each time, since a monitor outlives its credentials.
+    pub fn access(&self) -> anyhow::Result<Access> {
+        Access::find(self.kubeconfig.as_deref(), self.context.as_deref(), &self.plugins)
     }
 
     pub fn read(&self, listing: &Listing) -> anyhow::Result<Inventory> {
@@ -69,7 +70,7 @@ impl Connection {
         ids: &HashSet<&ObjectId>,
     ) -> anyhow::Result<HashMap<ObjectId, Value>> {
         block_on(async {
-            let client = live::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+            let client = self.access()?.client()?;
             let mut found = HashMap::default();
             for &id in ids {
                 if let Some(collection) =
@@ -86,19 +87,14 @@ impl Connection {
 
     /// It belongs to the runtime on which this is awaited.
     pub async fn for_maintenance(&self, kinds: Kinds) -> anyhow::Result<Cluster> {
-        let config = live::configure(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
-        Cluster::new(config, kinds.for_forecast())
+        Ok(Cluster::new(self.access()?.client()?, kinds.for_forecast()))
     }
 
     pub fn rehearse(&self, kinds: Kinds, samples: Vec<Sample>) -> anyhow::Result<Rehearsal> {
         let bar =
             terminal::progress("{spinner} rehearsing {wide_bar} {human_pos}/{human_len} templates");
         bar.set_length(samples.len() as u64);
-        let answers = block_on(async {
-            let config =
-                live::configure(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
-            live::rehearse(config, kinds, samples, || bar.inc(1)).await
-        })?;
+        let answers = block_on(live::rehearse(&self.access()?, kinds, samples, || bar.inc(1)))?;
         drop(bar);
         let untried = answers.iter().filter(|answers| answers.is_incomplete()).count();
         if untried > 0 {
@@ -111,7 +107,7 @@ impl Connection {
     }
 
     async fn list(&self, listing: &Listing<'_>) -> anyhow::Result<Inventory> {
-        let client = live::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        let client = self.access()?.client()?;
         let bar = terminal::progress("{spinner} listing {msg} ({human_pos} objects so far)");
         let mut inventory = Inventory::default();
         for kind in listing.kinds.all().filter(|&kind| (listing.need)(kind) != Need::None) {
@@ -121,10 +117,11 @@ impl Connection {
                     let cause = "a field has a value that is not valid";
                     bar.suspend(|| terminal::warning(format!("cannot read {}: {cause}", meta.id)));
                 }
-                bar.inc(1);
                 inventory.insert(object);
             };
-            let Err(error) = listing.list(&client, kind, store).await else { continue };
+            let Err(error) = listing.list(&client, kind, || bar.inc(1), store).await else {
+                continue;
+            };
             // An add-on's API can be broken in a cluster that is otherwise well.
             let is_tolerable =
                 matches!(error, ApiError::Forbidden { .. }) || kind.version().is_none();
@@ -144,6 +141,7 @@ impl Listing<'_> {
         &self,
         client: &Client,
         kind: Kind,
+        on_object: impl Fn(),
         mut store: impl FnMut(Object),
     ) -> Result<(), ApiError> {
         let Some(collection) = Collection::find(client, ObjectType::new(self.kinds, kind)).await?
@@ -156,9 +154,9 @@ impl Listing<'_> {
         };
         let mut outcome = Ok(());
         for namespace in scopes {
-            match collection.list(client, namespace, &mut store).await {
+            match collection.list_whole(client, namespace, &on_object).await {
                 Err(error @ ApiError::Forbidden { .. }) => outcome = Err(error),
-                listed => drop(listed?),
+                listed => listed?.into_iter().for_each(&mut store),
             }
         }
         outcome

@@ -188,7 +188,7 @@ fn read_changes(args: &Args, kinds: Kinds) -> anyhow::Result<Manifests> {
     let namespace = match &args.namespace {
         Some(name) => name.clone(),
         None if args.snapshot.is_none() && !args.with.is_empty() => {
-            args.connection.default_namespace()?
+            args.connection.access()?.default_namespace().to_owned()
         }
         None => "default".to_owned(),
     };

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::policy::{Policy, PolicySource, Profile};
 use crate::text::with_causes;
@@ -65,7 +65,9 @@ impl Status {
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    let result = match Cli::parse().command {
+    let matches = Cli::command().bin_name(program_name()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let result = match cli.command {
         Command::Serve(args) => serve::run(*args),
         Command::Check(args) => check::run(&args),
         Command::Forecast(args) => forecast::run(&args),
@@ -83,6 +85,16 @@ pub fn run() -> ExitCode {
         Status::CouldNotRun
     });
     ExitCode::from(status as u8)
+}
+
+/// How the user calls this program. kubectl runs a plugin by the name of its file.
+fn program_name() -> &'static str {
+    let called = std::env::args_os().next().unwrap_or_default();
+    if Path::new(&called).ends_with("kubectl-drainable") {
+        "kubectl drainable"
+    } else {
+        "drainable"
+    }
 }
 
 fn positive_duration(text: &str) -> anyhow::Result<Duration> {

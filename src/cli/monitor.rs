@@ -31,7 +31,7 @@ pub struct Args {
     /// A policy file, read for each forecast, or default, audit or strict [default: default]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
-    /// On nodes that someone else drains, start replacements first for the Deployments that opted in
+    /// On any node that someone else drains, start replacements first for the Deployments that opted in
     #[arg(long)]
     hand_over: bool,
     /// Undo a hand-over whose replacement is not ready after this long

@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -10,7 +11,7 @@ use tokio::runtime::Builder;
 use tracing::level_filters::LevelFilter;
 
 use super::{Status, policy_source, terminal};
-use crate::live;
+use crate::live::Access;
 use crate::server::certificates::{development, managed};
 use crate::server::{CertificateSource, Exit, LogFormat, Logging, Server, Settings};
 use crate::text::shell_word;
@@ -106,7 +107,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         if workers == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     let runtime = builder.worker_threads(workers).enable_all().build()?;
     let exit = runtime.block_on(async {
-        let settings = settings(args).await?;
+        let settings = settings(args)?;
         let can_try = matches!(settings.certificate, CertificateSource::Development)
             && settings.client_ca.is_none();
         let server = Server::bind(settings, &logging).await?;
@@ -120,10 +121,13 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     Ok(Status::failed_if(matches!(exit?, Exit::Forced)))
 }
 
-async fn settings(args: Args) -> anyhow::Result<Settings> {
+fn settings(args: Args) -> anyhow::Result<Settings> {
     let tls = args.tls;
     let client = if args.cluster || tls.tls_secret.is_some() {
-        Some(live::connect(args.kubeconfig.as_deref(), args.context.as_deref()).await?)
+        Some(
+            Access::find(args.kubeconfig.as_deref(), args.context.as_deref(), &Arc::default())?
+                .client()?,
+        )
     } else {
         None
     };

@@ -61,23 +61,18 @@ impl Simulation<'_> {
     pub(super) fn check_hand_over(&self, pod: PodId) -> Result<(), LeftAlone> {
         let (world, original) = (self.world, &self.world.pods[pod]);
         let deployment = deployment_of(world, pod).ok_or(LeftAlone::NotADeployment)?;
-        let has_opted_in = has_opted_in(world.inventory, &deployment.meta)?;
-        if self.question.hands_over_only_if_opted_in && !has_opted_in {
-            return Err(LeftAlone::NotOptedIn);
-        }
-        if world.inventory.unlisted.contains_key(&Kind::NAMESPACE) && !has_opted_in {
-            return Err(LeftAlone::UnknownNamespace);
-        }
-        match deployment.surge {
-            Surge::Recreate => return Err(LeftAlone::NoSurge("the strategy Recreate")),
-            Surge::Zero => return Err(LeftAlone::NoSurge("maxSurge: 0")),
-            Surge::Allowed => {}
-        }
-        let shut = world.ledgers_of(pod).map(|ledger| &world.ledgers[ledger]).find(|ledger| {
-            ledger.budget.limit.allows_nothing() || ledger.explanation(world).excuse.is_some()
-        });
-        if let Some(ledger) = shut.filter(|_| !has_opted_in) {
-            return Err(LeftAlone::AskFirst(ledger.budget.meta.id.short()));
+        let ledgers = || world.ledgers_of(pod).map(|ledger| &world.ledgers[ledger]);
+        let has_opted_in = check_consent(world.inventory, deployment, original.object)?;
+        if !has_opted_in {
+            if self.question.hands_over_only_if_opted_in {
+                return Err(LeftAlone::NotOptedIn);
+            } else if world.inventory.unlisted.contains_key(&Kind::NAMESPACE) {
+                return Err(LeftAlone::UnknownNamespace);
+            } else if let Some(held) =
+                ledgers().find(|ledger| ledger.explanation(world).excuse.is_some())
+            {
+                return Err(LeftAlone::AskFirst(held.budget.meta.id.short()));
+            }
         }
         check_selectors(world, original.object)?;
         check_volumes(world, original.object)?;
@@ -122,6 +117,23 @@ fn deployment_of<'a>(world: &World<'a>, pod: PodId) -> Option<&'a Workload> {
     let mut ancestors = world.view_of(pod).ancestors(&pod.meta);
     let found = ancestors.find(|found| found.kind() == kind && found.meta.id.name == name)?;
     (kind == Kind::DEPLOYMENT).then_some(found)
+}
+
+/// Whether the pod's owners allow a hand-over: by their annotations, strategy and budgets. If so, it
+/// tells whether they have asked for one.
+pub fn check_consent(
+    inventory: &Inventory,
+    deployment: &Workload,
+    pod: &Workload,
+) -> Result<bool, LeftAlone> {
+    let has_opted_in = has_opted_in(inventory, &deployment.meta)?;
+    let mut budgets = inventory.view(&pod.meta.id.namespace).each_budget_matching(pod);
+    match (deployment.surge, budgets.find(|budget| budget.limit.allows_nothing())) {
+        (Surge::Recreate, _) => Err(LeftAlone::NoSurge("the strategy Recreate")),
+        (Surge::Zero, _) => Err(LeftAlone::NoSurge("maxSurge: 0")),
+        (_, Some(shut)) if !has_opted_in => Err(LeftAlone::AskFirst(shut.meta.id.short())),
+        _ => Ok(has_opted_in),
+    }
 }
 
 /// The Deployment's annotation beats its Namespace's. A value that is not "true" is a refusal.

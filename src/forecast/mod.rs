@@ -30,7 +30,7 @@ use std::thread;
 use std::time::Duration;
 
 pub use drainer::{Drainer, Permits};
-pub use hand_over::{LeftAlone, has_opted_in};
+pub use hand_over::{LeftAlone, check_consent, has_opted_in};
 pub use node_count::NodeCount;
 pub use outcome::{
     Action, Batch, Bunching, Code, Forecast, Move, NodeForecast, OwnerName, Reason, Roll, Step,

@@ -61,6 +61,8 @@ pub struct Step {
     pub action: Action,
     /// Whether no replacement is expected to start, so that there is nothing to wait for.
     pub is_stranded: bool,
+    /// Of the reasons that the node has for this workload.
+    pub codes: Vec<Code>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

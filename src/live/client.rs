@@ -1,42 +1,21 @@
-//! Finding the cluster, and saying what went wrong with a call to it.
+//! Making a call to the API server, and saying what went wrong with it.
 
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use kube::core::Status;
-use kube::{Client, Config};
+
+use super::access::with_advice;
 
 /// The API server itself gives up on a request after 60 s.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(65);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// About half a minute in all.
+const RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(7);
 
-pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Client> {
-    client(configure(kubeconfig, context).await?)
-}
-
-pub fn client(config: Config) -> anyhow::Result<Client> {
-    Client::try_from(config).context("cannot set up the cluster's client")
-}
-
-/// Finds the cluster as kubectl does.
-pub async fn configure(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Config> {
-    let options = KubeConfigOptions { context: context.map(String::from), ..Default::default() };
-    let mut config = match (kubeconfig, context) {
-        (Some(path), _) => {
-            let unusable = || format!("cannot use the kubeconfig {}", path.display());
-            let file = Kubeconfig::read_from(path).with_context(unusable)?;
-            Config::from_custom_kubeconfig(file, &options).await.with_context(unusable)?
-        }
-        (None, Some(_)) => {
-            Config::from_kubeconfig(&options).await.context("cannot use the kubeconfig")?
-        }
-        (None, None) => (Config::infer().await)
-            .context("found no cluster; pass --kubeconfig or set KUBECONFIG")?,
-    };
-    config.connect_timeout = Some(CONNECT_TIMEOUT);
-    Ok(config)
+/// The innermost cause of a call that got no answer from the API server.
+pub fn cause_of(error: kube::Error) -> String {
+    with_advice(&anyhow::Error::new(error).root_cause().to_string())
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +28,10 @@ pub enum ApiError {
     Conflict { verb: &'static str, resource: String },
     #[error("cannot {verb} {resource}: the API server no longer has that version")]
     Expired { verb: &'static str, resource: String },
+    #[error("cannot {verb} {resource}: {cause}")]
+    Busy { verb: &'static str, resource: String, cause: String },
+    #[error("cannot {verb} {resource}: {cause}")]
+    Unavailable { verb: &'static str, resource: String, cause: String },
     #[error("cannot {verb} {resource}: {cause}")]
     Failed { verb: &'static str, resource: String, cause: String },
 }
@@ -68,8 +51,25 @@ impl ApiError {
         let answer = answer.map_err(|_| Self::failed(verb, resource, "no answer in time"))?;
         answer.map_err(|error| match error {
             kube::Error::Api(status) => Self::from_status(verb, resource, &status),
-            other => Self::failed(verb, resource, anyhow::Error::new(other).root_cause()),
+            other => Self::failed(verb, resource, cause_of(other)),
         })
+    }
+
+    /// Repeats a call while the API server is overloaded. An add-on's API that is unavailable usually
+    /// stays so, and is not waited for.
+    pub(super) async fn retry<T, F: Future<Output = Result<T, Self>>>(
+        is_add_on: bool,
+        call: impl Fn() -> F,
+    ) -> Result<T, Self> {
+        for delay in RETRIES.build() {
+            match call().await {
+                Err(Self::Busy { .. }) => {}
+                Err(Self::Unavailable { .. }) if !is_add_on => {}
+                answer => return answer,
+            }
+            tokio::time::sleep(delay).await;
+        }
+        call().await
     }
 
     pub(super) fn from_status(verb: &'static str, resource: &str, status: &Status) -> Self {
@@ -83,6 +83,8 @@ impl ApiError {
             504 if status.message.contains("Too large resource version") => {
                 Self::Expired { verb, resource }
             }
+            429 => Self::Busy { verb, resource, cause: status.message.clone() },
+            503 | 504 => Self::Unavailable { verb, resource, cause: status.message.clone() },
             _ => Self::Failed { verb, resource, cause: status.message.clone() },
         }
     }

@@ -10,6 +10,7 @@ use super::{ApiError, page};
 use crate::model::{Object, ObjectId, ObjectType};
 
 const PAGE_SIZE: u32 = 250;
+const MOST_RESTARTS: usize = 3;
 
 /// Where the cluster serves a kind.
 pub struct Collection {
@@ -77,6 +78,28 @@ impl Collection {
         Ok(list["items"].get_mut(0).map(Value::take))
     }
 
+    /// All objects as of one moment. A list that takes longer than the API server keeps its version
+    /// is started again.
+    pub async fn list_whole(
+        &self,
+        client: &Client,
+        namespace: Option<&str>,
+        on_object: impl Fn(),
+    ) -> Result<Vec<Object>, ApiError> {
+        let mut restarts = 0;
+        loop {
+            let mut objects = Vec::new();
+            let receive = |object| {
+                on_object();
+                objects.push(object);
+            };
+            match self.list(client, namespace, receive).await {
+                Err(ApiError::Expired { .. }) if restarts < MOST_RESTARTS => restarts += 1,
+                outcome => return outcome.map(|_| objects),
+            }
+        }
+    }
+
     /// Hands over every object, and returns the version to watch from.
     pub async fn list(
         &self,
@@ -87,11 +110,13 @@ impl Collection {
         let resource = self.object_type.kind.qualified_resource();
         let mut params = ListParams::default().limit(PAGE_SIZE);
         loop {
-            let request = (self.request(namespace).list(&params))
-                .map_err(|error| ApiError::failed("list", &resource, error))?;
-            let page =
+            let fetch = || async {
+                let request = (self.request(namespace).list(&params))
+                    .map_err(|error| ApiError::failed("list", &resource, error))?;
                 ApiError::call("list", &resource, page::fetch(client, self.object_type, request))
-                    .await?;
+                    .await
+            };
+            let page = ApiError::retry(self.object_type.kind.version().is_none(), fetch).await?;
             let page =
                 page.ok_or_else(|| ApiError::failed("list", &resource, "the answer is no list"))?;
             page.objects.into_iter().for_each(&mut receive);
@@ -105,10 +130,13 @@ impl Collection {
 
 async fn discover<T: DeserializeOwned>(client: &Client, api: &str) -> Result<Option<T>, ApiError> {
     let path = format!("/apis/{api}");
-    let request = hyper::Request::get(&path)
-        .body(Vec::new())
-        .map_err(|error| ApiError::failed("get", &path, error))?;
-    match ApiError::call("get", &path, client.request(request)).await {
+    let fetch = || async {
+        let request = hyper::Request::get(&path)
+            .body(Vec::new())
+            .map_err(|error| ApiError::failed("get", &path, error))?;
+        ApiError::call("get", &path, client.request(request)).await
+    };
+    match ApiError::retry(true, fetch).await {
         Err(ApiError::NotFound { .. }) => Ok(None),
         answer => answer.map(Some),
     }

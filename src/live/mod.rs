@@ -1,5 +1,6 @@
 //! Lists and watches of a running cluster, turned into the model. Nothing here stores anything.
 
+mod access;
 mod cache;
 mod client;
 mod collection;
@@ -9,8 +10,9 @@ mod rehearsal;
 mod tests;
 mod watch;
 
+pub use access::{Access, PluginCache};
 pub use cache::{Cache, Snapshot, State};
-pub use client::{ApiError, CALL_TIMEOUT, client, configure, connect};
+pub use client::{ApiError, CALL_TIMEOUT, cause_of};
 pub use collection::Collection;
 pub use rehearsal::rehearse;
 pub use watch::keep_current;

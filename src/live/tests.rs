@@ -25,12 +25,9 @@ impl Watched {
     /// Returns once `first` has been listed, at version 1.
     async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let mut config = kube::Config::new(url.parse().unwrap());
-        config.default_retry = false;
         let cache = Arc::<Cache>::default();
         let task = tokio::spawn(keep_current(
-            config.try_into().unwrap(),
+            client_of(&listener),
             cache.clone(),
             ObjectType::new(kinds(), KIND),
         ));
@@ -39,17 +36,8 @@ impl Watched {
         watched
     }
 
-    /// The connection stays open until it is dropped.
     async fn answer(&self, expected_query: &str, status: u16, body: Value) -> BufReader<TcpStream> {
-        let mut connection = BufReader::new(self.listener.accept().await.unwrap().0);
-        let mut head = String::new();
-        while !head.ends_with("\r\n\r\n") {
-            assert_ne!(connection.read_line(&mut head).await.unwrap(), 0);
-        }
-        assert!(head.contains(expected_query), "{expected_query} in {head}");
-        let answer = format!("HTTP/1.1 {status} Any\r\nConnection: close\r\n\r\n{body}\n");
-        connection.write_all(answer.as_bytes()).await.unwrap();
-        connection
+        answer(&self.listener, expected_query, status, body).await
     }
 
     async fn wait_for(&self, state: State) {
@@ -69,6 +57,31 @@ impl Watched {
             .map(|object| object.id().name.clone())
             .collect()
     }
+}
+
+fn client_of(listener: &TcpListener) -> kube::Client {
+    let mut config =
+        kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
+    config.default_retry = false;
+    config.try_into().unwrap()
+}
+
+/// The connection stays open until it is dropped.
+async fn answer(
+    listener: &TcpListener,
+    expected_query: &str,
+    status: u16,
+    body: Value,
+) -> BufReader<TcpStream> {
+    let mut connection = BufReader::new(listener.accept().await.unwrap().0);
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        assert_ne!(connection.read_line(&mut head).await.unwrap(), 0);
+    }
+    assert!(head.contains(expected_query), "{expected_query} in {head}");
+    let answer = format!("HTTP/1.1 {status} Any\r\nConnection: close\r\n\r\n{body}\n");
+    connection.write_all(answer.as_bytes()).await.unwrap();
+    connection
 }
 
 fn budget(version: &str, name: &str) -> Value {
@@ -126,4 +139,22 @@ async fn a_connection_that_goes_silent_is_given_up() {
     watched.wait_for(State::Stale).await;
     let _open = watched.answer("resourceVersion=1", 200, bookmark()).await;
     watched.wait_for(State::Current).await;
+}
+
+#[tokio::test]
+async fn a_list_waits_for_a_busy_server_and_starts_again_when_its_token_expires() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let client = client_of(&listener);
+    let collection =
+        Collection::find(&client, ObjectType::new(kinds(), KIND)).await.unwrap().unwrap();
+    let serve = async {
+        let mut first_page = list_of("1", "deleted-meanwhile");
+        first_page["metadata"]["continue"] = "next".into();
+        answer(&listener, "limit=250 ", 429, failure(429)).await;
+        answer(&listener, "limit=250 ", 200, first_page).await;
+        answer(&listener, "continue=next", 410, failure(410)).await;
+        answer(&listener, "limit=250 ", 200, list_of("9", "current")).await;
+    };
+    let (objects, ()) = tokio::join!(collection.list_whole(&client, None, || {}), serve);
+    assert!(objects.unwrap().iter().map(|object| &object.id().name).eq(["current"]));
 }

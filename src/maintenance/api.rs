@@ -5,13 +5,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use hyper::Request;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::Client;
 use kube::api::{ListParams, Patch, PatchParams, PostParams};
-use kube::{Client, Config};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::inventory::Inventory;
 use crate::live::{self, CALL_TIMEOUT, Collection};
 use crate::model::{self, Kind, Kinds, Object, ObjectId, ObjectType, Workload};
 
@@ -43,6 +44,14 @@ pub struct CallError {
     cause: String,
     /// None where the API server did not answer.
     pub code: Option<u16>,
+    /// Whether trying again cannot help.
+    pub is_lasting: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Write {
+    Stored,
+    DryRun,
 }
 
 pub enum Eviction {
@@ -89,6 +98,12 @@ impl Pod {
         self.model.is_active_pod() && self.model.is_ready
     }
 
+    /// Whether it runs until it is stopped, and a controller then makes another.
+    pub fn gets_replacement(&self) -> bool {
+        let meta = &self.model.meta;
+        self.model.is_long_running() && (meta.controller().is_some() || meta.is_released())
+    }
+
     /// Whether it is released, and has yet to be evicted or given back.
     pub fn is_in_hand_over(&self) -> bool {
         self.model.meta.is_released() && !self.model.meta.is_terminating
@@ -97,20 +112,17 @@ impl Pod {
 
 impl CallError {
     pub fn new(what: &str, cause: impl ToString) -> Self {
-        Self { what: what.to_owned(), cause: cause.to_string(), code: None }
+        Self { what: what.to_owned(), cause: cause.to_string(), code: None, is_lasting: false }
     }
 
-    /// For what trying again will not mend.
     pub fn lasting(what: &str, cause: impl ToString) -> Self {
-        Self { code: Some(400), ..Self::new(what, cause) }
+        Self { is_lasting: true, ..Self::new(what, cause) }
     }
 }
 
 impl Cluster {
-    pub fn new(mut config: Config, kinds: Kinds) -> anyhow::Result<Self> {
-        // A refused eviction is an answer, and a write is repeated only after a fresh look.
-        config.default_retry = false;
-        Ok(Self { client: live::client(config)?, kinds, collections: Mutex::default() })
+    pub fn new(client: Client, kinds: Kinds) -> Self {
+        Self { client, kinds, collections: Mutex::default() }
     }
 
     pub(super) async fn node(&self, name: &str) -> Result<Option<Node>, CallError> {
@@ -123,6 +135,22 @@ impl Cluster {
         id: &ObjectId,
     ) -> Result<Option<Stored<Workload>>, CallError> {
         self.get(id, as_workload).await
+    }
+
+    /// The Namespace and its budgets. The first is left out without the permission.
+    pub(super) async fn surroundings(&self, namespace: &str) -> Result<Inventory, CallError> {
+        let as_is = |object| Some(Arc::new(object));
+        let itself = match self.get(&ObjectId::new(Kind::NAMESPACE, "", namespace), as_is).await {
+            Err(CallError { code: Some(403), .. }) => None,
+            answer => answer?,
+        };
+        let budgets =
+            self.list(Kind::BUDGET, Some(namespace), ListParams::default(), as_is).await?;
+        Ok(budgets
+            .into_iter()
+            .chain(itself)
+            .map(|stored| Arc::unwrap_or_clone(stored.model))
+            .collect())
     }
 
     /// By namespace and name.
@@ -145,12 +173,16 @@ impl Cluster {
         kind: Kind,
         read: &ObjectMeta,
         mut changes: Value,
+        write: Write,
     ) -> Result<bool, CallError> {
         let name = read.name.as_deref().unwrap_or_default();
         let preconditions = json!({"uid": read.uid, "resourceVersion": read.resource_version});
         json_patch::merge(&mut changes["metadata"], &preconditions);
-        let params =
-            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+        let params = PatchParams {
+            field_manager: Some(FIELD_MANAGER.to_owned()),
+            dry_run: write == Write::DryRun,
+            ..PatchParams::default()
+        };
         let request = self.collection(kind).await?.request(read.namespace.as_deref()).patch(
             name,
             &params,
@@ -284,7 +316,7 @@ impl Cluster {
                     [status.message.as_str()].into_iter().chain(details).collect();
                 Err(CallError { code: Some(status.code), ..CallError::new(what, words.join(" ")) })
             }
-            Ok(Err(other)) => Err(CallError::new(what, anyhow::Error::new(other).root_cause())),
+            Ok(Err(other)) => Err(CallError::new(what, live::cause_of(other))),
             Err(_) => Err(CallError::new(what, "no answer in time")),
         }
     }

@@ -7,11 +7,11 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 use tokio::time::Instant;
 
-use super::api::{CallError, Cluster, Pod};
+use super::api::{CallError, Cluster, Pod, Write};
 use super::census::WorkloadName;
 use super::event::{Event, EventKind};
 use super::release::Release;
-use crate::forecast::{Action, Step, has_opted_in};
+use crate::forecast::{Action, LeftAlone, Step, has_opted_in};
 use crate::live::{Cache, State, keep_current};
 use crate::model::{Kind, ObjectId, ObjectType, RELEASED_LABEL};
 
@@ -92,7 +92,7 @@ impl Assistant {
                     released.push(pod);
                 } else if leaving.contains(&node)
                     && pod.model.is_active_pod()
-                    && self.has_opted_in(&pod)
+                    && self.has_opted_in(&pod) == Ok(true)
                 {
                     opted_in.push(pod);
                 }
@@ -128,12 +128,12 @@ impl Assistant {
         Ok(())
     }
 
-    fn has_opted_in(&self, pod: &Pod) -> bool {
-        let Some(id) = WorkloadName::of(pod).as_deployment() else { return false };
+    fn has_opted_in(&self, pod: &Pod) -> Result<bool, LeftAlone> {
+        let Some(id) = WorkloadName::of(pod).as_deployment() else { return Ok(false) };
         let inventory = self.cache.snapshot(&id.namespace).inventory;
         inventory
             .get(&id)
-            .is_some_and(|deployment| has_opted_in(&inventory, deployment.meta()) == Ok(true))
+            .map_or(Ok(false), |deployment| has_opted_in(&inventory, deployment.meta()))
     }
 
     fn forget_all_but<'p>(&mut self, pods: impl Iterator<Item = &'p Pod>) {
@@ -148,7 +148,7 @@ impl Assistant {
         let Some(why) = self.why_give_back(pod).await? else { return Ok(()) };
         if self.cluster.give_back(pod).await? {
             self.waiting_since.remove(pod.uid());
-            self.tell(EventKind::GivenBack, pod, &why).await;
+            self.tell(pod, Event::of_pod(EventKind::GivenBack, pod, why)).await;
         }
         Ok(())
     }
@@ -156,6 +156,9 @@ impl Assistant {
     async fn why_give_back(&mut self, pod: &Pod) -> Result<Option<String>, CallError> {
         if !self.is_leaving(node_of(pod)).await? {
             return Ok(Some("its node is back in service".to_owned()));
+        }
+        if let Err(opted_out) = self.has_opted_in(pod) {
+            return Ok(Some(opted_out.to_string()));
         }
         let Release { replica_set, ready_needed, .. } = Release::of(pod)?;
         let replica_set =
@@ -210,7 +213,7 @@ impl Assistant {
             } else if let Some(reason) = step.left_alone()
                 && self.explained.insert(pod.uid().to_owned())
             {
-                self.tell(EventKind::LeftAlone, pod, &reason.to_string()).await;
+                self.tell(pod, Event::of_pod(EventKind::LeftAlone, pod, reason.to_string())).await;
             }
         }
         Ok(failure.map_or(Ok(()), Err)?)
@@ -225,22 +228,21 @@ impl Assistant {
         {
             // A call that fails may still have taken effect.
             self.nodes_with_releases.insert(node_of(pod).to_owned());
-            if self.cluster.release(pod, deployment, ready_needed).await? {
-                self.tell(EventKind::Released, pod, "it serves on while its replacement starts")
-                    .await;
+            if self.cluster.release(pod, deployment, ready_needed, Write::Stored).await? {
+                self.tell(pod, Event::released(pod)).await;
             }
         }
         Ok(())
     }
 
-    async fn tell(&self, kind: EventKind, pod: &Pod, message: &str) {
-        (self.observer)(&Event::of_pod(kind, pod, message));
-        let (severity, reason) = match kind {
+    async fn tell(&self, pod: &Pod, event: Event) {
+        (self.observer)(&event);
+        let (severity, reason) = match event.kind {
             EventKind::Released => ("Normal", "HandOverStarted"),
             EventKind::GivenBack => ("Normal", "HandOverUndone"),
             _ => ("Warning", "HandOverRefused"),
         };
-        if let Err(error) = self.cluster.record_event(pod, severity, reason, message).await {
+        if let Err(error) = self.cluster.record_event(pod, severity, reason, &event.message).await {
             tracing::warn!(cause = %error, "an Event is lost");
         }
     }

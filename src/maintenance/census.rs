@@ -107,7 +107,10 @@ impl Cluster {
                     }
                     Ok(_) => (None, Some(0)),
                     // Its pods can still be counted.
-                    Err(CallError { code: Some(400 | 403), .. }) if kind != Kind::DEPLOYMENT => {
+                    Err(error)
+                        if kind != Kind::DEPLOYMENT
+                            && (error.is_lasting || error.code == Some(403)) =>
+                    {
                         (None, None)
                     }
                     Err(error) => return Err(error),
@@ -148,7 +151,10 @@ fn trouble_of(pod: &Pod) -> String {
     let waiting = containers.find_map(|container| container["state"]["waiting"]["reason"].as_str());
     let name = &pod.model.meta.id.name;
     match (unscheduled.and_then(|condition| condition["message"].as_str()), waiting) {
-        (Some(message), _) => format!("{name} has no node ({message})"),
+        // The scheduler's first sentence counts the nodes, and the rest is about preemption.
+        (Some(message), _) => {
+            format!("{name} has no node ({})", message.split(". ").next().unwrap_or_default())
+        }
         (None, Some(reason)) => format!("{name} is in {reason}"),
         (None, None) => format!("{name} is not ready yet"),
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::{CallError, Cluster, FIELD_MANAGER, Node};
+use super::api::{CallError, Cluster, FIELD_MANAGER, Node, Write};
 use super::census::Goal;
 use super::release::{MARK_VERSION, parse_mark};
 use crate::model::Kind;
@@ -16,7 +16,7 @@ pub struct DrainMark {
     version: u32,
     /// Whether the node was schedulable until `drainable drain` cordoned it.
     pub cordoned: bool,
-    /// Empty once the drain has finished.
+    /// Empty once the drain has finished, or has given up on a replacement.
     pub awaited: Vec<Goal>,
 }
 
@@ -27,9 +27,10 @@ impl DrainMark {
             return Ok(Self::default());
         };
         let mark: Self = parse_mark(text).map_err(|cause| {
+            let remedy = format!("kubectl annotate node {} {ANNOTATION}-", node.model.name());
             CallError::lasting(
-                &format!("read the annotation {ANNOTATION} of {}", node.model.name()),
-                cause,
+                &format!("read the annotation {ANNOTATION}"),
+                format!("{cause}. Remove it with `{remedy}`"),
             )
         })?;
         Ok(if mark.cordoned && was_cordoned_by_another(node) { Self::default() } else { mark })
@@ -55,7 +56,7 @@ impl Cluster {
     }
 
     /// Keeps only what `--undo` needs.
-    pub(super) async fn mark_drained(&self, node: &Node) -> Result<bool, CallError> {
+    pub(super) async fn forget_goals(&self, node: &Node) -> Result<bool, CallError> {
         let mark = DrainMark { version: MARK_VERSION, cordoned: true, awaited: Vec::new() };
         self.mark(node, DrainMark::of(node)?.cordoned.then_some(mark), json!({})).await
     }
@@ -78,6 +79,6 @@ impl Cluster {
     ) -> Result<bool, CallError> {
         let annotations = json!({ANNOTATION: mark.map(|mark| json!(mark).to_string())});
         let changes = json!({"metadata": {"annotations": annotations}, "spec": spec});
-        self.patch(Kind::NODE, &node.metadata, changes).await
+        self.patch(Kind::NODE, &node.metadata, changes, Write::Stored).await
     }
 }

@@ -1,8 +1,9 @@
 //! Drains one node, resumes that, or undoes it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -11,7 +12,8 @@ use super::api::Pod;
 use super::census::{Goal, WorkloadName};
 use super::cordon::DrainMark;
 use super::event::{Event, EventKind, Wait};
-use super::mover::{Mover, steps_of};
+use super::mover::Mover;
+use super::outlook::Outlook;
 use super::release::Release;
 use super::session::{Limits, Look, Session, Stop};
 use crate::forecast::{Code, Permits, Step};
@@ -19,6 +21,9 @@ use crate::text::count;
 
 /// How many workloads have a call in flight.
 const AT_ONCE: usize = 8;
+/// Where room is short, the workloads that the plan leaves without it go last, so that they do not
+/// take it from others. The others may also need them gone, and so this is how long they wait at most.
+const HEAD_START: Duration = Duration::from_secs(45);
 
 struct Drain<'a> {
     session: Session<'a>,
@@ -27,8 +32,8 @@ struct Drain<'a> {
     movers: BTreeMap<WorkloadName, Mover>,
     /// The uids of the pods that have to go, and of the replacements that came back to the node.
     listed: HashSet<String>,
-    returned: HashSet<String>,
-    is_cordoned: bool,
+    returned: HashMap<String, WorkloadName>,
+    cordoned_at: Option<Instant>,
 }
 
 impl Session<'_> {
@@ -84,11 +89,17 @@ impl Session<'_> {
             permits,
             movers: BTreeMap::new(),
             listed: HashSet::default(),
-            returned: HashSet::default(),
-            is_cordoned: false,
+            returned: HashMap::default(),
+            cordoned_at: None,
         };
         let outcome = self.repeat(async || drain.look().await).await;
         self.give_back_on_failure(outcome).await?;
+        let is_foreseen = |workload| {
+            drain.movers.get(workload).is_some_and(|mover| mover.outlook.foresees_return)
+        };
+        if let Some(workload) = drain.returned.values().find(|workload| !is_foreseen(*workload)) {
+            return Err(Stop::Returned(workload.to_string()));
+        }
         let message = match drain.returned.len() {
             0 => String::new(),
             pods => format!("but {} came back to it", count(pods, "replacement")),
@@ -125,6 +136,12 @@ impl Session<'_> {
             let (limits, interrupt) =
                 (Limits { total: None, ..self.limits }, CancellationToken::new());
             let undoing = Session { limits, interrupt: &interrupt, ..self };
+            // Its user now knows. The next run goes by a forecast, and does not wait again.
+            if let Err(Stop::NotReplaced { .. }) = outcome
+                && let Ok(Some(node)) = self.cluster.node(self.node).await
+            {
+                let _ = self.cluster.forget_goals(&node).await;
+            }
             if let Err(error) = undoing.give_back_all("the drain has stopped").await {
                 self.tell(Event::of_node(
                     EventKind::Stopped,
@@ -161,9 +178,10 @@ impl Session<'_> {
 impl Drain<'_> {
     async fn look(&mut self) -> Result<Look<()>, Stop> {
         let Session { cluster, node: name, .. } = self.session;
-        if !self.is_cordoned && !self.cordon().await? {
+        let Some(cordoned_at) = self.cordoned_at else {
+            self.cordon().await?;
             return Ok(Look::Again(Vec::new()));
-        }
+        };
         // An autoscaler may remove the node as soon as it is empty.
         let node = cluster.node(name).await?;
         if node.as_ref().is_some_and(|node| !node.model.is_cordoned) {
@@ -172,46 +190,49 @@ impl Drain<'_> {
         let pods = cluster.pods_on(name).await?;
         let mut groups = self.take_on(&pods).await?;
         let session = self.session;
-        let steps = self.movers.iter_mut().map(|(workload, mover)| {
+        let is_ahead = |mover: &Mover| mover.outlook.stranded == 0;
+        let is_head_start = cordoned_at.elapsed() < HEAD_START
+            && self.movers.values().any(|mover| is_ahead(mover) && !mover.is_done);
+        let active = self.movers.iter_mut().filter(|(_, mover)| is_ahead(mover) || !is_head_start);
+        let steps = active.map(|(workload, mover)| {
             mover.advance(session, groups.remove(workload).unwrap_or_default())
         });
         let outcomes: Vec<_> = stream::iter(steps).buffered(AT_ONCE).collect().await;
-        let (mut waits, mut failure) = (None::<Vec<Wait>>, None);
+        let (mut waits, mut failure) = (Vec::new(), None);
         for outcome in outcomes {
             match outcome {
-                Ok(None) => {}
-                Ok(Some(more)) => waits.get_or_insert_default().extend(more),
+                Ok(more) => waits.extend(more),
                 Err(error @ Stop::Call(_)) => failure = Some(error),
                 Err(stop) => return Err(stop),
             }
         }
-        match (failure, waits, node) {
-            (Some(error), ..) => Err(error),
-            (None, Some(waits), _) => Ok(Look::Again(waits)),
-            (None, None, Some(node)) => Ok(Look::done_if(cluster.mark_drained(&node).await?, ())),
-            (None, None, None) => Ok(Look::Done(())),
+        match (failure, node) {
+            (Some(error), _) => Err(error),
+            _ if !self.movers.values().all(|mover| mover.is_done) => Ok(Look::Again(waits)),
+            (None, Some(node)) => Ok(Look::done_if(cluster.forget_goals(&node).await?, ())),
+            (None, None) => Ok(Look::Done(())),
         }
     }
 
     /// The goals go into the same write as the cordon, so that a later run finds them.
-    async fn cordon(&mut self) -> Result<bool, Stop> {
+    async fn cordon(&mut self) -> Result<(), Stop> {
         let Session { cluster, node: name, .. } = self.session;
         for (workload, pods) in self.take_on(&cluster.pods_on(name).await?).await? {
+            let serving = pods.iter().find(|pod| pod.is_serving());
+            let Some((pod, mover)) = serving.zip(self.movers.get(&workload)) else { continue };
             // Only a forecast can tell whether it needs a hand-over.
-            let is_at_risk =
-                workload.as_deployment().is_some() && pods.iter().any(|pod| pod.is_serving());
-            if is_at_risk && steps_of(&workload, &pods, self.plan).is_empty() {
+            if workload.as_deployment().is_some() && !mover.outlook.is_in_plan {
                 return Err(Stop::Unplanned(workload.to_string()));
             }
+            mover.rehearse(self.session, pod).await?;
         }
         let node = cluster.node(name).await?.ok_or(Stop::NoNode)?;
-        self.is_cordoned =
-            cluster.cordon(&node, self.movers.values().filter_map(Mover::goal).collect()).await?;
-        if self.is_cordoned {
+        if cluster.cordon(&node, self.movers.values().filter_map(Mover::goal).collect()).await? {
+            self.cordoned_at = Some(Instant::now());
             let message = if node.model.is_cordoned { "it was already" } else { "" };
             self.session.tell(Event::of_node(EventKind::Cordoned, message));
         }
-        Ok(self.is_cordoned)
+        Ok(())
     }
 
     /// Returns the pods that have to go, by workload, and sees that each workload has a mover. A pod
@@ -225,7 +246,7 @@ impl Drain<'_> {
             let workload = WorkloadName::of(pod);
             if !self.listed.contains(pod.uid()) {
                 if self.movers.get(&workload).is_some_and(|mover| mover.has_acted) {
-                    if self.returned.insert(pod.uid().to_owned()) {
+                    if self.returned.insert(pod.uid().to_owned(), workload).is_none() {
                         self.session.tell(Event::of_pod(
                             EventKind::Returned,
                             pod,
@@ -241,7 +262,8 @@ impl Drain<'_> {
         }
         for (workload, pods) in &groups {
             if !self.movers.contains_key(workload) {
-                let mover = Mover::new(self.session, workload.clone(), pods, self.plan).await?;
+                let outlook = Outlook::of(workload, pods, self.plan);
+                let mover = Mover::new(self.session, workload.clone(), pods, outlook).await?;
                 self.movers.insert(workload.clone(), mover);
             }
         }

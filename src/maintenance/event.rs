@@ -75,6 +75,10 @@ impl Event {
     pub(super) fn of_pod(kind: EventKind, pod: &Pod, message: impl Into<String>) -> Self {
         Self { pod: Some(pod.name()), ..Self::of_workload(kind, &WorkloadName::of(pod), message) }
     }
+
+    pub(super) fn released(pod: &Pod) -> Self {
+        Self::of_pod(EventKind::Released, pod, "it serves on while its replacement starts")
+    }
 }
 
 impl Wait {

@@ -11,6 +11,7 @@ mod cordon;
 mod drain;
 mod event;
 mod mover;
+mod outlook;
 mod release;
 mod session;
 

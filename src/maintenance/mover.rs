@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::api::{Eviction, Pod};
+use super::api::{Eviction, Pod, Write};
 use super::census::{Census, Goal, WorkloadName};
 use super::event::{Event, EventKind, Wait, WaitReason};
+use super::outlook::Outlook;
 use super::release::Release;
 use super::session::{Session, Stop};
-use crate::forecast::{Action, Step};
+use crate::forecast::check_consent;
 use crate::text::count;
 
 /// A budget's status lags behind its pods. So a refusal that was not forecast has to last this long
@@ -18,17 +19,22 @@ const LASTING_REFUSAL: Duration = Duration::from_secs(15);
 
 pub struct Mover {
     workload: WorkloadName,
+    pub outlook: Outlook,
     /// How many ready pods it should have in the end. None where nothing replaces its pods.
     goal: Option<u32>,
-    stranded: u32,
-    may_hand_over: bool,
-    is_hand_over_planned: bool,
     /// Whether a pod has been evicted or released, so that a new one on the node is a replacement.
     pub has_acted: bool,
-    is_done: bool,
+    pub is_done: bool,
     refused_since: Option<Instant>,
     /// Since when it has waited for a replacement without progress, and how many were ready then.
     short_since: Option<(Instant, u32)>,
+}
+
+/// Why a pod has not been evicted.
+enum Obstacle {
+    LastReady,
+    Budget(String),
+    Admission(String),
 }
 
 impl Mover {
@@ -37,36 +43,17 @@ impl Mover {
         session: Session<'_>,
         workload: WorkloadName,
         pods: &[&Pod],
-        plan: &[Step],
+        outlook: Outlook,
     ) -> Result<Self, Stop> {
-        let step_of = |pod: &Pod| plan.iter().find(|step| step.pod == pod.model.meta.id);
-        let steps = steps_of(&workload, pods, plan);
-        let is_hand_over_planned = steps.iter().any(|step| step.action == Action::HandOver);
-        let is_eligible = steps.iter().any(|step| step.action == Action::Evict)
-            && steps.iter().all(|step| step.left_alone().is_none());
-        let is_replaced = |pod: &&Pod| {
-            pod.model.is_long_running()
-                && (pod.model.meta.controller().is_some() || pod.model.meta.is_released())
-        };
-        let is_stranded = |pod: &&&Pod| {
-            is_replaced(pod)
-                && pod.is_serving()
-                && !pod.model.meta.is_released()
-                && step_of(pod).is_some_and(|step| step.is_stranded)
-        };
-        let stranded = pods.iter().filter(is_stranded).count().try_into().unwrap_or(u32::MAX);
         let mut goal = None;
-        if pods.iter().any(is_replaced) {
-            goal = Some(
-                session.cluster.census(&workload).await?.count_ready().saturating_sub(stranded),
-            );
+        if pods.iter().any(|pod| pod.gets_replacement()) {
+            let census = session.cluster.census(&workload).await?;
+            goal = Some(census.count_ready().saturating_sub(outlook.stranded));
         }
         Ok(Self {
             workload,
+            outlook,
             goal,
-            stranded,
-            may_hand_over: is_hand_over_planned || is_eligible,
-            is_hand_over_planned,
             has_acted: false,
             is_done: false,
             refused_since: None,
@@ -78,19 +65,32 @@ impl Mover {
         self.goal.map(|ready| Goal { workload: self.workload.clone(), ready })
     }
 
-    /// Does what can be done now for the pods that are still on the node. Returns what is waited for,
-    /// or None when all is done.
+    /// Finds out with a dry run whether a planned release would be refused.
+    pub async fn rehearse(&self, session: Session<'_>, pod: &Pod) -> Result<(), Stop> {
+        if self.outlook.is_hand_over_planned
+            && let Some(deployment) = session.cluster.census(&self.workload).await?.controller
+        {
+            session.cluster.release(pod, &deployment, 1, Write::DryRun).await?;
+        }
+        Ok(())
+    }
+
+    /// Does what can be done now for the pods that are still on the node, and returns what is waited for.
     pub async fn advance(
         &mut self,
         session: Session<'_>,
         pods: Vec<&Pod>,
-    ) -> Result<Option<Vec<Wait>>, Stop> {
+    ) -> Result<Vec<Wait>, Stop> {
         if pods.is_empty() {
             return self.await_replacements(session).await;
         }
         self.is_done = false;
         let (terminating, mut staying): (Vec<_>, Vec<_>) =
             pods.into_iter().partition(|pod| pod.model.meta.is_terminating);
+        // A StatefulSet makes no replacement until the old pod is gone.
+        if !terminating.is_empty() && self.workload.as_deployment().is_none() {
+            self.short_since = None;
+        }
         // Runs that work side by side then pick the same pod.
         staying.sort_by_key(|pod| (!pod.is_in_hand_over(), pod.is_serving(), pod.name()));
         let mut waits = match staying.first() {
@@ -101,7 +101,7 @@ impl Mover {
             Some(_) => self.evict_in_turn(session, &staying).await?,
         };
         waits.extend(terminating.into_iter().map(termination_of));
-        Ok(Some(waits))
+        Ok(waits)
     }
 
     async fn evict_in_turn(
@@ -109,95 +109,127 @@ impl Mover {
         session: Session<'_>,
         pods: &[&Pod],
     ) -> Result<Vec<Wait>, Stop> {
-        let mut census = None;
-        if self.may_hand_over {
-            census = Some(session.cluster.census(&self.workload).await?)
-                .filter(|found| found.controller.is_some());
-        }
+        let mut census = match self.goal {
+            Some(_) => Some(session.cluster.census(&self.workload).await?),
+            None => None,
+        };
         for (index, &pod) in pods.iter().enumerate() {
-            let is_last_ready = census.as_ref().is_some_and(|census| {
-                pod.is_serving() && census.ready.iter().all(|uid| uid == pod.uid())
-            });
-            let (cause, needs_hand_over) = if is_last_ready {
-                ("it is the last ready pod".to_owned(), true)
-            } else if let Some((message, is_by_budget)) = self.evict(session, pod).await? {
-                let has_lasted =
-                    self.refused_since.get_or_insert_with(Instant::now).elapsed() > LASTING_REFUSAL;
-                (message, is_by_budget && (self.is_hand_over_planned || has_lasted))
+            let is_protected = census.as_ref().is_some_and(|census| self.must_keep(pod, census));
+            let obstacle = if is_protected {
+                Some(Obstacle::LastReady)
             } else {
-                if let Some(census) = &mut census {
-                    census.ready.remove(pod.uid());
-                }
-                continue;
+                self.evict(session, pod).await?
             };
-            let wait = match &census {
-                Some(census) => {
-                    self.hand_over_or_wait(session, pod, census, needs_hand_over).await?
-                }
-                None => None,
-            };
-            let (reason, message) = wait.map_or((WaitReason::Eviction, cause), |message| {
-                (WaitReason::Replacement, message)
-            });
-            return Ok(pods[index..]
-                .iter()
-                .map(|pod| Wait::of_pod(reason, pod, &message))
-                .collect());
+            if let Some(obstacle) = obstacle {
+                let (reason, message) = match &census {
+                    Some(census) => self.overcome(session, pod, census, obstacle).await?,
+                    None => (WaitReason::Eviction, obstacle.into_message()),
+                };
+                return Ok(pods[index..]
+                    .iter()
+                    .map(|pod| Wait::of_pod(reason, pod, &message))
+                    .collect());
+            }
+            if let Some(census) = &mut census {
+                census.ready.remove(pod.uid());
+            }
         }
         Ok(Vec::new())
     }
 
-    /// Returns the refusal, if there is one, and whether that is a budget's.
-    async fn evict(
-        &mut self,
-        session: Session<'_>,
-        pod: &Pod,
-    ) -> Result<Option<(String, bool)>, Stop> {
+    /// Whether evicting the pod would be an outage that the plan did not show.
+    fn must_keep(&self, pod: &Pod, census: &Census) -> bool {
+        let is_last_ready = pod.is_serving() && census.ready.iter().all(|uid| uid == pod.uid());
+        let is_wanted = census.replicas != Some(0) && self.goal > Some(0);
+        is_last_ready
+            && is_wanted
+            && (self.outlook.may_hand_over || self.outlook.promises_no_outage)
+    }
+
+    async fn evict(&mut self, session: Session<'_>, pod: &Pod) -> Result<Option<Obstacle>, Stop> {
         // A call that fails may still have taken effect.
         let had_acted = std::mem::replace(&mut self.has_acted, true);
         match session.cluster.evict(pod).await? {
             Eviction::Refused { message, is_by_budget } => {
                 self.has_acted = had_acted;
-                return Ok(Some((message, is_by_budget)));
+                return Ok(Some(if is_by_budget {
+                    Obstacle::Budget(message)
+                } else {
+                    Obstacle::Admission(message)
+                }));
             }
-            Eviction::Accepted => session.tell(Event::of_pod(EventKind::Evicted, pod, "")),
-            Eviction::Outdated => return Ok(None),
+            Eviction::Accepted => {
+                (self.refused_since, self.short_since) = (None, None);
+                session.tell(Event::of_pod(EventKind::Evicted, pod, ""));
+            }
+            Eviction::Outdated => {}
         }
-        (self.refused_since, self.short_since) = (None, None);
         Ok(None)
     }
 
-    /// A replacement that is on its way may be all that the pod needs. Returns which one it waits for.
-    async fn hand_over_or_wait(
+    /// Waits for a replacement that is on its way, or else starts one. Returns what the pod waits for.
+    async fn overcome(
         &mut self,
         session: Session<'_>,
         pod: &Pod,
         census: &Census,
-        needs_hand_over: bool,
-    ) -> Result<Option<String>, Stop> {
+        obstacle: Obstacle,
+    ) -> Result<(WaitReason, String), Stop> {
         if let Some(shortfall) = census.shortfall(self.goal.unwrap_or(0)) {
             self.refused_since = None;
             self.check_patience(session, census, &shortfall)?;
-            return Ok(Some(shortfall));
+            return Ok((WaitReason::Replacement, shortfall));
         }
+        let needs_hand_over = match obstacle {
+            Obstacle::LastReady => true,
+            Obstacle::Budget(_) => {
+                let refused_for = self.refused_since.get_or_insert_with(Instant::now).elapsed();
+                self.outlook.is_hand_over_planned || refused_for > LASTING_REFUSAL
+            }
+            Obstacle::Admission(_) => false,
+        };
+        if needs_hand_over
+            && self.outlook.may_hand_over
+            && self.release(session, pod, census).await?
+        {
+            return Ok((WaitReason::Replacement, "it is being created".to_owned()));
+        }
+        let is_last_ready = matches!(obstacle, Obstacle::LastReady);
+        let message = obstacle.into_message();
+        if is_last_ready {
+            self.check_patience(session, census, &message)?;
+        }
+        Ok((WaitReason::Eviction, message))
+    }
+
+    async fn release(
+        &mut self,
+        session: Session<'_>,
+        pod: &Pod,
+        census: &Census,
+    ) -> Result<bool, Stop> {
         let ready_needed = census.ready_after_replacing(pod);
         // A ReplicaSet that has too many pods is about to delete one, and would make none.
-        let gets_replacement = census.replicas.is_some_and(|replicas| ready_needed <= replicas);
         let Some(deployment) =
-            census.controller.as_ref().filter(|_| needs_hand_over && gets_replacement)
+            census.controller.as_ref().filter(|_| census.replicas >= Some(ready_needed))
         else {
-            return Ok(None);
+            return Ok(false);
         };
-        self.has_acted = true;
-        if session.cluster.release(pod, deployment, ready_needed).await? {
-            self.short_since = None;
-            session.tell(Event::of_pod(
-                EventKind::Released,
-                pod,
-                "it serves on while its replacement starts",
-            ));
+        // The owners may have changed their minds since the plan was made.
+        let surroundings = session.cluster.surroundings(&self.workload.namespace).await?;
+        if let Err(reason) = check_consent(&surroundings, &deployment.model, &pod.model) {
+            self.outlook.may_hand_over = false;
+            session.tell(Event::of_pod(EventKind::LeftAlone, pod, reason.to_string()));
+            return Ok(false);
         }
-        Ok(Some(format!("{} of {ready_needed} ready", ready_needed - 1)))
+        self.has_acted = true;
+        let is_released =
+            session.cluster.release(pod, deployment, ready_needed, Write::Stored).await?;
+        if is_released {
+            self.short_since = None;
+            session.tell(Event::released(pod));
+        }
+        Ok(is_released)
     }
 
     async fn finish_hand_over(
@@ -220,7 +252,7 @@ impl Mover {
         let (reason, message) = match census.shortfall(ready_needed) {
             Some(shortfall) => (WaitReason::Replacement, shortfall),
             None => match self.evict(session, pod).await? {
-                Some((refusal, _)) => (WaitReason::Eviction, refusal),
+                Some(obstacle) => (WaitReason::Eviction, obstacle.into_message()),
                 None => return Ok(None),
             },
         };
@@ -228,27 +260,26 @@ impl Mover {
         Ok(Some(Wait::of_pod(reason, pod, message)))
     }
 
-    async fn await_replacements(
-        &mut self,
-        session: Session<'_>,
-    ) -> Result<Option<Vec<Wait>>, Stop> {
-        let Some(goal) = self.goal.filter(|_| !self.is_done) else { return Ok(None) };
-        let census = session.cluster.census(&self.workload).await?;
-        if let Some(shortfall) = census.shortfall(goal) {
-            self.check_patience(session, &census, &shortfall)?;
-            return Ok(Some(vec![Wait::of_workload(&self.workload, shortfall)]));
+    async fn await_replacements(&mut self, session: Session<'_>) -> Result<Vec<Wait>, Stop> {
+        if let Some(goal) = self.goal.filter(|_| !self.is_done) {
+            let census = session.cluster.census(&self.workload).await?;
+            if let Some(shortfall) = census.shortfall(goal) {
+                self.check_patience(session, &census, &shortfall)?;
+                return Ok(vec![Wait::of_workload(&self.workload, shortfall)]);
+            }
+            let tell =
+                |kind, message| session.tell(Event::of_workload(kind, &self.workload, message));
+            match census.shortfall(goal + self.outlook.stranded) {
+                Some(shortfall) => tell(EventKind::Stranded, shortfall),
+                None if census.replicas == Some(0) => {}
+                None => tell(
+                    EventKind::Replaced,
+                    format!("{} ready", count(census.count_ready(), "pod")),
+                ),
+            }
         }
         self.is_done = true;
-        let ready = format!("{} ready", count(census.count_ready(), "pod"));
-        session.tell(match self.stranded {
-            0 => Event::of_workload(EventKind::Replaced, &self.workload, ready),
-            stranded => {
-                let message =
-                    format!("{ready}, and {} cannot start for now", count(stranded, "replacement"));
-                Event::of_workload(EventKind::Stranded, &self.workload, message)
-            }
-        });
-        Ok(None)
+        Ok(Vec::new())
     }
 
     fn check_patience(
@@ -267,13 +298,13 @@ impl Mover {
     }
 }
 
-/// A pod may have been replaced since the plan was made, so the workload's name counts too.
-pub fn steps_of<'p>(workload: &WorkloadName, pods: &[&Pod], plan: &'p [Step]) -> Vec<&'p Step> {
-    let name = workload.to_string();
-    let is_its = |step: &&Step| {
-        step.workload == name || pods.iter().any(|pod| pod.model.meta.id == step.pod)
-    };
-    plan.iter().filter(is_its).collect()
+impl Obstacle {
+    fn into_message(self) -> String {
+        match self {
+            Self::LastReady => "it is the last ready pod, and the plan showed no outage".to_owned(),
+            Self::Budget(message) | Self::Admission(message) => message,
+        }
+    }
 }
 
 fn termination_of(pod: &Pod) -> Wait {

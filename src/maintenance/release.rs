@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::{CallError, Cluster, Pod, Stored};
+use super::api::{CallError, Cluster, Pod, Stored, Write};
 use crate::model::{Kind, RELEASED_LABEL, TEMPLATE_HASH_LABEL, Workload};
 
 const ANNOTATION: &str = "drainable.io/release";
@@ -39,16 +39,13 @@ impl Release {
     pub fn of(pod: &Pod) -> Result<Self, CallError> {
         let mark = pod.annotation(ANNOTATION).ok_or_else(|| "it is missing".to_owned());
         mark.and_then(parse_mark).map_err(|cause| {
+            let what = format!("read the annotation {ANNOTATION} of {}", pod.name());
             CallError::lasting(
-                &format!("read the annotation {ANNOTATION} of {}", pod.name()),
-                cause,
+                &what,
+                format!("{cause}. Delete that pod once its replacement is ready"),
             )
         })
     }
-}
-
-fn other_owners(pod: &Pod) -> impl Iterator<Item = &OwnerReference> {
-    pod.metadata.owner_references.iter().flatten().filter(|owner| owner.controller != Some(true))
 }
 
 impl Cluster {
@@ -62,6 +59,7 @@ impl Cluster {
         pod: &Pod,
         deployment: &Stored<Workload>,
         ready_needed: u32,
+        write: Write,
     ) -> Result<bool, CallError> {
         let mut owners = pod.metadata.owner_references.iter().flatten();
         let replica_set = owners.find(|owner| owner.controller == Some(true));
@@ -74,7 +72,7 @@ impl Cluster {
             pod_template_hash: hash.to_owned(),
             ready_needed,
         };
-        let unowned = json!({"metadata": {
+        let changes = json!({"metadata": {
             "labels": {TEMPLATE_HASH_LABEL: null, RELEASED_LABEL: "true"},
             "annotations": {ANNOTATION: json!(mark).to_string()},
         }});
@@ -86,33 +84,42 @@ impl Cluster {
             controller: Some(true),
             block_owner_deletion: None,
         };
-        let mut owned = unowned.clone();
-        owned["metadata"]["ownerReferences"] =
-            json!(Vec::from_iter(other_owners(pod).chain([&controller])));
-        match self.patch(Kind::POD, &pod.metadata, owned).await {
-            // OpenShift lets only those who may delete a pod change its owners.
-            Err(CallError { code: Some(403), .. }) => {
-                self.patch(Kind::POD, &pod.metadata, unowned).await
-            }
-            answer => answer,
-        }
+        self.change_controller(pod, &controller, changes, write).await
     }
 
     /// Returns false if the pod has changed since it was read. If its ReplicaSet is gone, Kubernetes
     /// collects it, as it would have without the hand-over.
     pub(super) async fn give_back(&self, pod: &Pod) -> Result<bool, CallError> {
         let Release { replica_set, pod_template_hash, .. } = Release::of(pod)?;
-        let unowned = json!({"metadata": {
+        let changes = json!({"metadata": {
             "labels": {TEMPLATE_HASH_LABEL: pod_template_hash, RELEASED_LABEL: null},
             "annotations": {ANNOTATION: null},
         }});
-        let mut owned = unowned.clone();
-        owned["metadata"]["ownerReferences"] =
-            json!(Vec::from_iter(other_owners(pod).chain([&replica_set])));
-        let may_be_adopted = pod.model.meta.controller_kind() != Some(Kind::DEPLOYMENT);
-        match self.patch(Kind::POD, &pod.metadata, owned).await {
-            Err(CallError { code: Some(403), .. }) if may_be_adopted => {
-                self.patch(Kind::POD, &pod.metadata, unowned).await
+        self.change_controller(pod, &replica_set, changes, Write::Stored).await
+    }
+
+    /// OpenShift lets only those who may delete a pod change its owners. There the other changes are
+    /// made alone, and the ReplicaSet lets go of the pod or adopts it by itself.
+    async fn change_controller(
+        &self,
+        pod: &Pod,
+        controller: &OwnerReference,
+        changes: Value,
+        write: Write,
+    ) -> Result<bool, CallError> {
+        let others = pod
+            .metadata
+            .owner_references
+            .iter()
+            .flatten()
+            .filter(|owner| owner.controller != Some(true));
+        let mut with_owners = changes.clone();
+        with_owners["metadata"]["ownerReferences"] =
+            json!(Vec::from_iter(others.chain([controller])));
+        let can_do_without = pod.model.meta.controller_kind() != Some(Kind::DEPLOYMENT);
+        match self.patch(Kind::POD, &pod.metadata, with_owners, write).await {
+            Err(CallError { code: Some(403), .. }) if can_do_without => {
+                self.patch(Kind::POD, &pod.metadata, changes, write).await
             }
             answer => answer,
         }

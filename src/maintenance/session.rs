@@ -50,6 +50,8 @@ pub enum Stop {
     /// Nothing has been changed.
     #[error("{0} has come to the node since the plan was made")]
     Unplanned(String),
+    #[error("{0} came back to the node, which the plan did not foresee")]
+    Returned(String),
     #[error("there is no such node")]
     NoNode,
     #[error("the pod {pod} needs {flag}")]
@@ -96,7 +98,7 @@ impl Session<'_> {
             let (mut waits, failure) = match look().await {
                 Ok(Look::Done(value)) => return Ok(value),
                 Ok(Look::Again(waits)) => (waits, None),
-                Err(Stop::Call(error)) => {
+                Err(Stop::Call(error)) if !error.is_lasting => {
                     (vec![Wait::new(WaitReason::ApiServer, error.to_string())], Some(error))
                 }
                 Err(stop) => return Err(stop),

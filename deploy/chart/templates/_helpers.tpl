@@ -1,7 +1,21 @@
 {{- define "drainable.name" -}}
 {{- if contains .Chart.Name .Release.Name }}{{ .Release.Name }}
-{{- else }}{{ printf "%s-%s" .Release.Name .Chart.Name | trunc 53 | trimSuffix "-" }}
+{{- else }}{{ printf "%s-%s" .Release.Name .Chart.Name | lower | trunc 53 | trimSuffix "-" }}
 {{- end }}
+{{- end }}
+
+{{- define "drainable.namespace" -}}
+{{ .Values.namespaceOverride | default .Release.Namespace }}
+{{- end }}
+
+{{/* A webhook outside the cluster brings its own certificate. */}}
+{{- define "drainable.certificateMode" -}}
+{{ if .Values.webhooks.url }}outside{{ else }}{{ .Values.certificates.mode }}{{ end }}
+{{- end }}
+
+{{/* Takes root and name. An upgrade with --reuse-values has no `ports`. */}}
+{{- define "drainable.port" -}}
+{{ get (.root.Values.ports | default dict) .name | default (get (dict "webhook" 8443 "admin" 8080) .name) }}
 {{- end }}
 
 {{- define "drainable.labels" -}}
@@ -16,12 +30,12 @@ labels:
 {{- end }}
 
 {{- define "drainable.metadata" -}}
-namespace: {{ .Release.Namespace | quote }}
+namespace: {{ include "drainable.namespace" . | quote }}
 {{ include "drainable.clusterMetadata" . }}
 {{- end }}
 
 {{- define "drainable.secretName" -}}
-{{- if eq .Values.certificates.mode "existing" }}
+{{- if eq (include "drainable.certificateMode" .) "existing" }}
 {{- required "certificates.mode=existing needs certificates.secretName" .Values.certificates.secretName }}
 {{- else }}{{ include "drainable.name" . }}-tls
 {{- end }}

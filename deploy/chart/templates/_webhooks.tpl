@@ -1,11 +1,16 @@
 {{- define "drainable.configurationMetadata" -}}
 {{ include "drainable.clusterMetadata" . }}
-{{- if eq .Values.certificates.mode "certManager" }}
+{{- $annotations := deepCopy (.Values.webhooks.annotations | default dict) }}
+{{- $mode := include "drainable.certificateMode" . }}
+{{- if eq $mode "certManager" }}
+  {{- $certificate := printf "%s/%s" (include "drainable.namespace" .) (include "drainable.name" .) }}
+  {{- $_ := set $annotations "cert-manager.io/inject-ca-from" $certificate }}
+{{- else if eq $mode "openshift" }}
+  {{- $_ := set $annotations "service.beta.openshift.io/inject-cabundle" "true" }}
+{{- end }}
+{{- with $annotations }}
 annotations:
-  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "drainable.name" . }}
-{{- else if eq .Values.certificates.mode "openshift" }}
-annotations:
-  service.beta.openshift.io/inject-cabundle: "true"
+  {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
@@ -18,20 +23,27 @@ failurePolicy: {{ .failurePolicy }}
 timeoutSeconds: {{ $values.webhooks.timeoutSeconds }}
 matchPolicy: Equivalent
 clientConfig:
+  {{- if $values.webhooks.url }}
+  url: {{ print (trimSuffix "/" $values.webhooks.url) .path | quote }}
+  {{- with $values.certificates.caBundle }}
+  caBundle: {{ b64enc . }}
+  {{- end }}
+  {{- else }}
   service:
     name: {{ include "drainable.name" .root }}
-    namespace: {{ .root.Release.Namespace | quote }}
+    namespace: {{ include "drainable.namespace" .root | quote }}
     port: {{ $values.service.port }}
     path: {{ .path }}
   {{- /* Even an empty caBundle would conflict with whoever else sets the field. */}}
   {{- if eq $values.certificates.mode "existing" }}
   caBundle: {{ required "certificates.mode=existing needs certificates.caBundle" $values.certificates.caBundle | b64enc }}
   {{- end }}
+  {{- end }}
 namespaceSelector:
   matchExpressions:
     - key: kubernetes.io/metadata.name
       operator: NotIn
-      values: {{ prepend $values.webhooks.excludedNamespaces .root.Release.Namespace | toJson }}
+      values: {{ prepend $values.webhooks.excludedNamespaces (include "drainable.namespace" .root) | toJson }}
     {{- range .namespaces }}
     {{- if .values }}
     - {{ toJson . }}

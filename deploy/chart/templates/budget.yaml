@@ -1,3 +1,4 @@
+{{- if not .Values.webhooks.url -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -8,3 +9,4 @@ spec:
   selector:
     matchLabels:
       {{- include "drainable.labels" . | nindent 6 }}
+{{- end }}

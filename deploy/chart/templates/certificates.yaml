@@ -1,22 +1,22 @@
 {{- $name := include "drainable.name" . }}
-{{- if eq .Values.certificates.mode "managed" -}}
+{{- if eq (include "drainable.certificateMode" .) "managed" -}}
 # The replicas fill it. It is created here because RBAC cannot limit `create` to one name.
 apiVersion: v1
 kind: Secret
 metadata:
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ include "drainable.namespace" . | quote }}
   name: {{ include "drainable.secretName" . }}
   labels:
     {{- include "drainable.labels" . | nindent 4 }}
 type: Opaque
-{{- else if eq .Values.certificates.mode "certManager" -}}
+{{- else if eq (include "drainable.certificateMode" .) "certManager" -}}
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
   {{- include "drainable.metadata" . | nindent 2 }}
 spec:
   secretName: {{ include "drainable.secretName" . }}
-  dnsNames: [{{ $name }}.{{ .Release.Namespace }}.svc]
+  dnsNames: [{{ $name }}.{{ include "drainable.namespace" . }}.svc]
   issuerRef: {{ .Values.certificates.issuerRef | default (dict "name" $name) | toJson }}
 {{- if not .Values.certificates.issuerRef }}
 ---
@@ -30,7 +30,7 @@ spec:
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate
-metadata: {namespace: {{ .Release.Namespace | quote }}, name: {{ $name }}-ca}
+metadata: {namespace: {{ include "drainable.namespace" . | quote }}, name: {{ $name }}-ca}
 spec:
   isCA: true
   commonName: {{ $name }}-ca
@@ -41,7 +41,7 @@ spec:
 ---
 apiVersion: cert-manager.io/v1
 kind: Issuer
-metadata: {namespace: {{ .Release.Namespace | quote }}, name: {{ $name }}-root}
+metadata: {namespace: {{ include "drainable.namespace" . | quote }}, name: {{ $name }}-root}
 spec:
   selfSigned: {}
 {{- end }}

@@ -1,5 +1,8 @@
+{{- if not .Values.webhooks.url }}
 {{- $name := include "drainable.name" . }}
 {{- $certificates := .Values.certificates }}
+{{- $webhookPort := include "drainable.port" (dict "root" . "name" "webhook") }}
+{{- $adminPort := include "drainable.port" (dict "root" . "name" "admin") }}
 {{- $managed := eq $certificates.mode "managed" -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -8,7 +11,12 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- if and .Values.hostNetwork (gt (int .Values.replicas) 1) }}
+    # An extra pod would need a further node for its ports.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "drainable.labels" . | nindent 6 }}
@@ -24,6 +32,10 @@ spec:
       serviceAccountName: {{ $name }}
       # A Service called drainable would otherwise set DRAINABLE_* variables.
       enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       # No runAsUser: OpenShift assigns one, and elsewhere the image's applies.
       securityContext:
         runAsNonRoot: true
@@ -35,12 +47,12 @@ spec:
           args:
             - serve
             - --cluster
-            - --listen={{ .Values.listenAddress }}:8443
-            - --admin-listen={{ .Values.listenAddress }}:8080
+            - --listen={{ .Values.listenAddress }}:{{ $webhookPort }}
+            - --admin-listen={{ .Values.listenAddress }}:{{ $adminPort }}
             - --policy=/etc/drainable/policy/policy.yaml
             - --log-level={{ .Values.logLevel }}
             {{- if $managed }}
-            - --tls-secret={{ .Release.Namespace }}/{{ include "drainable.secretName" . }}
+            - --tls-secret={{ include "drainable.namespace" . }}/{{ include "drainable.secretName" . }}
             - --service={{ $name }}
             - --webhook-configuration={{ $name }}
             - --certificate-validity={{ $certificates.validity }}
@@ -53,8 +65,8 @@ spec:
             - --client-ca=/etc/drainable/client-ca/ca.crt
             {{- end }}
           ports:
-            - {name: webhook, containerPort: 8443}
-            - {name: admin, containerPort: 8080}
+            - {name: webhook, containerPort: {{ $webhookPort }}}
+            - {name: admin, containerPort: {{ $adminPort }}}
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 2
@@ -94,3 +106,4 @@ spec:
             matchLabels:
               {{- include "drainable.labels" . | nindent 14 }}
       {{- with include "drainable.placement" . }}{{ nindent 6 . }}{{ end }}
+{{- end }}

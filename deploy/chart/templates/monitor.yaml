@@ -8,7 +8,7 @@
 {{- /* Its labels keep it out of the webhook's Service and budget. */}}
 {{- $labels := dict "app.kubernetes.io/name" (printf "%s-monitor" $.Chart.Name) "app.kubernetes.io/instance" $.Release.Name }}
 {{- $clusterMetadata := dict "name" $name "labels" $labels }}
-{{- $metadata := merge (dict "namespace" $.Release.Namespace) $clusterMetadata }}
+{{- $metadata := merge (dict "namespace" (include "drainable.namespace" $)) $clusterMetadata }}
 {{- $resources := dict
   "storage.k8s.io" (list "csinodes")
   "admissionregistration.k8s.io" (list "mutatingwebhookconfigurations" "validatingwebhookconfigurations") }}
@@ -38,7 +38,7 @@ kind: ClusterRoleBinding
 metadata: {{ toJson $clusterMetadata }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ include "drainable.namespace" $ | quote }}}
 ---
 apiVersion: v1
 kind: Service
@@ -54,7 +54,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: {{ $name }}
-  namespace: {{ $.Release.Namespace | quote }}
+  namespace: {{ include "drainable.namespace" $ | quote }}
   labels: {{ toJson $labels }}
   # Nothing waits for it, so a short gap does no harm.
   annotations: {drainable.io/ignore: single-replica}
@@ -114,7 +114,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
   name: {{ $name }}
-  namespace: {{ $.Release.Namespace | quote }}
+  namespace: {{ include "drainable.namespace" $ | quote }}
   labels: {{ toJson (merge (dict) $labels $.Values.monitoring.labels) }}
 spec:
   selector:

@@ -1,6 +1,6 @@
 {{- $monitoring := .Values.monitoring }}
 {{- $job := printf "job=%q" (include "drainable.name" .) }}
-{{- if $monitoring.serviceMonitor }}
+{{- if and $monitoring.serviceMonitor (not .Values.webhooks.url) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor

@@ -1,5 +1,5 @@
 {{- $name := include "drainable.name" . }}
-{{- $managed := eq .Values.certificates.mode "managed" -}}
+{{- $managed := eq (include "drainable.certificateMode" .) "managed" -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -25,7 +25,7 @@ metadata:
   {{- include "drainable.clusterMetadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ include "drainable.namespace" . | quote }}}
 {{- if $managed }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -44,5 +44,5 @@ metadata:
   {{- include "drainable.metadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ include "drainable.namespace" . | quote }}}
 {{- end }}

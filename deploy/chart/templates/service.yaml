@@ -1,8 +1,9 @@
+{{- if not .Values.webhooks.url -}}
 apiVersion: v1
 kind: Service
 metadata:
   {{- include "drainable.metadata" . | nindent 2 }}
-  {{- if eq .Values.certificates.mode "openshift" }}
+  {{- if eq (include "drainable.certificateMode" .) "openshift" }}
   annotations:
     service.beta.openshift.io/serving-cert-secret-name: {{ include "drainable.secretName" . }}
   {{- end }}
@@ -12,3 +13,4 @@ spec:
   ports:
     - {name: webhook, port: {{ .Values.service.port }}, targetPort: webhook}
     - {name: admin, port: 8080, targetPort: admin}
+{{- end }}

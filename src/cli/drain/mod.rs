@@ -3,6 +3,7 @@
 mod interrupt;
 mod screen;
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use tokio::runtime::Runtime;
 use super::cluster::{Connection, Listing, Need};
 use super::forecast::{forecast_changed, read_cluster};
 use super::{Status, load_policy, terminal};
-use crate::forecast::{self, Drainer, Forecast, Mode, Permits, Question, Verdict};
+use crate::forecast::{self, Action, Code, Drainer, Forecast, Mode, Permits, Question, Verdict};
 use crate::maintenance::{Cluster, Event, EventKind, Limits, Session, Stop};
 use crate::model::{Kind, Selector};
 use crate::policy::Policy;
@@ -98,7 +99,9 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     let run = Run { args, policy, screen: Screen::new(args.output), runtime, cluster, interrupt };
     let nodes = run.chosen_nodes()?;
     if args.dry_run {
-        return Ok(Status::failed_if(is_blocked(&run.plan(nodes)?)));
+        let forecast = run.forecast(nodes)?;
+        run.show(&forecast)?;
+        return Ok(Status::failed_if(is_blocked(&forecast)));
     }
     let mut has_failed = false;
     for node in &nodes {
@@ -123,6 +126,16 @@ fn is_blocked(forecast: &Forecast) -> bool {
     forecast.nodes.iter().any(|node| node.verdict() == Verdict::Blocked)
 }
 
+/// What a person agrees to: each workload's reasons, and its hand-overs, which have no code.
+fn consequences(forecast: &Forecast) -> BTreeSet<(String, Option<Code>)> {
+    let reasons = forecast.nodes.iter().flat_map(|node| &node.reasons);
+    let steps = forecast.nodes.iter().flat_map(|node| &node.plan);
+    let hand_overs = steps
+        .filter(|step| step.action == Action::HandOver)
+        .map(|step| (step.workload.clone(), None));
+    reasons.map(|reason| (reason.workload.clone(), Some(reason.code))).chain(hand_overs).collect()
+}
+
 impl Run<'_> {
     fn chosen_nodes(&self) -> anyhow::Result<Vec<String>> {
         let only_nodes = |kind| if kind == Kind::NODE { Need::Required } else { Need::None };
@@ -133,8 +146,12 @@ impl Run<'_> {
         Ok(forecast::chosen_names(&self.args.connection.read(&listing)?, &self.policy, &question)?)
     }
 
-    /// Forecasts the drain of these nodes with a rehearsal, and shows the result.
-    fn plan(&self, names: Vec<String>) -> anyhow::Result<Forecast> {
+    fn show(&self, forecast: &Forecast) -> anyhow::Result<()> {
+        self.screen.show_plan(&Report::whole(forecast, self.args.connection.kubectl()))
+    }
+
+    /// With a rehearsal.
+    fn forecast(&self, names: Vec<String>) -> anyhow::Result<Forecast> {
         let Self { args: Args { connection, permits, .. }, policy, .. } = self;
         let mut question = Question {
             names,
@@ -146,15 +163,17 @@ impl Run<'_> {
         let inventory = read_cluster(connection, policy.kinds.for_forecast())?;
         let samples = forecast::samples(&inventory, policy, &question)?;
         question.rehearsal = Some(connection.rehearse(policy.kinds.for_forecast(), samples)?);
-        let forecast = forecast_changed(inventory, policy, &question, &[], false)?;
-        self.screen.show_plan(&Report::whole(&forecast, connection.kubectl()))?;
-        Ok(forecast)
+        forecast_changed(inventory, policy, &question, &[], false)
     }
 
     /// The inner error says why the node is not drained.
     fn drain(&self, node: &str) -> anyhow::Result<Result<(), String>> {
-        let undo = format!("drainable drain --undo {}", shell_word(node));
-        let stopped = |stop: Stop| format!("{stop}. Run the command again to go on, or `{undo}`");
+        let flags = self.args.connection.kubectl().flags;
+        let words = flags.iter().map(String::as_str).chain([node]).map(shell_word);
+        let undo =
+            format!("{} drain --undo {}", super::program_name(), Vec::from_iter(words).join(" "));
+        let stopped =
+            |stop: Stop| format!("{stop}. A new run goes on from here, and `{undo}` goes back");
         let released = match self.act(node, async |session| session.catch_up().await) {
             Ok(released) => released,
             Err(stop) => return Ok(Err(stopped(stop))),
@@ -166,16 +185,25 @@ impl Run<'_> {
                 count(released, "pod")
             ),
         };
-        let mut plans_left = MOST_PLANS;
+        let (mut agreed, mut plans_left) = (None, MOST_PLANS);
         loop {
-            let forecast = self.plan(vec![node.to_owned()])?;
-            plans_left -= 1;
+            let forecast = self.forecast(vec![node.to_owned()])?;
+            let is_new = agreed != Some(consequences(&forecast));
+            if is_new {
+                self.show(&forecast)?;
+            }
             if is_blocked(&forecast) {
                 return Ok(Err(unchanged("the drain would not finish")));
             }
-            if !self.args.yes && !terminal::confirm(&format!("Drain {}?", plain(node)))? {
-                return Ok(Err(unchanged("the answer was not yes")));
+            if is_new && !self.args.yes {
+                if !terminal::confirm(&format!("Drain {}?", plain(node)))? {
+                    return Ok(Err(unchanged("the answer was not yes")));
+                }
+                // The cluster may have changed while the question stood.
+                agreed = Some(consequences(&forecast));
+                continue;
             }
+            plans_left -= 1;
             let plan = Vec::from_iter(forecast.nodes.into_iter().flat_map(|node| node.plan));
             match self.act(node, async |session| session.drain(&plan, self.args.permits).await) {
                 Err(change @ Stop::Unplanned(_)) if plans_left > 0 => terminal::warning(change),

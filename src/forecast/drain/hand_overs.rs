@@ -65,7 +65,8 @@ impl Drain<'_, '_> {
         }
         let refused = self.queues.values().flatten().filter(|(pod, _)| self.waits_for_budget(*pod));
         let mut stuck: Vec<_> = refused.chain(&self.hand_overs.held).copied().collect();
-        stuck.sort_by_key(|&(pod, _)| (self.queue_rank(pod), pod));
+        // Where room is short, it goes to the pods that would otherwise block the drain.
+        stuck.sort_by_key(|&(pod, _)| (self.simulation.may_evict(pod), self.queue_rank(pod), pod));
         let mut groups = HashSet::default();
         stuck.retain(|(pod, _)| {
             !self.stopped.contains(pod)
@@ -116,13 +117,16 @@ impl Drain<'_, '_> {
                 None if simulation.check_hand_over(pod).is_ok() => Action::Evict,
                 None => Action::EvictOnly(None),
             };
-            let step = Step {
+            let Some(forecast) = self.forecasts.get_mut(&node) else { continue };
+            let workload = simulation.world.group_of(pod).name.clone();
+            let reasons = forecast.reasons.iter().filter(|reason| reason.workload == workload);
+            forecast.plan.push(Step {
                 pod: simulation.world.pods[pod].object.meta.id.clone(),
-                workload: simulation.world.group_of(pod).name.clone(),
+                codes: reasons.map(|reason| reason.code).collect(),
+                workload,
                 action,
                 is_stranded: self.down.contains_key(&pod),
-            };
-            self.forecasts.get_mut(&node).into_iter().for_each(|node| node.plan.push(step.clone()));
+            });
         }
     }
 }

@@ -8,17 +8,17 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use hyper::Request;
+use kube::Client;
 use kube::api::ListParams;
 use kube::core::Status;
-use kube::{Client, Config};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::{Interval, MissedTickBehavior};
 
-use super::client::{CALL_TIMEOUT, client};
-use super::{ApiError, Collection};
+use super::client::{CALL_TIMEOUT, cause_of};
+use super::{Access, ApiError, Collection};
 use crate::forecast::{Answer, Answers, Sample};
 use crate::model::{Kind, Kinds, Object, ObjectId, ObjectType, Workload};
 
@@ -50,27 +50,22 @@ enum Failure {
 }
 
 pub async fn rehearse(
-    mut config: Config,
+    access: &Access,
     kinds: Kinds,
     samples: Vec<Sample>,
     on_answer: impl Fn(),
 ) -> anyhow::Result<Vec<Answers>> {
-    // A refused eviction is an answer, not a reason to try again.
-    config.default_retry = false;
     let mut pace = tokio::time::interval(PAUSE);
     pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut stage = Stage {
-        client: client(config.clone())?,
+        client: access.client()?,
         controllers: HashMap::new(),
         collections: HashMap::new(),
         kinds,
         pace: Mutex::new(pace),
     };
     for (kind, account) in CONTROLLERS {
-        let mut config = config.clone();
-        config.auth_info.impersonate = Some(account.to_owned());
-        config.auth_info.impersonate_groups = None;
-        let controller = client(config)?;
+        let controller = access.impersonating(account).client()?;
         let is_needed = samples.iter().any(|sample| sample.pod.meta.creator_kind() == Some(kind));
         if is_needed && stage.may_create(&controller, "", "").await {
             stage.controllers.insert(kind, controller);
@@ -203,9 +198,7 @@ impl Stage {
         match tokio::time::timeout(CALL_TIMEOUT, client.request(request)).await {
             Ok(Ok(answer)) => Ok(answer),
             Ok(Err(kube::Error::Api(status))) => Err(Failure::Status(status)),
-            Ok(Err(other)) => {
-                Err(Failure::NoAnswer(anyhow::Error::new(other).root_cause().to_string()))
-            }
+            Ok(Err(other)) => Err(Failure::NoAnswer(cause_of(other))),
             Err(_) => Err(Failure::NoAnswer("no answer in time".to_owned())),
         }
     }

@@ -5,6 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+};
 use serde_json::{Value, json};
 
 use crate::support::api::{Api, Failure, collection};
@@ -202,4 +205,74 @@ fn failing_closed_spares_bootstrap_namespaces_and_scaling() {
     wait_until("the webhook to be gone", || {
         plane.dry_run("default", &shut).warned_rules().is_empty()
     });
+}
+
+/// A Secret as release 0.1.0 wrote it. It is made here, because keys cannot be kept as fixtures.
+fn secret_of_the_first_release() -> Value {
+    let now = time::OffsetDateTime::now_utc();
+    let params = |name: &str, names: Vec<String>, days| {
+        let mut params = CertificateParams::new(names).unwrap();
+        params.distinguished_name.push(DnType::CommonName, name);
+        (params.not_before, params.not_after) =
+            (now - time::Duration::HOUR, now + time::Duration::days(days));
+        params
+    };
+    let mut ca = params("drainable CA 1790000000", Vec::new(), 1095);
+    ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    ca.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+    let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
+    let serving = params("drainable", vec!["drainable.drainable.svc".to_owned()], 90)
+        .signed_by(&key, &ca)
+        .unwrap();
+    json!({"stringData": {
+        "ca.crt": ca.pem(), "ca.key": ca.key().serialize_pem(), "tls.crt": serving.pem(), "tls.key": key.serialize_pem(),
+    }})
+}
+
+/// With `RELEASED_BINARY`, the old replicas are that program. Otherwise today's stands in for it.
+#[test]
+#[ignore = "needs a control plane and helm: use tests/run"]
+fn no_write_fails_in_an_upgrade_from_the_first_release() {
+    const RELEASE: &str = "tests/fixtures/0.1.0";
+    let plane = ControlPlane::start(&Options::default());
+    let api = &plane.api;
+    let values = format!(
+        "-f {RELEASE}/chart/values.yaml --set webhooks.failClosed=true,webhooks.timeoutSeconds=20,policy.extends=strict"
+    );
+    plane
+        .run(
+            "helm",
+            &format!("install drainable {RELEASE}/chart -n drainable --create-namespace {values}"),
+            "",
+        )
+        .succeeds();
+    let mut webhook = Installation::of_stored_objects(&plane);
+    webhook.program = std::env::var_os("RELEASED_BINARY").map(Into::into);
+    if webhook.program.is_none() {
+        api.call("PATCH", SECRET, &secret_of_the_first_release()).unwrap();
+        // Today's cache needs today's permissions.
+        webhook.args.retain(|arg| arg != "--cluster");
+    }
+    let given = api.get(SECRET)["data"].take();
+    webhook.start_replicas(2);
+    let (stored, writes) = (api.get(SECRET)["data"].take(), Writes::start(api));
+    assert!(given.is_null() || given == stored);
+
+    webhook.program = None;
+    for flags in ["--reuse-values", &values] {
+        plane.run("helm", &format!("{HELM} {flags}"), "").succeeds();
+        webhook.read_arguments();
+        webhook.start_replicas(1);
+        let mut old = webhook.replicas.remove(0);
+        old.process.signal("TERM");
+        assert_eq!(old.process.wait(), 0);
+        writes.wait_for_more();
+    }
+    assert_eq!(writes.failures(), []);
+    assert!(
+        api.get(SECRET)["data"] == stored
+            && bundles(api).iter().all(|bundle| *bundle == stored["ca.crt"])
+    );
+    plane.dry_run("default", &pod("a", tolerating_cordon())).is_rejected("tolerates-cordon", &[]);
 }

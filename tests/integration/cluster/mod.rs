@@ -1,5 +1,6 @@
 //! The real control plane is the judge.
 
+mod access;
 mod admission;
 mod budgets;
 mod cache;
@@ -11,3 +12,5 @@ mod forecast;
 mod lifecycle;
 mod monitor;
 mod narrowing;
+mod release_files;
+mod values;

@@ -14,16 +14,16 @@ use super::api::{Api, RUNTIME, is_ready};
 use super::process::{Daemon, Outcome, drainable, run};
 use super::{kubelet, objects, wait_for, wait_until};
 
-const ADMIN_TOKEN: &str = "test-admin";
+pub const ADMIN_TOKEN: &str = "test-admin";
 
 #[derive(Default)]
-pub struct Options {
+pub struct Options<'a> {
     /// Whether to run the controller manager, the scheduler and the simulated kubelets.
     pub controllers: bool,
     /// Whether each controller acts as its own service account, as in a real cluster.
     pub controller_accounts: bool,
     pub nodes: usize,
-    pub api_server_flags: &'static [&'static str],
+    pub api_server_flags: &'a [&'a str],
 }
 
 pub struct ControlPlane {
@@ -161,6 +161,10 @@ impl ControlPlane {
         }
     }
 
+    pub fn address(&self) -> SocketAddr {
+        self.url.trim_start_matches("https://").parse().unwrap()
+    }
+
     pub fn path(&self) -> &Path {
         self.directory.path()
     }
@@ -242,7 +246,7 @@ static FREED: Condvar = Condvar::new();
 impl Turn {
     fn wait() -> Self {
         let most =
-            std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2).min(4));
+            std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
         let mut running = RUNNING.lock();
         FREED.wait_while(&mut running, |running| *running >= most);
         *running += 1;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::process::Command;
 
 use serde_json::Value;
 
@@ -27,6 +28,14 @@ pub struct Installation {
     kubeconfig: PathBuf,
     /// The Deployment's own, less its addresses and paths.
     pub args: Vec<String>,
+    /// Another binary to start in place of the one under test.
+    pub program: Option<PathBuf>,
+}
+
+pub fn stored_arguments(api: &Api) -> Vec<String> {
+    let mut deployment = api.get("/apis/apps/v1/namespaces/drainable/deployments/drainable");
+    serde_json::from_value(deployment["spec"]["template"]["spec"]["containers"][0]["args"].take())
+        .unwrap()
 }
 
 impl Installation {
@@ -49,30 +58,24 @@ impl Installation {
         let port = service["ports"][0]["port"].as_u64().unwrap() as u16;
         let address =
             SocketAddr::new(service["clusterIP"].as_str().unwrap().parse().unwrap(), port);
-        let deployment = api.get("/apis/apps/v1/namespaces/drainable/deployments/drainable");
-        let pod = &deployment["spec"]["template"]["spec"];
-        let args = pod["containers"][0]["args"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|arg| arg.as_str().unwrap());
-        let args = args
-            .skip(1)
-            .filter(|arg| !arg.contains("listen="))
-            .map(|arg| arg.replace("/etc/drainable/policy/", ""));
-        let installation = Self {
+        let mut installation = Self {
             replicas: Vec::new(),
             service: Service::listen(address),
             home: plane.path().to_owned(),
-            kubeconfig: plane.service_account_kubeconfig(
-                "drainable",
-                pod["serviceAccountName"].as_str().unwrap(),
-            ),
-            args: args.collect(),
+            kubeconfig: plane.service_account_kubeconfig("drainable", "drainable"),
+            args: Vec::new(),
+            program: None,
             api,
         };
+        installation.read_arguments();
         installation.write_policy(&installation.stored_policy());
         installation
+    }
+
+    pub fn read_arguments(&mut self) {
+        let args =
+            stored_arguments(&self.api).into_iter().skip(1).filter(|arg| !arg.contains("listen="));
+        self.args = args.map(|arg| arg.replace("/etc/drainable/policy/", "")).collect();
     }
 
     pub fn stored_policy(&self) -> String {
@@ -102,8 +105,16 @@ impl Installation {
     pub fn start_replicas(&mut self, count: usize) {
         let args: Vec<&str> = self.args.iter().map(String::as_str).collect();
         let (home, kubeconfig) = (&self.home, &self.kubeconfig);
-        let start =
-            |_: &()| Server::from_command(home, serve(home, &args).env("KUBECONFIG", kubeconfig));
+        let start = |_: &()| {
+            let mut command = serve(home, &args);
+            if let Some(program) = &self.program {
+                let variables = command.get_envs().filter_map(|(name, value)| Some((name, value?)));
+                let mut other = Command::new(program);
+                other.args(command.get_args()).envs(variables).current_dir(home);
+                command = other;
+            }
+            Server::from_command(home, command.env("KUBECONFIG", kubeconfig))
+        };
         for replica in super::in_parallel(&vec![(); count], count, start) {
             self.service.add(replica.address, replica.admin);
             wait_until("a replica to be ready", || self.service.routes_to(replica.address));

@@ -6,6 +6,7 @@ pub mod install;
 mod kubelet;
 pub mod objects;
 pub mod process;
+pub mod proxy;
 pub mod server;
 mod service;
 

@@ -4,6 +4,7 @@ mod assistant;
 mod comparison;
 mod left_alone;
 mod run;
+mod surprises;
 mod tap;
 mod upsets;
 mod witness;
@@ -138,15 +139,20 @@ fn a_drain_that_is_killed_after_any_write_resumes_or_is_undone() {
 
 #[test]
 #[ignore = "needs a control plane: use tests/run"]
-fn the_command_asks_plans_and_takes_nodes_in_turn() {
+fn the_command_asks_plans_and_keeps_to_its_plan() {
     let plane = control_plane();
     type Check = fn(&ControlPlane, &str);
-    let checks: [(&str, Check); 5] = [
+    let checks: [(&str, Check); 10] = [
         ("flags", flags_mean_what_they_mean_to_kubectl),
         ("turns", later_nodes_count_the_earlier_ones),
         ("terminal", only_a_yes_at_the_terminal_drains),
         ("cordons", undo_lifts_only_our_cordon),
         ("marks", marks_of_version_1_are_undone),
+        ("never-starts", surprises::a_replacement_that_never_starts_ends_any_wait),
+        ("consent", surprises::consent_and_readiness_are_read_again_before_each_step),
+        ("frozen", surprises::a_refused_release_is_found_before_the_cordon),
+        ("scarce", surprises::scarce_room_goes_where_the_plan_put_it),
+        ("damaged", surprises::a_damaged_mark_is_named_with_its_remedy),
     ];
     in_parallel(&checks, AT_ONCE, |(name, check)| check(&plane, name));
 }

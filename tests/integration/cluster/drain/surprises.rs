@@ -1,0 +1,91 @@
+//! The cluster is not as the plan had it.
+
+use serde_json::json;
+
+use super::run::{kept, sole_replica};
+use super::witness::Witness;
+use crate::cluster::forecast::changes::{Change, WEB};
+use crate::cluster::forecast::scenario::{Scenario, cpu};
+use crate::cluster::forecast::stage::Stage;
+use crate::support::api::{is_ready, name as name_of, pod_path};
+use crate::support::control_plane::ControlPlane;
+use crate::support::objects::object;
+use crate::support::{HOLD, wait_until};
+
+pub fn a_replacement_that_never_starts_ends_any_wait(plane: &ControlPlane, name: &str) {
+    let scenario = Scenario::of(2).workload("StatefulSet", WEB, WEB, &[0, 0], json!({}));
+    let scenario = kept(scenario.with_pod_annotations(json!({HOLD: ""})));
+    let stage = Stage::build(plane, name, &scenario);
+    stage.hold_starts(true);
+    stage.start_drain(" --ready-timeout=3s").stops("is not ready yet");
+    // The next run does not wait for it again.
+    stage.start_drain("").stops("would not finish");
+}
+
+pub fn consent_and_readiness_are_read_again_before_each_step(plane: &ControlPlane, name: &str) {
+    let scenario =
+        Scenario::of(2).deployment(WEB, &[0, 0], json!({})).with_pod_annotations(json!({HOLD: ""}));
+    let scenario = scenario.budget(WEB, json!({"minAvailable": 2}));
+    let stage = Stage::build(plane, name, &scenario);
+    stage.hold_starts(true);
+    let run = stage.start_drain("").awaiting_replacement();
+    stage.kubectl("annotate deployment web drainable.io/hand-over=false");
+    stage.hold_starts(false);
+    wait_until("the second pod to be left alone", || run.events("left-alone").len() == 1);
+    assert_eq!(run.events("released").len(), 1);
+
+    // Without the budget it could go, were it not the last ready pod.
+    let witness = Witness::start(&plane.api, name);
+    let replacement =
+        stage.pods().into_iter().find(|pod| pod["spec"]["nodeName"] != stage.drained[0]).unwrap();
+    let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    plane.api.call("PATCH", &format!("{}/status", pod_path(&replacement)), &unready).unwrap();
+    let waits_so_far = run.events("waiting").len();
+    let has_noticed =
+        || run.events("waiting")[waits_so_far..].iter().any(|wait| wait["for"] == "replacement");
+    wait_until("the drain to notice", has_noticed);
+    stage.kubectl("delete poddisruptionbudgets --all");
+    let waits_so_far = run.events("waiting").len();
+    wait_until("a reminder", || run.events("waiting").len() > waits_so_far);
+    assert_eq!(witness.fewest_ready()[WEB], 1);
+}
+
+pub fn a_refused_release_is_found_before_the_cordon(plane: &ControlPlane, name: &str) {
+    const API: &str = "admissionregistration.k8s.io/v1";
+    let constraints = json!({
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "@"}},
+        "resourceRules": [{"operations": ["UPDATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
+    });
+    let policy = json!({"matchConstraints": constraints, "validations": [{"expression": "false", "message": "pods are frozen"}]});
+    let binding = json!({"policyName": "@", "validationActions": ["Deny"]});
+    let scenario = kept(sole_replica(json!({})))
+        .then(Change::Create(object(API, "ValidatingAdmissionPolicy", "@", policy)))
+        .then(Change::Create(object(API, "ValidatingAdmissionPolicyBinding", "@", binding)));
+    let stage = Stage::build(plane, name, &scenario);
+    let path = format!("{}?dryRun=All", pod_path(&stage.pods()[0]));
+    wait_until("the policy", || {
+        plane.api.call("PATCH", &path, &json!({"metadata": {"labels": {"a": "b"}}})).is_err()
+    });
+    stage.start_drain("").stops("pods are frozen");
+    assert!(!stage.is_cordoned());
+}
+
+pub fn scarce_room_goes_where_the_plan_put_it(plane: &ControlPlane, name: &str) {
+    let scenario = Scenario::of(2).room(1, json!({"cpu": "1"})).deployment("cart", &[0], cpu(1));
+    let scenario = kept(scenario.deployment(WEB, &[0], cpu(1)));
+    let stage = Stage::build(plane, name, &scenario);
+    let run = stage.start_drain("").ends_with(0);
+    let ready = Vec::from_iter(stage.pods().into_iter().filter(is_ready));
+    assert!(ready.len() == 1 && name_of(&ready[0]).starts_with(WEB), "{}", run.0.log());
+    assert_eq!(run.events("stranded")[0]["workload"], format!("Deployment {name}/cart"));
+}
+
+pub fn a_damaged_mark_is_named_with_its_remedy(plane: &ControlPlane, name: &str) {
+    let scenario = Scenario::of(1);
+    let stage = Stage::build(plane, name, &scenario);
+    stage.kubectl("cordon @-0");
+    for (mark, cause) in [("junk", "expected value"), (r#"{"version":2}"#, "its version is 2")] {
+        stage.kubectl(&format!("annotate node @-0 --overwrite drainable.io/drain={mark}"));
+        stage.start_drain(" --undo").stops(cause).stops("drainable.io/drain-`");
+    }
+}
