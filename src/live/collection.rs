@@ -70,11 +70,14 @@ impl Collection {
     pub async fn as_json(&self, client: &Client, id: &ObjectId) -> Result<Option<Value>, ApiError> {
         let resource = id.kind.qualified_resource();
         let params = ListParams::default().fields(&format!("metadata.name={}", id.name));
-        let request = self
-            .request(Some(&id.namespace))
-            .list(&params)
-            .map_err(|error| ApiError::failed("list", &resource, error))?;
-        let mut list: Value = ApiError::call("list", &resource, client.request(request)).await?;
+        let fetch = || async {
+            let request = self
+                .request(Some(&id.namespace))
+                .list(&params)
+                .map_err(|error| ApiError::failed("list", &resource, error))?;
+            ApiError::call("list", &resource, client.request(request)).await
+        };
+        let mut list: Value = ApiError::retry(id.kind.version().is_none(), fetch).await?;
         Ok(list["items"].get_mut(0).map(Value::take))
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use foldhash::HashSet;
-use futures_util::{AsyncBufReadExt, StreamExt};
+use futures_util::{AsyncBufRead, AsyncBufReadExt, StreamExt};
 use kube::Client;
 use kube::api::WatchParams;
 use kube::core::Status;
@@ -115,12 +115,21 @@ impl Watch {
                 catch_up_time = Duration::ZERO;
                 continue;
             };
-            let request = collection
-                .request(None)
-                .watch(&params, version)
-                .map_err(|error| self.failed(error))?;
+            let open = || async {
+                let request = collection
+                    .request(None)
+                    .watch(&params, version)
+                    .map_err(|error| self.failed(error))?;
+                ApiError::call("watch", &self.resource, self.client.request_stream(request)).await
+            };
             let started = Instant::now();
-            let watch = timeout_at(started + WATCH_DEADLINE, self.watch(request, catch_up_time));
+            // The API server answers 429 while it fills its own cache of a new kind. That must not
+            // count as a lost watch.
+            let is_first =
+                catch_up_time.is_zero() && self.cache.sync(self.kind).state != State::Current;
+            let stream = if is_first { ApiError::retry(true, open).await? } else { open().await? };
+            let watch =
+                timeout_at(Instant::now() + WATCH_DEADLINE, self.watch(stream, catch_up_time));
             watch.await.map_err(|_| self.failed("the connection went silent"))??;
             if started.elapsed() < Duration::from_secs(1) {
                 return Err(self.failed("the watch ended at once"));
@@ -154,11 +163,9 @@ impl Watch {
 
     async fn watch(
         &mut self,
-        request: hyper::Request<Vec<u8>>,
+        stream: impl AsyncBufRead,
         catch_up_time: Duration,
     ) -> Result<(), ApiError> {
-        let stream = self.client.request_stream(request);
-        let stream = ApiError::call("watch", &self.resource, stream).await?;
         let mut lines = std::pin::pin!(stream.lines());
         let caught_up_at = Instant::now() + catch_up_time;
         let mut has_caught_up = false;

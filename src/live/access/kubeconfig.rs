@@ -21,7 +21,8 @@ pub fn find(explicit: Option<&Path>, context: Option<&str>) -> anyhow::Result<Co
     let mut merged = Kubeconfig::default();
     for path in &files {
         let unusable = || format!("cannot use the kubeconfig {}", path.display());
-        let mut file = Kubeconfig::read_from(path).map_err(without_excerpt).with_context(unusable)?;
+        let mut file =
+            Kubeconfig::read_from(path).map_err(without_excerpt).with_context(unusable)?;
         file.current_context.take_if(|name| name.is_empty());
         merged = merged.merge(file).with_context(unusable)?;
     }

@@ -110,7 +110,8 @@ fn files(plane: &ControlPlane) {
         .works_for_both();
     Setup::new(plane, json!({}), json!({"tokenFile": "/no/token"})).fails_for_both("/no/token");
 
-    let mistyped = admin().with("KUBECONFIG", write(plane, "mistyped", "users: [{user: {token: hunter2}\n"));
+    let mistyped =
+        admin().with("KUBECONFIG", write(plane, "mistyped", "users: [{user: {token: hunter2}\n"));
     assert!(!mistyped.drainable().stderr.contains("hunter2"));
 
     // `tests/release` repeats this with a service account that would work.
@@ -247,7 +248,7 @@ fn broken_add_on(plane: &ControlPlane) {
     });
     let started = Instant::now();
     let report = plane.run("drainable", "check --cluster -o json", "").json();
-    assert!(report["unjudged"].to_string().contains("rollouts.argoproj.io"), "{report}");
+    assert_eq!(report["unjudged"][0]["kind"], "Rollout", "{report}");
     // Retrying would take half a minute.
     assert!(started.elapsed() < Duration::from_secs(25));
 }

@@ -245,8 +245,7 @@ static FREED: Condvar = Condvar::new();
 
 impl Turn {
     fn wait() -> Self {
-        let most =
-            std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
+        let most = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
         let mut running = RUNNING.lock();
         FREED.wait_while(&mut running, |running| *running >= most);
         *running += 1;
