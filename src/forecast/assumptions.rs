@@ -8,7 +8,7 @@ use super::simulation::Simulation;
 use super::timing::ASSUMED_START;
 use super::webhooks;
 use super::world::{Budgets, Fate, Pod, World};
-use super::{Drainer, Mode};
+use super::{Code, Drainer, Mode, NodeForecast, Verdict};
 use crate::model::{Kind, Object, Volume};
 use crate::policy::Operator;
 use crate::scheduling::NodeId;
@@ -35,6 +35,18 @@ pub fn list(simulation: &Simulation, chosen: &[NodeId]) -> Vec<String> {
     all.about_volumes();
     all.about_hand_overs(simulation.question.drainer);
     all.said
+}
+
+/// Where some replacements get a place and others do not, the scheduler's order decides which.
+pub fn about_races(nodes: &[NodeForecast]) -> Option<String> {
+    let has_race = |node: &&NodeForecast| {
+        node.verdict() != Verdict::Blocked
+            && node.reasons.iter().any(|reason| reason.code == Code::Unschedulable)
+            && node.moves.iter().any(|moved| moved.to.is_some())
+    };
+    let names: Vec<_> = nodes.iter().filter(has_race).map(|node| &node.name).collect();
+    let text = "replacements win the race for room in the forecast's order. If another loses, its budget can hold the drain";
+    (!names.is_empty()).then(|| format!("{text}: {}", listing(names)))
 }
 
 impl<'a> Assumptions<'a> {

@@ -131,7 +131,7 @@ pub fn forecast(
     let chosen = choose(&world, question)?;
     let mut simulation = Simulation::new(&world, question);
     simulation.surge = question.surge.rounded_up(chosen.len());
-    let assumptions = assumptions::list(&simulation, &chosen);
+    let mut assumptions = assumptions::list(&simulation, &chosen);
     let bunched = balance::bunched(&simulation);
     let requested: Vec<u8> =
         chosen.iter().map(|&node| simulation.scheduler.requested_percent(node)).collect();
@@ -150,6 +150,7 @@ pub fn forecast(
         forecast.zone = world.nodes[node].zone().map(String::from);
         forecast.requested_percent = percent;
     }
+    assumptions.extend(assumptions::about_races(&nodes));
     let total_time = match &roll {
         Some(roll) => DrainTime::one_after_another(roll.batches.iter().map(|batch| &batch.time)),
         None if question.mode == Mode::Together => Batch::of(&nodes).time,

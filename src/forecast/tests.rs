@@ -397,3 +397,11 @@ fn only_a_drainer_that_waits_hangs_on_an_unreachable_node() {
         json!({"taints": [{"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}]});
     assert_eq!(codes_with(&lost, Drainer::Force), []);
 }
+
+#[test]
+fn a_race_for_the_last_room_is_an_assumption() {
+    for (cores, is_race) in [(1, false), (2, true)] {
+        let forecast = ask(&[nodes(2), web(&[0, 0, 1], cores)], &first_node());
+        assert_eq!(forecast.assumptions.iter().any(|text| text.contains("race for room")), is_race);
+    }
+}

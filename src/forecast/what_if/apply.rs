@@ -24,7 +24,12 @@ pub struct Invalid {
 pub(super) fn decode(id: &ObjectId, json: &Value, kinds: Kinds) -> Result<Object, Invalid> {
     let invalid = |cause: serde_json::Error| Invalid { id: id.clone(), cause: cause.to_string() };
     let raw = serde_json::value::to_raw_value(json).map_err(invalid)?;
-    let mut object = Wire(ObjectType::new(kinds, id.kind)).deserialize(&*raw).map_err(invalid)?;
+    // A budget's empty selector means another thing in policy/v1beta1.
+    let as_written = json["apiVersion"]
+        .as_str()
+        .and_then(|version| ObjectType::identify(kinds, version, id.kind.name()));
+    let object_type = as_written.unwrap_or(ObjectType::new(kinds, id.kind));
+    let mut object = Wire(object_type).deserialize(&*raw).map_err(invalid)?;
     object.default_namespace(&id.namespace);
     Ok(object)
 }
@@ -99,4 +104,20 @@ pub fn objects(originals: &Originals, kinds: Kinds) -> Result<Vec<Object>, Inval
     let mut all: Vec<_> = originals.iter().collect();
     all.sort_by_key(|&(id, _)| id);
     all.into_iter().map(|(id, json)| decode(id, json, kinds)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Kind;
+
+    #[test]
+    fn a_budget_is_read_at_the_version_that_it_was_written_in() {
+        for (version, selects_all) in [("policy/v1", true), ("policy/v1beta1", false)] {
+            let json = serde_json::json!({"apiVersion": version, "spec": {"selector": {}}});
+            let object =
+                decode(&ObjectId::new(Kind::BUDGET, "shop", ""), &json, crate::testing::kinds());
+            assert_eq!(object.unwrap().as_budget().unwrap().selector.is_some(), selects_all);
+        }
+    }
 }

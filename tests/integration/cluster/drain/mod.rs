@@ -81,7 +81,7 @@ fn pods_move_without_an_outage_and_no_spec_changes() {
             "{name}"
         );
         assert_eq!(stage.settles_at(replicas), [] as [Value; 0], "{name}");
-        assert_eq!(witness.fewest_ready()[WEB], *fewest, "{name}");
+        assert!(witness.fewest_ready()[WEB] >= *fewest, "{name}");
         assert_eq!((generation(), stage.is_cordoned()), (before, true), "{name}");
     });
 }

@@ -17,7 +17,7 @@ pub fn a_replacement_that_never_starts_ends_any_wait(plane: &ControlPlane, name:
     let scenario = kept(scenario.with_pod_annotations(json!({HOLD: ""})));
     let stage = Stage::build(plane, name, &scenario);
     stage.hold_starts(true);
-    stage.start_drain(" --ready-timeout=3s").stops("is not ready yet");
+    stage.start_drain(" --ready-timeout=3s").stops("gave up on StatefulSet");
     // The next run does not wait for it again.
     stage.start_drain("").stops("would not finish");
 }
