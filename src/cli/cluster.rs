@@ -107,7 +107,8 @@ impl Connection {
     }
 
     async fn list(&self, listing: &Listing<'_>) -> anyhow::Result<Inventory> {
-        let client = self.access()?.client()?;
+        let access = self.access()?;
+        let client = access.client()?;
         let bar = terminal::progress("{spinner} listing {msg} ({human_pos} objects so far)");
         let mut inventory = Inventory::default();
         for kind in listing.kinds.all().filter(|&kind| (listing.need)(kind) != Need::None) {
@@ -126,7 +127,7 @@ impl Connection {
             let is_tolerable =
                 matches!(error, ApiError::Forbidden { .. }) || kind.version().is_none();
             if (listing.need)(kind) == Need::Required || !is_tolerable {
-                bail!(error);
+                bail!("{error} ({})", access.describe());
             }
             bar.suspend(|| terminal::warning(format!("{error}; going on without them")));
             inventory.unlisted.insert(kind, error.to_string());

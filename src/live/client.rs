@@ -75,6 +75,11 @@ impl ApiError {
     pub(super) fn from_status(verb: &'static str, resource: &str, status: &Status) -> Self {
         let resource = resource.to_owned();
         match status.code {
+            401 => Self::failed(
+                verb,
+                &resource,
+                "the API server does not accept the credentials; sign in again",
+            ),
             403 => Self::Forbidden { verb, resource },
             404 => Self::NotFound { verb, resource },
             409 => Self::Conflict { verb, resource },

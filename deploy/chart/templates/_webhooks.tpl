@@ -1,5 +1,9 @@
 {{- define "drainable.configurationMetadata" -}}
-{{ include "drainable.clusterMetadata" . }}
+name: {{ include "drainable.name" . }}
+labels:
+  {{- /* Not the chart's name, which an alias changes: the off switch selects by this label. */}}
+  app.kubernetes.io/name: drainable
+  app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- $annotations := deepCopy (.Values.webhooks.annotations | default dict) }}
 {{- $mode := include "drainable.certificateMode" . }}
 {{- if eq $mode "certManager" }}

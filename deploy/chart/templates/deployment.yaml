@@ -3,6 +3,9 @@
 {{- $certificates := .Values.certificates }}
 {{- $webhookPort := include "drainable.port" (dict "root" . "name" "webhook") }}
 {{- $adminPort := include "drainable.port" (dict "root" . "name" "admin") }}
+{{- if eq $webhookPort $adminPort }}
+  {{- fail "ports.webhook and ports.admin must differ" }}
+{{- end }}
 {{- $managed := eq $certificates.mode "managed" -}}
 apiVersion: apps/v1
 kind: Deployment

@@ -81,7 +81,7 @@ spec:
           args:
             - monitor
             - --admin-listen={{ $.Values.listenAddress }}:8080
-            - --interval={{ .interval }}
+            - --interval={{ required "the monitor's defaults are missing: upgrade with --reset-then-reuse-values" .interval }}
             - --policy=/etc/drainable/policy/policy.yaml
             - --log-level={{ $.Values.logLevel }}
             {{- if .handOver }}

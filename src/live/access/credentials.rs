@@ -23,7 +23,7 @@ pub fn take_token(
     plugins: &Arc<PluginCache>,
 ) -> anyhow::Result<Option<Token>> {
     user.token.take_if(|token| token.expose_secret().is_empty());
-    let (file, plugin) = (user.token_file.take().filter(|path| !path.is_empty()), user.exec.take());
+    let (file, plugin) = (user.token_file.take(), user.exec.take());
     if let Some(path) = file {
         let token = Token::File(path.into());
         // The file beats a token beside it, if it can be read.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use hyper::Uri;
 use kube::Config;
 use kube::config::{Cluster, ExecAuthCluster, Kubeconfig, KubeconfigError};
@@ -68,7 +68,10 @@ fn select(file: Kubeconfig, context: Option<&str>) -> anyhow::Result<Config> {
         .into_iter()
         .find(|named| named.name == context.cluster)
         .and_then(|named| named.cluster);
-    let cluster = cluster.with_context(|| format!("it has no cluster `{}`", context.cluster))?;
+    let mut cluster =
+        cluster.with_context(|| format!("it has no cluster `{}`", context.cluster))?;
+    drop_empty_path(&mut cluster.certificate_authority);
+    cluster.certificate_authority_data.take_if(|data| data.is_empty());
 
     let mut config = Config::new(server_url(&cluster)?);
     config.proxy_url = proxy::choose(cluster.proxy_url.as_deref(), &config.cluster_url, |name| {
@@ -79,13 +82,20 @@ fn select(file: Kubeconfig, context: Option<&str>) -> anyhow::Result<Config> {
         config.default_namespace = namespace;
     }
     let user = file.auth_infos.into_iter().find(|named| Some(&named.name) == context.user.as_ref());
+    let missing_user = context.user.filter(|name| user.is_none() && !name.is_empty());
     let mut user = user.and_then(|named| named.auth_info).unwrap_or_default();
+    [&mut user.client_certificate, &mut user.client_key, &mut user.token_file]
+        .into_iter()
+        .for_each(drop_empty_path);
     // kubectl sends no credentials without TLS.
     if config.cluster_url.scheme_str() == Some("http") {
         config.root_cert = Some(Vec::new());
         (config.auth_info.impersonate, config.auth_info.impersonate_groups) =
             (user.impersonate, user.impersonate_groups);
         return Ok(config);
+    }
+    if let Some(name) = missing_user {
+        bail!("it has no user `{name}`");
     }
     let loaded = ExecAuthCluster::try_from(&cluster)?;
     config.root_cert =
@@ -97,6 +107,11 @@ fn select(file: Kubeconfig, context: Option<&str>) -> anyhow::Result<Config> {
     }
     config.auth_info = user;
     Ok(config)
+}
+
+/// To kubectl an empty path is none. kube has joined it to the kubeconfig's directory.
+fn drop_empty_path(path: &mut Option<String>) {
+    path.take_if(|path| path.is_empty() || path.ends_with('/'));
 }
 
 /// To kubectl, a server without a scheme is plain HTTP, even beside a certificate authority.

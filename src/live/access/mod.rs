@@ -52,6 +52,23 @@ impl Access {
         &self.config.default_namespace
     }
 
+    /// "https://host:6443 through the proxy at host, as bob". A proxy's password is left out.
+    pub fn describe(&self) -> String {
+        let Config { cluster_url, proxy_url, auth_info, .. } = &self.config;
+        let proxy = proxy_url
+            .as_ref()
+            .and_then(|url| url.host())
+            .map(|host| format!(" through the proxy at {host}"));
+        let user = auth_info.impersonate.as_ref().map(|name| format!(", as {name}"));
+        let server = cluster_url.to_string();
+        format!(
+            "{}{}{}",
+            server.trim_end_matches('/'),
+            proxy.unwrap_or_default(),
+            user.unwrap_or_default()
+        )
+    }
+
     pub fn impersonating(&self, user: &str) -> Self {
         let mut access = self.clone();
         let info = &mut access.config.auth_info;

@@ -9,8 +9,8 @@ pub fn with_advice(message: &str) -> String {
         "X.509 v1 certificates are not supported. Have the certificate issued again as v3"
     } else if message.contains("CaUsedAsEndEntity") {
         "The server's certificate is a CA's own. Give the server one that the CA has signed"
-    } else if message.contains("failed to parse private key") {
-        "RSA keys below 2048 bits are not supported. Use a longer key"
+    } else if message.contains("failed to parse private key") || message.contains("BadSignature") {
+        "An RSA key below 2048 bits causes this. Use a longer key"
     } else {
         return message.to_owned();
     };

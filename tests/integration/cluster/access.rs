@@ -134,7 +134,11 @@ fn servers(plane: &ControlPlane) {
     let at = |cluster| Setup::new(plane, cluster, Value::Null);
     at(json!({"server": plane.address().to_string()})).fails_for_both("has no scheme");
     at(json!({"server": "https://"})).fails_for_both("is no http or https URL");
+    at(json!({"certificate-authority": "", "insecure-skip-tls-verify": true})).works_for_both();
+    Setup::new(plane, json!({}), json!({"token": "wrong"})).fails_for_both("sign in again");
     let [plain] = free_addresses();
+    at(json!({"proxy-url": format!("http://{plain}")}))
+        .fails_for_both(&format!("{} through the proxy", plane.address()));
     let mut proxy = plane.command(
         "kubectl",
         &format!("proxy --address={} --port={} --accept-hosts=^127", plain.ip(), plain.port()),

@@ -94,4 +94,12 @@ fn as_a_subchart(plane: &ControlPlane) {
     let rules = stored["spec"]["ingress"].as_array().unwrap().iter();
     let ports = Vec::from_iter(rules.map(|rule| json!([rule["ports"][0]["port"], rule["from"]])));
     assert_eq!(ports, [json!(["admin", policy["metricsFrom"]]), json!(["webhook", null])]);
+
+    let aliased =
+        chart.to_string().replace(r#""condition":"drainable.enabled""#, r#""alias":"drainGuard""#);
+    fs::write(parent.join("Chart.yaml"), aliased).unwrap();
+    plane.run("helm", &format!("upgrade drainable {} -n default", parent.display()), "").succeeds();
+    let switched_off =
+        plane.kubectl("delete validatingwebhookconfiguration -l app.kubernetes.io/name=drainable");
+    assert!(switched_off.stdout.contains("drainable-drainguard"), "{switched_off:#?}");
 }
