@@ -20,7 +20,7 @@ pub struct Ledger<'a> {
     census: Census,
     /// If only finished pods lack a scale: their nodes. A drain deletes such pods.
     leftover_nodes: Option<Vec<NodeId>>,
-    explanation: OnceLock<Explanation<'a>>,
+    explanation: OnceLock<Box<Explanation<'a>>>,
 }
 
 /// What there is to say when the budget refuses an eviction.
@@ -65,14 +65,14 @@ impl<'a> Ledger<'a> {
     }
 
     fn has_failed(&self, was_drained: &[bool]) -> bool {
-        self.budget.limit.needs_scale() && self.census(was_drained).lacks_scale
+        self.census.limit.needs_scale() && self.census(was_drained).lacks_scale
     }
 
     pub fn allowance(&self, healthy: u64, was_drained: &[bool]) -> u64 {
         if self.has_failed(was_drained) {
             0
         } else {
-            self.budget.limit.disruptions_allowed(healthy, self.census.scale)
+            self.census.limit.disruptions_allowed(healthy, self.census.scale)
         }
     }
 
@@ -111,7 +111,7 @@ impl<'a> Ledger<'a> {
                 }
             };
             let autoscaler = population.members.iter().find_map(|member| member.size?.autoscaler);
-            Explanation {
+            Box::new(Explanation {
                 loosening: population.loosening(),
                 why_unscalable: population.why_unscalable(),
                 without_scale: population.without_scale(),
@@ -124,7 +124,7 @@ impl<'a> Ledger<'a> {
                 operator,
                 excuse: ruling.reason.filter(|_| ruling.level <= Level::Note),
                 obstacle,
-            }
+            })
         })
     }
 }

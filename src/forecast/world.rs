@@ -36,6 +36,8 @@ pub struct World<'a> {
     claim_sharers: HashMap<ObjectId, Vec<PodId>>,
     pub ledgers: Vec<Ledger<'a>>,
     ledger_ids: HashMap<&'a ObjectId, LedgerId>,
+    /// A dense copy of each pod's `budgets`. Preemption reads it for pods all over the cluster.
+    budgets_by_pod: Vec<Budgets>,
     priorities_and_budgets: OnceLock<BTreeSet<(i32, Budgets)>>,
     sensitive_selectors: OnceLock<Vec<(&'a ObjectId, Option<Selector>)>>,
 }
@@ -178,6 +180,7 @@ impl<'a> World<'a> {
             claim_sharers: HashMap::default(),
             ledgers: Vec::new(),
             ledger_ids: HashMap::default(),
+            budgets_by_pod: Vec::new(),
             priorities_and_budgets: OnceLock::new(),
             sensitive_selectors: OnceLock::new(),
         };
@@ -244,6 +247,7 @@ impl<'a> World<'a> {
         if let Budgets::One(ledger) = budgets {
             self.ledgers[ledger].pods.push(id);
         }
+        self.budgets_by_pod.push(budgets);
         self.groups[group].pods.push(id);
         for (claim, _) in object.claim_ids() {
             if self
@@ -333,11 +337,10 @@ impl<'a> World<'a> {
     }
 
     pub fn ledgers_of(&self, pod: PodId) -> impl Iterator<Item = LedgerId> {
-        let Pod { object, budgets, .. } = self.pods[pod];
-        let (only, several) = match budgets {
+        let (only, several) = match self.budgets_by_pod[pod] {
             Budgets::None => (None, Vec::new()),
             Budgets::One(ledger) => (Some(ledger), Vec::new()),
-            Budgets::Several => (None, self.look_up_ledgers(object).collect()),
+            Budgets::Several => (None, self.look_up_ledgers(self.pods[pod].object).collect()),
         };
         only.into_iter().chain(several)
     }
