@@ -7,11 +7,11 @@ use super::rehearsal::{Answer, Answers};
 use super::simulation::Simulation;
 use super::timing::ASSUMED_START;
 use super::webhooks;
-use super::world::{Budgets, Fate, Pod, World};
+use super::world::{Fate, Pod, World};
 use super::{Code, Drainer, Mode, NodeForecast, Verdict};
 use crate::model::{Kind, Object, Volume};
 use crate::policy::Operator;
-use crate::scheduling::NodeId;
+use crate::scheduling::{Budgets, NodeId};
 use crate::text::listing;
 
 struct Assumptions<'a> {

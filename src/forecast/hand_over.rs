@@ -3,11 +3,11 @@
 use strum::IntoStaticStr;
 
 use super::simulation::Simulation;
-use super::world::{Budgets, Fate, World};
+use super::world::{Fate, World};
 use crate::inventory::Inventory;
 use crate::model::{Annotations, Kind, Labels, Meta, Object, ObjectId, Selector, Surge, Workload};
 use crate::model::{RELEASED_LABEL, TEMPLATE_HASH_LABEL};
-use crate::scheduling::{NodeId, PodId};
+use crate::scheduling::{Budgets, NodeId, PodId};
 
 /// Why a pod gets no hand-over.
 #[derive(Debug, Clone, PartialEq, thiserror::Error, IntoStaticStr)]

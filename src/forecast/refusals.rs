@@ -6,12 +6,12 @@ use super::Verdict::Blocked;
 use super::delays::{self, MEND_ADMISSION, QUOTE_CHARS, WEBHOOK_ADVICE};
 use super::ledger::Ledger;
 use super::simulation::Simulation;
-use super::world::{Budgets, Fate, LedgerId};
+use super::world::{Fate, LedgerId};
 use super::{Code, Reason};
 use crate::budget::{Circumstances, Diagnosis, OPERATOR_ADVICE, OVERLAP_ADVICE};
 use crate::fix::{Edit, Fix, Remedy};
 use crate::policy::Operator;
-use crate::scheduling::PodId;
+use crate::scheduling::{Budgets, PodId};
 use crate::text::{clip, count, listing};
 
 /// `stuck_by_ledger` has, for each budget, one of its pods whose replacement has not started.

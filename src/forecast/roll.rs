@@ -5,9 +5,9 @@ use std::thread;
 
 use super::batch_search::BatchSearch;
 use super::simulation::Simulation;
-use super::world::{Budgets, Fate, Group, World};
+use super::world::{Fate, Group, World};
 use super::{Batch, Drainer, NodeForecast, ProgressCallback, Roll, balance, joined};
-use crate::scheduling::{NodeId, PodId};
+use crate::scheduling::{Budgets, NodeId, PodId};
 
 /// A node that is added for a drain.
 #[derive(Clone, Copy)]

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use super::Question;
 use super::replacement::Hindrance;
 use super::roll::SurgeNode;
-use super::world::{Budgets, Fate, LedgerId, Turn, World};
+use super::world::{Fate, LedgerId, Turn, World};
 use crate::model::{ObjectId, Phase, Webhook};
-use crate::scheduling::{Allowance, NoFit, NodeId, PodId, Scheduler};
+use crate::scheduling::{Allowance, Budgets, NoFit, NodeId, PodEntry, PodId, Scheduler};
 
 #[derive(Clone)]
 pub struct Simulation<'a> {
@@ -48,11 +48,15 @@ pub enum Wait<'a> {
 
 impl<'a> Simulation<'a> {
     pub fn new(world: &'a World<'a>, question: &'a Question) -> Self {
-        let versions = world.pods.iter().map(|pod| (&**pod.object, pod.replacement.pod.as_deref()));
+        let entries = world.pods.iter().map(|pod| PodEntry {
+            running: pod.object,
+            replacement: pod.replacement.pod.as_deref(),
+            budgets: pod.budgets,
+        });
         let mut simulation = Self {
             world,
             question,
-            scheduler: Scheduler::new(world.inventory, &versions.collect::<Vec<_>>()),
+            scheduler: Scheduler::new(world.inventory, &entries.collect::<Vec<_>>()),
             surge: 0,
             is_ready: vec![false; world.pods.len()],
             ready_in_group: vec![0; world.groups.len()],
@@ -238,7 +242,7 @@ impl<'a> Simulation<'a> {
             .find_preemption(
                 pod,
                 origin,
-                |victim| world.ledgers_of(victim).map(allowance),
+                |victim, budgets| world.ledgers_among(budgets, victim).map(allowance),
                 used_up_below,
             )
             .map(|found| (found.node, found.victims))

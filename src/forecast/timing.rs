@@ -11,10 +11,10 @@ use humantime::format_duration;
 
 use super::Verdict::Blocked;
 use super::simulation::Simulation;
-use super::world::{Budgets, Group, LedgerId, World};
+use super::world::{Group, LedgerId, World};
 use super::{Code, Drainer, Reason};
 use crate::model::{Kind, Workload};
-use crate::scheduling::{NodeId, PodId};
+use crate::scheduling::{Budgets, NodeId, PodId};
 
 /// For a workload whose pods do not show how long they took.
 pub const ASSUMED_START: Time = Time { expected: 30, longest: 60 };

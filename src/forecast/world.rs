@@ -15,7 +15,7 @@ use super::webhooks::{self, Gatekeeper};
 use crate::inventory::{Inventory, Owner, View};
 use crate::model::{KARPENTER_POOL_LABEL, Kind, Node, Object, ObjectId, Selector, Workload};
 use crate::policy::{Operator, Policy};
-use crate::scheduling::{NodeId, PodId};
+use crate::scheduling::{Budgets, NodeId, PodId};
 
 pub type LedgerId = usize;
 
@@ -36,8 +36,7 @@ pub struct World<'a> {
     claim_sharers: HashMap<ObjectId, Vec<PodId>>,
     pub ledgers: Vec<Ledger<'a>>,
     ledger_ids: HashMap<&'a ObjectId, LedgerId>,
-    /// A dense copy of each pod's `budgets`. Preemption reads it for pods all over the cluster.
-    budgets_by_pod: Vec<Budgets>,
+
     priorities_and_budgets: OnceLock<BTreeSet<(i32, Budgets)>>,
     sensitive_selectors: OnceLock<Vec<(&'a ObjectId, Option<Selector>)>>,
 }
@@ -85,14 +84,6 @@ impl<'a> Pod<'a> {
 pub struct Turn<'a> {
     pub set: &'a ObjectId,
     pub ordinal: u32,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Budgets {
-    None,
-    One(LedgerId),
-    /// They are looked up when needed: N budgets on N pods would take quadratic memory.
-    Several,
 }
 
 /// What follows a pod's eviction.
@@ -180,7 +171,7 @@ impl<'a> World<'a> {
             claim_sharers: HashMap::default(),
             ledgers: Vec::new(),
             ledger_ids: HashMap::default(),
-            budgets_by_pod: Vec::new(),
+
             priorities_and_budgets: OnceLock::new(),
             sensitive_selectors: OnceLock::new(),
         };
@@ -247,7 +238,7 @@ impl<'a> World<'a> {
         if let Budgets::One(ledger) = budgets {
             self.ledgers[ledger].pods.push(id);
         }
-        self.budgets_by_pod.push(budgets);
+
         self.groups[group].pods.push(id);
         for (claim, _) in object.claim_ids() {
             if self
@@ -337,7 +328,12 @@ impl<'a> World<'a> {
     }
 
     pub fn ledgers_of(&self, pod: PodId) -> impl Iterator<Item = LedgerId> {
-        let (only, several) = match self.budgets_by_pod[pod] {
+        self.ledgers_among(self.pods[pod].budgets, pod)
+    }
+
+    /// For a caller that has the pod's `budgets` at hand, and need not fetch the pod.
+    pub fn ledgers_among(&self, budgets: Budgets, pod: PodId) -> impl Iterator<Item = LedgerId> {
+        let (only, several) = match budgets {
             Budgets::None => (None, Vec::new()),
             Budgets::One(ledger) => (Some(ledger), Vec::new()),
             Budgets::Several => (None, self.look_up_ledgers(self.pods[pod].object).collect()),

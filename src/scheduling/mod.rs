@@ -39,9 +39,9 @@ mod tests;
 mod volumes;
 
 pub use node_rules::NodeRules;
-pub use plugins::Allowance;
+pub use plugins::{Allowance, Budgets};
 pub use rejection::{NoFit, Obstacle};
-pub use state::Scheduler;
+pub use state::{PodEntry, Scheduler};
 
 pub type NodeId = usize;
 pub type PodId = usize;

@@ -3,8 +3,8 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use super::PodId;
-use super::plan::{Plan, PlanId};
+use super::plan::{DemandId, Plan, PlanId, ResourceId};
+use super::{Budgets, PodId};
 use crate::model::{CsiNode, Node};
 
 #[derive(Clone)]
@@ -15,6 +15,8 @@ pub struct NodeState<'a> {
     pub is_cordoned: bool,
     /// Lowest priority first.
     pub occupants: Vec<Occupant>,
+    /// Of the occupants that can be preempted.
+    pub lowest_priority: Option<i32>,
     /// Indexed by `ResourceId`.
     pub room: Vec<Room>,
     /// The cpu and memory that the pods request, with assumed amounts for missing requests.
@@ -23,12 +25,16 @@ pub struct NodeState<'a> {
     pub spare_volumes: OnceCell<Vec<usize>>,
 }
 
+/// Preemption weighs the pods of many nodes at a time. What it reads of each is copied here, since
+/// looking it up would miss the processor's cache in a large cluster.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Occupant {
     pub priority: i32,
     pub plan: PlanId,
     /// None for a terminating pod, and for a DaemonSet's pod on a copy of its node.
     pub pod: Option<PodId>,
+    pub demand: DemandId,
+    pub budgets: Budgets,
 }
 
 /// One resource of one node, in thousandths.
@@ -55,15 +61,16 @@ impl<'a> NodeState<'a> {
             csi,
             is_present: true,
             occupants: Vec::new(),
+            lowest_priority: None,
             assumed_use: [0; 2],
             spare_volumes: OnceCell::new(),
         }
     }
 
-    /// The pods that one of this priority may preempt, with their priorities, lowest first.
-    pub fn occupants_below(&self, priority: i32) -> impl Iterator<Item = (i32, PodId)> {
+    /// The pods that one of this priority may preempt, lowest priority first.
+    pub fn occupants_below(&self, priority: i32) -> impl Iterator<Item = (PodId, &Occupant)> {
         let lower = self.occupants.iter().take_while(move |other| other.priority < priority);
-        lower.filter_map(|other| Some((other.priority, other.pod?)))
+        lower.filter_map(|other| Some((other.pod?, other)))
     }
 
     /// Adds it if `sign` is 1, and removes it if that is -1.
@@ -73,14 +80,16 @@ impl<'a> NodeState<'a> {
             Ok(index) => drop(self.occupants.remove(index)),
             Err(_) => return,
         }
-        self.reserve(plan, sign);
+        self.lowest_priority =
+            self.occupants.iter().find(|other| other.pod.is_some()).map(|other| other.priority);
+        self.reserve(&plan.requests, sign);
         for (used, amount) in self.assumed_use.iter_mut().zip(plan.assumed_requests()) {
             *used = used.saturating_add(sign * amount);
         }
     }
 
-    pub fn reserve(&mut self, plan: &Plan, sign: i64) {
-        for &(resource, amount) in &plan.requests {
+    pub fn reserve(&mut self, requests: &[(ResourceId, i64)], sign: i64) {
+        for &(resource, amount) in requests {
             let used = &mut self.room[resource].used;
             *used = used.saturating_add(sign * amount);
         }

@@ -2,6 +2,7 @@
 //! plans share.
 
 use std::hash::Hash;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -21,6 +22,8 @@ pub type ClassId = usize;
 pub type DemandId = usize;
 /// An index into `Scheduler::resources`, and into each node's `room`.
 pub type ResourceId = usize;
+/// The amounts are in thousandths.
+pub type Requests = Arc<[(ResourceId, i64)]>;
 
 // These resources always have the same numbers.
 pub const CPU: ResourceId = 0;
@@ -36,8 +39,7 @@ pub struct Plan<'a> {
     pub pod: &'a Workload,
     /// Pods of one class have the same `NodeRules`.
     pub class: ClassId,
-    /// The amounts are in thousandths.
-    pub requests: Vec<(ResourceId, i64)>,
+    pub requests: Requests,
     pub demand: DemandId,
     pub volumes: Option<Box<Volumes<'a>>>,
     /// The tallies that count this pod as a member.
@@ -124,7 +126,7 @@ pub struct Planner<'a> {
     pub classes: Numbering<NodeRules<'a>>,
     pub resources: Numbering<&'a str>,
     pub eligibilities: Numbering<Eligibility>,
-    demands: Numbering<(ClassId, Vec<(ResourceId, i64)>)>,
+    pub demands: Numbering<(ClassId, Requests)>,
     topologies: Numbering<&'a str>,
     sets: Numbering<(PodSet, TopologyId, Option<EligibilityId>)>,
 }
@@ -173,7 +175,8 @@ impl<'a> Planner<'a> {
         let class = self.classes.number(NodeRules::of(spec));
         let requests = spec.requests.total().into_iter().filter(|&(_, amount)| amount > 0);
         let requests = requests.map(|(name, amount)| (self.resources.number(name), amount));
-        let requests: Vec<_> = std::iter::once((PODS, 1000)).chain(requests).collect();
+        let requests = std::iter::once((PODS, 1000)).chain(requests).collect();
+        let demand = self.demands.number((class, requests));
 
         let mut weigh_all = |terms: &'a [WeightedPodTerm], sign: i64| -> Vec<(TallyId, i64)> {
             let weigh = |weighted: &'a WeightedPodTerm| {
@@ -208,8 +211,8 @@ impl<'a> Planner<'a> {
         Plan {
             pod,
             class,
-            demand: self.demands.number((class, requests.clone())),
-            requests,
+            demand,
+            requests: Arc::clone(&self.demands.values[demand].1),
             volumes: Volumes::of(pod, self.inventory),
             member_of: Vec::new(),
             affinity: required,

@@ -9,10 +9,10 @@ use foldhash::HashMap;
 use super::eligibility::Eligibility;
 use super::node_rules::{Class, NodeMatch};
 use super::node_state::{NodeState, Occupant};
-use super::plan::{CPU, ClassId, DemandId, MEMORY, Plan, PlanId, Planner};
+use super::plan::{CPU, ClassId, DemandId, MEMORY, Plan, PlanId, Planner, Requests};
 use super::shortlist::{Journal, Shortlist};
 use super::tally::{Counts, Domain, Tally, TallyId, Topology};
-use super::{NoFit, NodeId, NodeRules, PodId};
+use super::{Budgets, NoFit, NodeId, NodeRules, PodId};
 use crate::inventory::Inventory;
 use crate::model::{CsiNode, Kind, Node, Object, ObjectId, Taint, Volume, Workload};
 
@@ -30,6 +30,8 @@ pub struct Scheduler<'a> {
     /// Each with its number of eligible nodes in each domain, counted on first use.
     pub(super) eligibilities: Vec<(Eligibility, OnceCell<Counts>)>,
     classes: Vec<Class<'a>>,
+    /// By `DemandId`.
+    requests: Vec<Requests>,
     pub(super) resources: Vec<&'a str>,
     pub(super) lowest_priority: i32,
     /// How many pods on nodes use each ReadWriteOncePod claim.
@@ -43,25 +45,30 @@ pub struct Scheduler<'a> {
     pub(super) shortlists: RefCell<HashMap<DemandId, Shortlist>>,
 }
 
-/// A running pod, and its replacement where that is known to differ.
-pub type PodVersions<'a> = (&'a Workload, Option<&'a Workload>);
+pub struct PodEntry<'a> {
+    pub running: &'a Workload,
+    /// None unless it is known to differ from the running pod.
+    pub replacement: Option<&'a Workload>,
+    pub budgets: Budgets,
+}
 
 #[derive(Clone, Copy)]
 struct PodState {
     node: Option<NodeId>,
     plan: PlanId,
     replacement: PlanId,
+    budgets: Budgets,
 }
 
 impl<'a> Scheduler<'a> {
     /// Nodes are numbered in the order of `inventory.nodes()`, and pods in the order of `pods`. No
     /// pod is bound yet.
-    pub fn new(inventory: &'a Inventory, pods: &[PodVersions<'a>]) -> Self {
-        let mut versions: Vec<&Workload> = pods.iter().map(|&(running, _)| running).collect();
-        let state = |(pod, &(_, replacement)): (PodId, &PodVersions<'a>)| {
+    pub fn new(inventory: &'a Inventory, pods: &[PodEntry<'a>]) -> Self {
+        let mut versions: Vec<&Workload> = pods.iter().map(|entry| entry.running).collect();
+        let state = |(pod, &PodEntry { replacement, budgets, .. }): (PodId, &PodEntry<'a>)| {
             versions.extend(replacement);
             let replacement = replacement.map_or(pod, |_| versions.len() - 1);
-            PodState { node: None, plan: pod, replacement }
+            PodState { node: None, plan: pod, replacement, budgets }
         };
         let pods = pods.iter().enumerate().map(state).collect();
         let mut planner = Planner::new(inventory);
@@ -86,6 +93,7 @@ impl<'a> Scheduler<'a> {
                 .map(|eligibility| (eligibility, OnceCell::new()))
                 .collect(),
             classes: planner.classes.values.into_iter().map(Class::new).collect(),
+            requests: planner.demands.values.into_iter().map(|(_, requests)| requests).collect(),
             resources: planner.resources.values,
             lowest_priority: versions.iter().map(|pod| pod.spec.priority).min().unwrap_or(0),
             claim_users: HashMap::default(),
@@ -223,13 +231,19 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Changes only the node's sums of requests. The caller has to undo it.
-    pub(super) fn reserve(&mut self, pod: PodId, node: NodeId, sign: i64) {
-        self.nodes[node].reserve(&self.plans[self.pods[pod].plan], sign);
+    pub(super) fn reserve(&mut self, demand: DemandId, node: NodeId, sign: i64) {
+        self.nodes[node].reserve(&self.requests[demand], sign);
     }
 
     fn occupy(&mut self, id: PlanId, pod: Option<PodId>, node: NodeId, sign: i64) {
         let plan = &self.plans[id];
-        let occupant = Occupant { priority: plan.pod.spec.priority, plan: id, pod };
+        let occupant = Occupant {
+            priority: plan.pod.spec.priority,
+            plan: id,
+            pod,
+            demand: plan.demand,
+            budgets: pod.map_or(Budgets::None, |pod| self.pods[pod].budgets),
+        };
         self.nodes[node].change_occupant(occupant, plan, sign);
         for &claim in plan.volumes.iter().flat_map(|volumes| &volumes.exclusive_claims) {
             *self.claim_users.entry(claim).or_default() += sign;

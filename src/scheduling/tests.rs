@@ -1,5 +1,7 @@
 //! Each filter on both sides of its limit. Real drains hold the same filters to kube-scheduler.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -36,7 +38,9 @@ fn read(objects: &[Value]) -> Inventory {
 
 fn scheduler(inventory: &Inventory) -> Scheduler<'_> {
     let pods = inventory.of_kind(Kind::POD).filter_map(Object::as_workload);
-    Scheduler::new(inventory, &pods.map(|pod| (pod.as_ref(), None)).collect::<Vec<_>>())
+    let entries =
+        pods.map(|running| PodEntry { running, replacement: None, budgets: Budgets::None });
+    Scheduler::new(inventory, &entries.collect::<Vec<_>>())
 }
 
 /// Whether a pod fits on node `a`, in zone 1, which has one other pod. Node `b`, in zone 2, is empty
@@ -205,4 +209,36 @@ fn a_shortlist_changes_no_result() {
         placed > 10 && unplaced > 10 && !scheduler.shortlists.borrow().is_empty(),
         "{placed} {unplaced}"
     );
+}
+
+/// The search skips most nodes, and has to find what a look at every pod finds.
+#[test]
+fn preemption_spares_budgets_first_and_priority_second() {
+    const NODES: usize = 20;
+    const PODS: usize = 4 * NODES;
+    let rng = &mut Rng::with_seed(0);
+    let mut outcomes = BTreeSet::new();
+    for _ in 0..100 {
+        let own = rng.i32(0..12);
+        let priorities = Vec::from_iter((0..PODS).map(|_| rng.i32(0..50)).chain([own]));
+        let is_used_up = Vec::from_iter((0..=PODS).map(|_| rng.u8(..10) > 0));
+        let nodes = (0..NODES).map(|index| node(&format!("n{index:02}"), "1", json!({})));
+        let pods = priorities.iter().enumerate().map(|(index, priority)| {
+            pod(&format!("p{index:02}"), merged(cpu(1), json!({"priority": priority})))
+        });
+        let inventory = read(&nodes.chain(pods).collect::<Vec<_>>());
+        let mut scheduler = scheduler(&inventory);
+        (0..PODS).for_each(|pod| scheduler.assign(pod, Some(pod / 4)));
+
+        let cost = |pod: PodId| (is_used_up[pod], priorities[pod]);
+        let cheapest = (0..PODS).filter(|&pod| priorities[pod] < own).map(cost).min();
+        let allowances = |pod: PodId, _| {
+            std::iter::once(Allowance { budget: pod, disruptions: u64::from(!is_used_up[pod]) })
+        };
+        let found = scheduler.find_preemption(PODS, 0, allowances, i32::MIN);
+        let costs = found.map(|found| Vec::from_iter(found.victims.into_iter().map(cost)));
+        assert_eq!(costs, cheapest.map(|cost| vec![cost]));
+        outcomes.insert(cheapest.map(|(breaks_budget, _)| breaks_budget));
+    }
+    assert_eq!(outcomes, [None, Some(false), Some(true)].into());
 }

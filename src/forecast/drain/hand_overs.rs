@@ -10,9 +10,9 @@ use foldhash::HashSet;
 use super::Drain;
 use crate::fix::Remedy;
 use crate::forecast::hand_over::LeftAlone;
-use crate::forecast::world::Budgets;
+
 use crate::forecast::{Action, Drainer, Step};
-use crate::scheduling::{NodeId, PodId};
+use crate::scheduling::{Budgets, NodeId, PodId};
 
 #[derive(Default)]
 pub struct HandOvers {

@@ -15,10 +15,10 @@ use hand_overs::HandOvers;
 
 use super::simulation::{Simulation, Wait};
 use super::timing::Clock;
-use super::world::{Budgets, Fate};
+use super::world::Fate;
 use super::{Code, Move, NodeForecast, Reason, Verdict, delays, lingering, reasons, refusals};
 use crate::model::Kind;
-use crate::scheduling::{NodeId, PodId};
+use crate::scheduling::{Budgets, NodeId, PodId};
 
 struct Drain<'s, 'a> {
     simulation: &'s mut Simulation<'a>,

@@ -4,10 +4,10 @@
 use super::{annotated_node, opted_out, shut_budget};
 use crate::forecast::Verdict::Blocked;
 use crate::forecast::simulation::Simulation;
-use crate::forecast::world::{Budgets, Pod, World};
+use crate::forecast::world::{Pod, World};
 use crate::forecast::{Code, Reason};
 use crate::model::{Annotations, Node};
-use crate::scheduling::PodId;
+use crate::scheduling::{Budgets, PodId};
 use crate::text::listing;
 
 pub const NAME: &str = "the cluster autoscaler";

@@ -2,10 +2,10 @@
 
 use super::{Drainer, annotated_node, held_node, opted_out, shut_budget};
 use crate::forecast::simulation::Simulation;
-use crate::forecast::world::{Budgets, World};
+use crate::forecast::world::World;
 use crate::forecast::{Code, Reason, Verdict};
 use crate::model::{Annotations, KARPENTER_POOL_LABEL, KARPENTER_TAINT, Node, Workload};
-use crate::scheduling::PodId;
+use crate::scheduling::{Budgets, PodId};
 
 pub const NAME: &str = "Karpenter";
 

@@ -6,6 +6,8 @@ use foldhash::HashMap;
 
 use super::node_resources_fit;
 use crate::scheduling::framework::SAMPLE_SIZE;
+use crate::scheduling::node_state::Occupant;
+use crate::scheduling::plan::DemandId;
 use crate::scheduling::rejection::Rejection;
 use crate::scheduling::{NodeId, PodId, Scheduler};
 
@@ -13,6 +15,15 @@ pub struct Preemption {
     pub node: NodeId,
     pub victims: Vec<PodId>,
     cost: Cost,
+}
+
+/// The PodDisruptionBudgets that select a pod. The caller numbers them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Budgets {
+    None,
+    One(usize),
+    /// They are looked up when needed: N budgets on N pods would take quadratic memory.
+    Several,
 }
 
 /// How many more disruptions one PodDisruptionBudget allows.
@@ -45,6 +56,14 @@ impl Cost {
     }
 }
 
+/// A pod that may become a victim.
+struct Candidate {
+    pod: PodId,
+    priority: i32,
+    demand: DemandId,
+    breaks_budget: bool,
+}
+
 struct Search<N> {
     /// Those that are left.
     nodes: N,
@@ -70,7 +89,7 @@ impl Scheduler<'_> {
         &mut self,
         pod: PodId,
         origin: NodeId,
-        allowances: impl Fn(PodId) -> I,
+        allowances: impl Fn(PodId, Budgets) -> I,
         used_up_below: i32,
     ) -> Option<Preemption> {
         let priority = self.priority(pod);
@@ -79,7 +98,7 @@ impl Scheduler<'_> {
         }
         let mut search =
             Search { nodes: self.search_order(pod, origin), used_up_below, sampled: 0, best: None };
-        while let Some(node) = self.next_candidate(pod, &mut search, &allowances) {
+        while let Some(node) = self.next_promising_node(pod, &mut search, &allowances) {
             let option = self.victims_on(node, pod, &allowances);
             search.best = option.filter(|option| search.is_beaten_by(option.cost)).or(search.best);
         }
@@ -87,11 +106,11 @@ impl Scheduler<'_> {
     }
 
     /// Choosing victims is slow, so this passes over the nodes where they cannot beat the best.
-    fn next_candidate<I: Iterator<Item = Allowance>>(
+    fn next_promising_node<I: Iterator<Item = Allowance>>(
         &self,
         pod: PodId,
         search: &mut Search<impl Iterator<Item = NodeId>>,
-        allowances: &impl Fn(PodId) -> I,
+        allowances: &impl Fn(PodId, Budgets) -> I,
     ) -> Option<NodeId> {
         let (filters, plan, priority) = (self.pre_filter(pod), self.plan(pod), self.priority(pod));
         let mut spreads = plan.required_spread.iter().map(|spread| &self.tallies[spread.tally]);
@@ -108,26 +127,27 @@ impl Scheduler<'_> {
             sole_victim(self.lowest_priority, true)
         };
         while let Some(node) = search.nodes.next() {
-            let mut lower = self.nodes[node].occupants_below(priority).peekable();
-            if lower.peek().is_none() {
+            let state = &self.nodes[node];
+            let Some(lowest) = state.lowest_priority.filter(|&lowest| lowest < priority) else {
                 continue;
-            }
+            };
             search.sampled += 1;
             let has_enough = search.best.is_some() && search.sampled > SAMPLE_SIZE;
             if has_enough || !search.is_beaten_by(least_cost) {
                 break;
             }
             // No choice of victims costs less than its cheapest victim alone.
-            let is_promising = || {
-                lower
-                    .take_while(|&(priority, _)| search.is_beaten_by(sole_victim(priority, false)))
-                    .any(|(priority, other)| {
-                        let breaks = priority < search.used_up_below
-                            || allowances(other).any(|allowance| allowance.disruptions == 0);
-                        search.is_beaten_by(sole_victim(priority, breaks))
-                    })
+            let could_win = |priority| search.is_beaten_by(sole_victim(priority, false));
+            let is_cheaper = |(other, &Occupant { priority, budgets, .. })| {
+                let breaks = priority < search.used_up_below
+                    || allowances(other, budgets).any(|allowance| allowance.disruptions == 0);
+                search.is_beaten_by(sole_victim(priority, breaks))
             };
-            if filters.run_without_resources(node).err().is_none_or(can_mend) && is_promising() {
+            let lower = state.occupants_below(priority);
+            if could_win(lowest)
+                && filters.run_without_resources(node).err().is_none_or(can_mend)
+                && lower.take_while(|(_, other)| could_win(other.priority)).any(is_cheaper)
+            {
                 return Some(node);
             }
         }
@@ -143,46 +163,58 @@ impl Scheduler<'_> {
         &mut self,
         node: NodeId,
         pod: PodId,
-        allowances: &impl Fn(PodId) -> I,
+        allowances: &impl Fn(PodId, Budgets) -> I,
     ) -> Option<Preemption> {
-        let mut lower: Vec<_> = self.nodes[node].occupants_below(self.priority(pod)).collect();
-        lower.sort_by_key(|&(priority, _)| Reverse(priority));
+        let lower = self.nodes[node].occupants_below(self.priority(pod));
+        let mut lower: Vec<_> = lower.map(|(other, &occupant)| (other, occupant)).collect();
+        lower.sort_by_key(|(_, occupant)| Reverse(occupant.priority));
         let mut spent: HashMap<usize, u64> = HashMap::default();
         let mut overdraws = |Allowance { budget, disruptions }| {
             *spent.entry(budget).and_modify(|pods| *pods += 1).or_insert(1) > disruptions
         };
         // `max`, unlike `any`, draws on every budget of the pod.
-        let mut breaks_budget = |other| allowances(other).map(&mut overdraws).max() == Some(true);
-        let mut reprieve_order: Vec<_> =
-            lower.into_iter().map(|(_, other)| (breaks_budget(other), other)).collect();
-        reprieve_order.sort_by_key(|&(breaks, _)| !breaks);
+        let mut reprieve_order: Vec<_> = lower
+            .into_iter()
+            .map(|(pod, Occupant { priority, demand, budgets, .. })| {
+                let breaks_budget =
+                    allowances(pod, budgets).map(&mut overdraws).max() == Some(true);
+                Candidate { pod, priority, demand, breaks_budget }
+            })
+            .collect();
+        reprieve_order.sort_by_key(|other| !other.breaks_budget);
 
         // Where only room is lacking, sums are enough, and much faster than moving pods.
         let lacks_only_room = self.plan(pod).affinity.is_empty()
             && self.pre_filter(pod).run_without_resources(node).is_ok();
-        let set_present = |scheduler: &mut Self, other: PodId, is_present: bool| {
+        let set_present = |scheduler: &mut Self, other: &Candidate, is_present: bool| {
             if lacks_only_room {
-                scheduler.reserve(other, node, if is_present { 1 } else { -1 });
+                scheduler.reserve(other.demand, node, if is_present { 1 } else { -1 });
             } else {
-                scheduler.assign(other, is_present.then_some(node));
+                scheduler.assign(other.pod, is_present.then_some(node));
             }
         };
         let fits = |scheduler: &Self| {
             node_resources_fit::filter(scheduler.plan(pod), &scheduler.nodes[node]).is_ok()
                 && (lacks_only_room || scheduler.pre_filter(pod).run(node).is_ok())
         };
-        reprieve_order.iter().for_each(|&(_, other)| set_present(self, other, false));
+        reprieve_order.iter().for_each(|other| set_present(self, other, false));
         let fits_at_all = fits(self);
-        let mut preemption = Preemption { node, victims: Vec::new(), cost: Cost::NOTHING };
-        for (breaks, other) in reprieve_order {
+        let mut victims = Vec::new();
+        for other in &reprieve_order {
             set_present(self, other, true);
             if fits_at_all && !fits(self) {
                 set_present(self, other, false);
-                preemption.victims.push(other);
-                preemption.cost = preemption.cost.with_victim(self.priority(other), breaks);
+                victims.push(other);
             }
         }
-        preemption.victims.iter().for_each(|&victim| set_present(self, victim, true));
-        fits_at_all.then_some(preemption)
+        victims.iter().for_each(|victim| set_present(self, victim, true));
+        let add = |cost: Cost, victim: &&Candidate| {
+            cost.with_victim(victim.priority, victim.breaks_budget)
+        };
+        fits_at_all.then(|| Preemption {
+            node,
+            cost: victims.iter().fold(Cost::NOTHING, add),
+            victims: victims.iter().map(|victim| victim.pod).collect(),
+        })
     }
 }

@@ -8,7 +8,7 @@ use crate::scheduling::{NodeId, Scheduler};
 
 /// The node must have enough left of every resource that the pod requests.
 pub fn filter(plan: &Plan, state: &NodeState) -> Result<(), Rejection> {
-    for &(resource, amount) in &plan.requests {
+    for &(resource, amount) in plan.requests.iter() {
         let room = state.room[resource];
         if amount > room.allocatable - room.used {
             return Err(Rejection::NodeResourcesFit(resource));
