@@ -7,6 +7,8 @@ use kube::core::Status;
 
 use super::access::with_advice;
 
+/// The name under which `managedFields` records our writes.
+pub const FIELD_MANAGER: &str = "drainable";
 /// The API server itself gives up on a request after 60 s.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(65);
 /// About half a minute in all.

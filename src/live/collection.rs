@@ -4,12 +4,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use kube::Client;
 use kube::api::ListParams;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{ApiError, page};
 use crate::model::{Object, ObjectId, ObjectType};
 
-const PAGE_SIZE: u32 = 250;
+pub const PAGE_SIZE: u32 = 250;
 const MOST_RESTARTS: usize = 3;
 
 /// Where the cluster serves a kind.
@@ -66,10 +66,10 @@ impl Collection {
         ))
     }
 
-    /// One object with all its fields. It is listed, so that no further permission is needed.
+    /// One object with all its fields.
     pub async fn as_json(&self, client: &Client, id: &ObjectId) -> Result<Option<Value>, ApiError> {
         let resource = id.kind.qualified_resource();
-        let params = ListParams::default().fields(&format!("metadata.name={}", id.name));
+        let params = by_name(id);
         let fetch = || async {
             let request = self
                 .request(Some(&id.namespace))
@@ -78,7 +78,13 @@ impl Collection {
             ApiError::call("list", &resource, client.request(request)).await
         };
         let mut list: Value = ApiError::retry(id.kind.version().is_none(), fetch).await?;
-        Ok(list["items"].get_mut(0).map(Value::take))
+        let Some(mut object) = list.pointer_mut("/items/0").map(Value::take) else {
+            return Ok(None);
+        };
+        // The items of a built-in kind's list have neither field.
+        let type_fields = json!({"apiVersion": list["apiVersion"], "kind": id.kind.name()});
+        json_patch::merge(&mut object, &type_fields);
+        Ok(Some(object))
     }
 
     /// All objects as of one moment. A list that takes longer than the API server keeps its version
@@ -129,6 +135,11 @@ impl Collection {
             params.continue_token = Some(page.metadata.r#continue);
         }
     }
+}
+
+/// A single object is listed too, so that `list` is the only permission needed.
+pub fn by_name(id: &ObjectId) -> ListParams {
+    ListParams::default().fields(&format!("metadata.name={}", id.name))
 }
 
 async fn discover<T: DeserializeOwned>(client: &Client, api: &str) -> Result<Option<T>, ApiError> {

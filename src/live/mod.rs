@@ -12,7 +12,7 @@ mod watch;
 
 pub use access::{Access, PluginCache};
 pub use cache::{Cache, Snapshot, State};
-pub use client::{ApiError, CALL_TIMEOUT, cause_of};
-pub use collection::Collection;
+pub use client::{ApiError, CALL_TIMEOUT, FIELD_MANAGER, cause_of};
+pub use collection::{Collection, PAGE_SIZE, by_name};
 pub use rehearsal::rehearse;
 pub use watch::keep_current;

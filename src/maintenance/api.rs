@@ -13,12 +13,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::inventory::Inventory;
-use crate::live::{self, CALL_TIMEOUT, Collection};
+use crate::live::{self, CALL_TIMEOUT, Collection, FIELD_MANAGER, PAGE_SIZE, by_name};
 use crate::model::{self, Kind, Kinds, Object, ObjectId, ObjectType, Workload};
-
-/// The name under which `managedFields` records our writes.
-pub const FIELD_MANAGER: &str = "drainable";
-const PAGE_SIZE: u32 = 250;
 
 pub struct Cluster {
     pub(super) client: Client,
@@ -246,14 +242,12 @@ impl Cluster {
         self.send("record an Event", request).await.map(drop)
     }
 
-    /// By a list, so that the forecast's permissions are enough.
     async fn get<T>(
         &self,
         id: &ObjectId,
         pick: fn(Object) -> Option<Arc<T>>,
     ) -> Result<Option<Stored<T>>, CallError> {
-        let by_name = ListParams::default().fields(&format!("metadata.name={}", id.name));
-        Ok(self.list(id.kind, Some(&id.namespace), by_name, pick).await?.pop())
+        Ok(self.list(id.kind, Some(&id.namespace), by_name(id), pick).await?.pop())
     }
 
     async fn list<T>(

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::{CallError, Cluster, FIELD_MANAGER, Node, Write};
+use super::api::{CallError, Cluster, Node, Write};
 use super::census::Goal;
 use super::release::{MARK_VERSION, parse_mark};
+use crate::live::FIELD_MANAGER;
 use crate::model::Kind;
 
 const ANNOTATION: &str = "drainable.io/drain";

@@ -9,11 +9,10 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use hyper::Request;
 use kube::Client;
-use kube::api::ListParams;
 use kube::core::Status;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::{Interval, MissedTickBehavior};
 
@@ -143,23 +142,13 @@ impl Stage {
         }
     }
 
-    /// The whole object, by a list, so that the forecast's permissions are enough.
     async fn read(&self, id: &ObjectId) -> Result<Value, String> {
         let resource = id.kind.qualified_resource();
         let collection =
             self.collections.get(&id.kind).ok_or_else(|| format!("{resource} are not served"))?;
-        let by_name = ListParams::default().fields(&format!("metadata.name={}", id.name));
-        let request = collection
-            .request(Some(&id.namespace))
-            .list(&by_name)
-            .map_err(|error| error.to_string())?;
         self.pace.lock().await.tick().await;
-        let list = ApiError::call("list", &resource, self.client.request::<Value>(request)).await;
-        let mut list = list.map_err(|error| error.to_string())?;
-        let api_version = list["apiVersion"].take();
-        let mut object = list.pointer_mut("/items/0").map(Value::take).ok_or("it is gone")?;
-        json_patch::merge(&mut object, &json!({"apiVersion": api_version, "kind": id.kind.name()}));
-        Ok(object)
+        let found = collection.as_json(&self.client, id).await;
+        found.map_err(|error| error.to_string())?.ok_or_else(|| "it is gone".to_owned())
     }
 
     /// Admission answers 403 too, so this asks the authorizer.

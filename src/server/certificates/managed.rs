@@ -19,13 +19,12 @@ use tokio::time::Instant;
 
 use super::rotation::Material;
 pub use super::rotation::Terms;
-use crate::live::ApiError;
+use crate::live::{ApiError, FIELD_MANAGER};
 use crate::server::App;
 use crate::server::metrics::CERTIFICATE;
 use crate::server::tls::Identity;
 use crate::text::{plain, with_causes};
 
-const FIELD_MANAGER: &str = "drainable";
 const SHORTEST_POLL: Duration = Duration::from_millis(250);
 const LONGEST_POLL: Duration = Duration::from_secs(3);
 /// After a bundle has been in place for this many polls, every API server is assumed to have loaded
