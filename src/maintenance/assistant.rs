@@ -16,6 +16,8 @@ use crate::live::{Cache, State, keep_current};
 use crate::model::{Kind, ObjectId, ObjectType, RELEASED_LABEL};
 
 const WATCHED: [Kind; 3] = [Kind::NODE, Kind::NAMESPACE, Kind::DEPLOYMENT];
+/// How long the first list of a watch may take before that counts as a failure.
+const WARM_UP: Duration = Duration::from_secs(120);
 /// How often the whole cluster is searched for pods that were released by someone else.
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 /// A plan lists the whole cluster. While nothing changes, the pause between two doubles.
@@ -31,6 +33,7 @@ pub struct Assistant {
     planner: Planner,
     observer: Box<dyn Fn(&Event)>,
     ready_timeout: Duration,
+    started: Instant,
     /// The nodes on which released pods were last seen.
     nodes_with_releases: BTreeSet<String>,
     next_sweep: Instant,
@@ -67,6 +70,7 @@ impl Assistant {
             planner,
             observer: Box::new(observer),
             ready_timeout,
+            started: Instant::now(),
             nodes_with_releases: BTreeSet::new(),
             next_sweep: Instant::now(),
             planned_for: BTreeSet::new(),
@@ -112,7 +116,7 @@ impl Assistant {
         anyhow::ensure!(
             WATCHED
                 .iter()
-                .all(|&kind| matches!(self.cache.sync(kind).state, State::Cold | State::Current)),
+                .all(|&kind| is_working(self.cache.sync(kind).state, self.started.elapsed())),
             "nodes, namespaces and deployments cannot all be watched"
         );
         Ok(released.len())
@@ -221,9 +225,9 @@ impl Assistant {
 
     async fn release(&mut self, pod: &Pod) -> Result<(), CallError> {
         let census = self.cluster.census(&WorkloadName::of(pod)).await?;
-        let ready_needed = census.ready_after_replacing(pod);
-        let is_free = !census.has_released_pod && census.replicas >= Some(ready_needed);
-        if let Some(deployment) = census.controller.as_ref().filter(|_| is_free)
+        if let Some((deployment, ready_needed)) = census.if_released(pod)
+            && !census.has_released_pod
+            && self.cluster.consent(deployment, pod).await? == Ok(true)
             && self.is_leaving(node_of(pod)).await?
         {
             // A call that fails may still have taken effect.
@@ -250,4 +254,19 @@ impl Assistant {
 
 fn node_of(pod: &Pod) -> &str {
     pod.model.spec.node_name.as_deref().unwrap_or_default()
+}
+
+fn is_working(watch: State, running_for: Duration) -> bool {
+    watch == State::Current || (watch == State::Cold && running_for < WARM_UP)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_watch_that_never_gets_its_first_list_is_a_failure() {
+        assert!(is_working(State::Cold, Duration::ZERO) && is_working(State::Current, WARM_UP));
+        assert!(!is_working(State::Cold, WARM_UP) && !is_working(State::Stale, Duration::ZERO));
+    }
 }

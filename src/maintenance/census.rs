@@ -81,9 +81,11 @@ impl Census {
         self.ready.len().try_into().unwrap_or(u32::MAX)
     }
 
-    /// How many ready pods it would have if `pod` had a ready replacement and were gone.
-    pub fn ready_after_replacing(&self, pod: &Pod) -> u32 {
-        self.count_ready() + u32::from(!self.ready.contains(pod.uid()))
+    /// The Deployment, and how many ready pods it has once `pod` is replaced. None if releasing
+    /// `pod` would bring no replacement, as when the ReplicaSet has too many pods already.
+    pub fn if_released(&self, pod: &Pod) -> Option<(&Stored<Workload>, u32)> {
+        let ready = self.count_ready() + u32::from(!self.ready.contains(pod.uid()));
+        Some((self.controller.as_ref()?, ready)).filter(|_| self.replicas >= Some(ready))
     }
 
     /// None if the goal is met. Otherwise, how far it is and why.

@@ -10,7 +10,6 @@ use super::event::{Event, EventKind, Wait, WaitReason};
 use super::outlook::Outlook;
 use super::release::Release;
 use super::session::{Session, Stop};
-use crate::forecast::check_consent;
 use crate::text::count;
 
 /// A budget's status lags behind its pods. So a refusal that was not forecast has to last this long
@@ -208,16 +207,8 @@ impl Mover {
         pod: &Pod,
         census: &Census,
     ) -> Result<bool, Stop> {
-        let ready_needed = census.ready_after_replacing(pod);
-        // A ReplicaSet that has too many pods is about to delete one, and would make none.
-        let Some(deployment) =
-            census.controller.as_ref().filter(|_| census.replicas >= Some(ready_needed))
-        else {
-            return Ok(false);
-        };
-        // The owners may have changed their minds since the plan was made.
-        let surroundings = session.cluster.surroundings(&self.workload.namespace).await?;
-        if let Err(reason) = check_consent(&surroundings, &deployment.model, &pod.model) {
+        let Some((deployment, ready_needed)) = census.if_released(pod) else { return Ok(false) };
+        if let Err(reason) = session.cluster.consent(deployment, pod).await? {
             self.outlook.may_hand_over = false;
             session.tell(Event::of_pod(EventKind::LeftAlone, pod, reason.to_string()));
             return Ok(false);

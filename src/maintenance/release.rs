@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::{CallError, Cluster, Pod, Stored, Write};
+use crate::forecast::{LeftAlone, check_consent};
 use crate::model::{Kind, RELEASED_LABEL, TEMPLATE_HASH_LABEL, Workload};
 
 const ANNOTATION: &str = "drainable.io/release";
@@ -49,6 +50,17 @@ impl Release {
 }
 
 impl Cluster {
+    /// Reads it afresh, since the owners may have changed their minds after the plan was made. True
+    /// means that they have opted in, and false that they have not objected.
+    pub(super) async fn consent(
+        &self,
+        deployment: &Stored<Workload>,
+        pod: &Pod,
+    ) -> Result<Result<bool, LeftAlone>, CallError> {
+        let surroundings = self.surroundings(&pod.model.meta.id.namespace).await?;
+        Ok(check_consent(&surroundings, &deployment.model, &pod.model))
+    }
+
     /// Returns false if the pod has changed since it was read.
     ///
     /// The Deployment becomes the pod's controller, which it never acts on. That has the pod collected
