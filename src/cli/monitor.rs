@@ -20,7 +20,7 @@ use crate::server::{LogFormat, Logging};
 #[derive(clap::Args)]
 pub struct Args {
     /// The pause between forecasts
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = super::positive_duration)]
     interval: Duration,
     /// Where to answer /healthz, /readyz and /metrics, in plain HTTP
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
@@ -50,7 +50,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    ensure!(!args.interval.is_zero(), "--interval must be more than zero");
     ensure!(
         args.report_listen.ip().is_loopback(),
         "--report-listen must be a loopback address, since the report names every workload; use kubectl port-forward"

@@ -17,7 +17,9 @@ use tokio::runtime::Runtime;
 use super::cluster::{Connection, Listing, Need};
 use super::forecast::{forecast_changed, read_cluster};
 use super::{Status, load_policy, terminal};
-use crate::forecast::{self, Action, Code, Drainer, Forecast, Mode, Permits, Question, Verdict};
+use crate::forecast::{
+    self, Action, Code, Drainer, Forecast, Mode, Permits, Question, Step, Verdict,
+};
 use crate::maintenance::{Cluster, Event, EventKind, Limits, Session, Stop};
 use crate::model::{Kind, Selector};
 use crate::policy::Policy;
@@ -74,6 +76,21 @@ enum DrainFormat {
     Json,
 }
 
+/// Why a node is not drained, or not undone.
+enum Failure {
+    Stopped(String),
+    CouldNotRun(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::CouldNotRun(error)
+    }
+}
+
+/// What a person agrees to: each workload's reasons, and its hand-overs, which have no code.
+type Consequences = BTreeSet<(String, Option<Code>)>;
+
 struct Run<'a> {
     args: &'a Args,
     policy: Policy,
@@ -105,14 +122,13 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     }
     let mut has_failed = false;
     for node in &nodes {
-        let outcome = if args.undo {
-            run.act(node, async |session| session.undo().await).map_err(|stop| stop.to_string())
-        } else {
-            run.drain(node)?
-        };
-        if let Err(cause) = outcome {
-            run.screen.tell(node, &Event::of_node(EventKind::Stopped, cause));
-            has_failed = true;
+        match if args.undo { run.undo(node) } else { run.drain(node) } {
+            Ok(()) => {}
+            Err(Failure::CouldNotRun(error)) => return Err(error),
+            Err(Failure::Stopped(cause)) => {
+                run.screen.tell(node, &Event::of_node(EventKind::Stopped, cause));
+                has_failed = true;
+            }
         }
         // One node that cannot be undone is no reason to leave the others.
         if (has_failed && !args.undo) || run.interrupt.token.is_cancelled() {
@@ -126,8 +142,7 @@ fn is_blocked(forecast: &Forecast) -> bool {
     forecast.nodes.iter().any(|node| node.verdict() == Verdict::Blocked)
 }
 
-/// What a person agrees to: each workload's reasons, and its hand-overs, which have no code.
-fn consequences(forecast: &Forecast) -> BTreeSet<(String, Option<Code>)> {
+fn consequences(forecast: &Forecast) -> Consequences {
     let reasons = forecast.nodes.iter().flat_map(|node| &node.reasons);
     let steps = forecast.nodes.iter().flat_map(|node| &node.plan);
     let hand_overs = steps
@@ -166,50 +181,68 @@ impl Run<'_> {
         forecast_changed(inventory, policy, &question, &[], false)
     }
 
-    /// The inner error says why the node is not drained.
-    fn drain(&self, node: &str) -> anyhow::Result<Result<(), String>> {
-        let flags = self.args.connection.kubectl().flags;
-        let words = flags.iter().map(String::as_str).chain([node]).map(shell_word);
-        let undo =
-            format!("{} drain --undo {}", super::program_name(), Vec::from_iter(words).join(" "));
-        let stopped =
-            |stop: Stop| format!("{stop}. A new run goes on from here, and `{undo}` goes back");
-        let released = match self.act(node, async |session| session.catch_up().await) {
-            Ok(released) => released,
-            Err(stop) => return Ok(Err(stopped(stop))),
+    fn undo(&self, node: &str) -> Result<(), Failure> {
+        self.act(node, async |session| session.undo().await)
+            .map_err(|stop| Failure::Stopped(stop.to_string()))
+    }
+
+    fn drain(&self, node: &str) -> Result<(), Failure> {
+        let undo = self.undo_command(node);
+        let stopped = |stop: Stop| {
+            Failure::Stopped(format!("{stop}. A new run goes on from here, and `{undo}` goes back"))
         };
-        let unchanged = |cause: &str| match released {
-            0 => format!("{cause}, so nothing was changed"),
-            _ => format!(
-                "{cause}. An earlier run has released {}, which `{undo}` gives back",
-                count(released, "pod")
-            ),
+        let released = self.act(node, async |session| session.catch_up().await).map_err(stopped)?;
+        let unchanged = |cause: &str| {
+            Failure::Stopped(match released {
+                0 => format!("{cause}, so nothing was changed"),
+                _ => format!(
+                    "{cause}. An earlier run has released {}, which `{undo}` gives back",
+                    count(released, "pod")
+                ),
+            })
         };
         let (mut agreed, mut plans_left) = (None, MOST_PLANS);
         loop {
+            let plan = self.agree_on_plan(node, &mut agreed, unchanged)?;
+            plans_left -= 1;
+            match self.act(node, async |session| session.drain(&plan, self.args.permits).await) {
+                Err(change @ Stop::Unplanned(_)) if plans_left > 0 => terminal::warning(change),
+                outcome => return outcome.map_err(stopped),
+            }
+        }
+    }
+
+    /// The cluster may change while the question stands. So after a yes it plans again, and asks
+    /// again if the consequences differ.
+    fn agree_on_plan(
+        &self,
+        node: &str,
+        agreed: &mut Option<Consequences>,
+        refusal: impl Fn(&str) -> Failure,
+    ) -> Result<Vec<Step>, Failure> {
+        loop {
             let forecast = self.forecast(vec![node.to_owned()])?;
-            let is_new = agreed != Some(consequences(&forecast));
+            let is_new = *agreed != Some(consequences(&forecast));
             if is_new {
                 self.show(&forecast)?;
             }
             if is_blocked(&forecast) {
-                return Ok(Err(unchanged("the drain would not finish")));
+                return Err(refusal("the drain would not finish"));
             }
-            if is_new && !self.args.yes {
-                if !terminal::confirm(&format!("Drain {}?", plain(node)))? {
-                    return Ok(Err(unchanged("the answer was not yes")));
-                }
-                // The cluster may have changed while the question stood.
-                agreed = Some(consequences(&forecast));
-                continue;
+            if self.args.yes || !is_new {
+                return Ok(forecast.nodes.into_iter().flat_map(|node| node.plan).collect());
             }
-            plans_left -= 1;
-            let plan = Vec::from_iter(forecast.nodes.into_iter().flat_map(|node| node.plan));
-            match self.act(node, async |session| session.drain(&plan, self.args.permits).await) {
-                Err(change @ Stop::Unplanned(_)) if plans_left > 0 => terminal::warning(change),
-                outcome => return Ok(outcome.map_err(stopped)),
+            if !terminal::confirm(&format!("Drain {}?", plain(node)))? {
+                return Err(refusal("the answer was not yes"));
             }
+            *agreed = Some(consequences(&forecast));
         }
+    }
+
+    fn undo_command(&self, node: &str) -> String {
+        let flags = self.args.connection.kubectl().flags;
+        let words = flags.iter().map(String::as_str).chain([node]).map(shell_word);
+        format!("{} drain --undo {}", super::program_name(), Vec::from_iter(words).join(" "))
     }
 
     fn act<T>(

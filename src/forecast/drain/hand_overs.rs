@@ -10,7 +10,6 @@ use foldhash::HashSet;
 use super::Drain;
 use crate::fix::Remedy;
 use crate::forecast::hand_over::LeftAlone;
-
 use crate::forecast::{Action, Drainer, Step};
 use crate::scheduling::{Budgets, NodeId, PodId};
 
@@ -37,18 +36,19 @@ impl Drain<'_, '_> {
 
     /// Sets aside a pod whose eviction would be an outage, and tells whether it did.
     pub(super) fn hold_back(&mut self, pod: PodId, node: NodeId) -> bool {
-        let is_held = self.hands_over()
+        let is_outage = self.hands_over()
             && self.simulation.is_last_ready(pod)
             && self.simulation.world.pods[pod].is_replaced_for_good()
             && !self.hand_overs.outcomes.contains_key(&pod);
-        if !is_held {
+        if !is_outage {
             return false;
         }
-        match self.simulation.check_hand_over(pod) {
-            Ok(()) => self.hand_overs.held.push((pod, node)),
-            Err(reason) => drop(self.hand_overs.outcomes.insert(pod, Err(reason))),
+        if let Err(reason) = self.simulation.check_hand_over(pod) {
+            self.hand_overs.outcomes.insert(pod, Err(reason));
+            return false;
         }
-        !self.hand_overs.outcomes.contains_key(&pod)
+        self.hand_overs.held.push((pod, node));
+        true
     }
 
     pub(super) fn enqueue_held(&mut self) {

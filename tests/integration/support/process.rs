@@ -113,7 +113,7 @@ impl Daemon {
 
     /// For a command whose output has been sent somewhere already.
     pub fn with_own_output(command: &mut Command, log: &Path) -> Self {
-        let child = command.stdin(Stdio::null()).spawn();
+        let child = command.stdin(Stdio::piped()).spawn();
         let child = child
             .unwrap_or_else(|error| panic!("cannot start {command:?}: {error}; use tests/run"));
         let script = format!("trap '' INT TERM HUP; read _; kill -KILL {}", child.id());
@@ -132,6 +132,10 @@ impl Daemon {
 
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    pub fn type_line(&mut self, line: &str) {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
     }
 
     pub fn signal(&self, name: &str) {

@@ -142,7 +142,7 @@ fn a_drain_that_is_killed_after_any_write_resumes_or_is_undone() {
 fn the_command_asks_plans_and_keeps_to_its_plan() {
     let plane = control_plane();
     type Check = fn(&ControlPlane, &str);
-    let checks: [(&str, Check); 10] = [
+    let checks: [(&str, Check); 12] = [
         ("flags", flags_mean_what_they_mean_to_kubectl),
         ("turns", later_nodes_count_the_earlier_ones),
         ("terminal", only_a_yes_at_the_terminal_drains),
@@ -150,6 +150,8 @@ fn the_command_asks_plans_and_keeps_to_its_plan() {
         ("marks", marks_of_version_1_are_undone),
         ("never-starts", surprises::a_replacement_that_never_starts_ends_any_wait),
         ("consent", surprises::consent_and_readiness_are_read_again_before_each_step),
+        ("asks-again", surprises::a_plan_that_changes_at_the_prompt_needs_a_new_yes),
+        ("returns", surprises::a_return_that_was_not_forecast_is_a_failure),
         ("frozen", surprises::a_refused_release_is_found_before_the_cordon),
         ("scarce", surprises::scarce_room_goes_where_the_plan_put_it),
         ("damaged", surprises::a_damaged_mark_is_named_with_its_remedy),
@@ -200,11 +202,7 @@ fn only_a_yes_at_the_terminal_drains(plane: &ControlPlane, name: &str) {
     let scenario = Scenario::of(1).deployment(WEB, &[0], tolerating_cordon());
     let stage = Stage::build(plane, name, &scenario);
     plane.run("drainable", "drain terminal-0", "y\n").could_not_run("pass --yes");
-    let answering = |answer: &str| {
-        let mut script = plane.command("script", "--quiet --return /dev/null --command");
-        script.arg(format!("{} drain terminal-0", env!("CARGO_BIN_EXE_drainable")));
-        crate::support::process::run(&mut script, answer)
-    };
+    let answering = |answer| crate::support::process::run(&mut stage.drain_at_terminal(), answer);
     let declined = answering("\n");
     assert!(
         declined.status == 1 && declined.stdout.contains("[y/N]") && !stage.is_cordoned(),

@@ -1,5 +1,7 @@
 //! Running `drainable drain` on a scenario, and looking at what it leaves.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::cluster::forecast::changes::WEB;
@@ -71,6 +73,12 @@ impl Stage<'_> {
         let args = format!("drain {} --yes -o json{flags}", self.drained[0]);
         let log = self.plane.path().join(format!("{}-{}.log", self.name, fastrand::u32(..)));
         Run(Daemon::start(&mut self.plane.command("drainable", &args), &log))
+    }
+
+    pub fn drain_at_terminal(&self) -> Command {
+        let mut script = self.plane.command("script", "--quiet --return /dev/null --command");
+        script.arg(format!("{} drain {}", env!("CARGO_BIN_EXE_drainable"), self.drained[0]));
+        script
     }
 
     pub fn kubectl(&self, args: &str) {

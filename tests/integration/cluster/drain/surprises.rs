@@ -9,7 +9,8 @@ use crate::cluster::forecast::scenario::{Scenario, cpu};
 use crate::cluster::forecast::stage::Stage;
 use crate::support::api::{is_ready, name as name_of, pod_path};
 use crate::support::control_plane::ControlPlane;
-use crate::support::objects::object;
+use crate::support::objects::{merged, object, tolerating_cordon};
+use crate::support::process::Daemon;
 use crate::support::{HOLD, wait_until};
 
 pub fn a_replacement_that_never_starts_ends_any_wait(plane: &ControlPlane, name: &str) {
@@ -48,6 +49,50 @@ pub fn consent_and_readiness_are_read_again_before_each_step(plane: &ControlPlan
     let waits_so_far = run.events("waiting").len();
     wait_until("a reminder", || run.events("waiting").len() > waits_so_far);
     assert_eq!(witness.fewest_ready()[WEB], 1);
+}
+
+pub fn a_plan_that_changes_at_the_prompt_needs_a_new_yes(plane: &ControlPlane, name: &str) {
+    let scenario = sole_replica(json!({}));
+    let stage = Stage::build(plane, name, &scenario);
+    let mut drain =
+        Daemon::start(&mut stage.drain_at_terminal(), &plane.path().join(format!("{name}.log")));
+    let questions = |drain: &Daemon| drain.log().matches("[y/N]").count();
+    wait_until("the question", || questions(&drain) == 1);
+    assert!(!drain.log().contains("1 disruptive"), "{}", drain.log());
+    stage.kubectl("annotate deployment web drainable.io/hand-over=false");
+    drain.type_line("y");
+    wait_until("a second question", || questions(&drain) == 2);
+    drain.type_line("n");
+    assert!(
+        drain.wait() == 1 && drain.log().contains("1 disruptive") && !stage.is_cordoned(),
+        "{}",
+        drain.log()
+    );
+}
+
+pub fn a_return_that_was_not_forecast_is_a_failure(plane: &ControlPlane, name: &str) {
+    let second_node =
+        json!({"matchExpressions": [{"key": "index", "operator": "In", "values": ["1"]}]});
+    let preferred = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": second_node}]});
+    let spec = merged(
+        merged(cpu(1), tolerating_cordon()),
+        json!({"affinity": {"nodeAffinity": preferred}}),
+    );
+    let scenario = Scenario::of(2)
+        .room(1, json!({"cpu": "2"}))
+        .deployment(WEB, &[0, 0], spec)
+        .with_pod_annotations(json!({HOLD: ""}));
+    let scenario = scenario.budget(WEB, json!({"maxUnavailable": 1}));
+    let stage = Stage::build(plane, name, &scenario);
+    stage.hold_starts(true);
+    let run = stage.start_drain("").awaiting_replacement();
+    wait_until("the first replacement's node", || {
+        stage.pods().iter().any(|pod| pod["spec"]["nodeName"] == format!("{name}-1"))
+    });
+    let filler = json!({"nodeName": format!("{name}-1"), "containers": [{"name": "app", "image": "app", "resources": {"requests": {"cpu": 1}}}]});
+    plane.api.create(name, &object("v1", "Pod", "filler", filler));
+    stage.hold_starts(false);
+    assert_eq!(run.ends_with(1).events("returned").len(), 1);
 }
 
 pub fn a_refused_release_is_found_before_the_cordon(plane: &ControlPlane, name: &str) {
