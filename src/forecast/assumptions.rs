@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::lingering::is_held_by_finalizer;
-use super::rehearsal::{Answer, Answers};
+use super::rehearsal::{Answer, Answers, template_holder};
 use super::simulation::Simulation;
 use super::timing::ASSUMED_START;
 use super::webhooks;
 use super::world::{Fate, Pod, World};
 use super::{Code, Drainer, Mode, NodeForecast, Verdict};
-use crate::model::{Kind, Object, Volume};
+use crate::model::{Kind, Object, Selector, Volume};
 use crate::policy::Operator;
 use crate::scheduling::{Budgets, NodeId};
 use crate::text::listing;
@@ -177,6 +177,11 @@ impl<'a> Assumptions<'a> {
             "admission lets evictions and replacements through. That was not tried: --rehearse does",
         );
         self.say(
+            world.rehearsal.is_some(),
+            "admission treats all pods of a template like the one that was tried, and lets through \
+            what no rehearsal sends: cordons, bindings and kubelets' writes",
+        );
+        self.say(
             webhooks::configured(world.inventory).next().is_none(),
             "the drain takes no admission webhook down, since none was found",
         );
@@ -190,6 +195,13 @@ impl<'a> Assumptions<'a> {
             controllers, which can take 17 minutes to try again",
             |pod| pod.replacement.needs_freed_quota,
         );
+        self.say_of_evicted(
+            "admission adds nothing new to the replacements that a full quota hid from the rehearsal",
+            |pod| pod.replacement.needs_freed_quota && pod.answers.is_some(),
+        );
+        self.say_of_evicted("quotas that admit one larger replacement have room for all", |pod| {
+            pod.replacement.was_admitted && pod.grows()
+        });
         self.about_the_rehearsal();
     }
 
@@ -244,25 +256,47 @@ impl<'a> Assumptions<'a> {
             "controllers that were not found replace their pods with equal ones",
             |pod| world.groups[pod.group].workload.is_none(),
         );
+        self.say_of_moving("a replacement from a changed template gets ready", |pod| {
+            pod.replacement.has_newer_template
+        });
         self.say_of_moving(
-            "a replacement from a changed template gets ready, with what admission added to the old pod",
-            |pod| pod.replacement.is_guessed,
+            "what the old pod has beyond that template came from admission, and is added again",
+            |pod| pod.replacement.has_newer_template && !pod.replacement.was_admitted,
+        );
+        self.say_of_moving(
+            "replacements are given the labels that their budget needs and their template lacks",
+            |pod| needs_added_label(world, pod),
         );
         self.say_of_moving("another scheduler places pods as the default one would", |pod| {
-            pod.object.spec.scheduler.is_some()
+            pod.as_replaced().spec.scheduler.is_some()
         });
         self.say_of_moving("resource claims can be met on any node", |pod| {
-            pod.object.spec.has_resource_claims
+            pod.as_replaced().spec.has_resource_claims
         });
-        let lacks_namespaces = !world.inventory.knows_namespaces();
-        self.say_of_moving(
-            "Namespaces, which were not found, have no label but their name",
-            |pod| {
-                let affinity = pod.object.spec.affinity();
-                let mut terms = affinity.pod.required.iter().chain(&affinity.anti.required);
-                lacks_namespaces && terms.any(|term| term.namespace_selector.is_some())
-            },
+        let is_unrecorded = |pod: &&Pod| {
+            pod.fate == Fate::Replaced
+                && pod.object.meta.manages_node_name.is_none()
+                && !pod.replacement.was_admitted
+        };
+        self.say(
+            self.evicted.iter().any(is_unrecorded),
+            "pods without managedFields were not resized in place",
         );
+        let is_selected_by_namespace = |pod: &Pod| {
+            let affinity = pod.as_replaced().spec.affinity();
+            let mut terms = affinity.pod.required.iter().chain(&affinity.anti.required);
+            terms.any(|term| term.namespace_selector.is_some())
+        };
+        let reads_namespace = world
+            .gatekeepers
+            .iter()
+            .any(|gatekeeper| !gatekeeper.webhook.namespace_selector.is_empty());
+        if !world.inventory.knows_namespaces() {
+            self.say_of_moving(
+                "Namespaces, which were not found, have no label but their name",
+                |pod| reads_namespace || is_selected_by_namespace(pod),
+            );
+        }
     }
 
     fn about_hand_overs(&mut self, drainer: Drainer) {
@@ -286,13 +320,14 @@ impl<'a> Assumptions<'a> {
     fn about_volumes(&mut self) {
         let inventory = self.world.inventory;
         let has_volume = |pod: &Pod, applies: &dyn Fn(Option<&Volume>, bool) -> bool| {
-            pod.object.claim_ids().any(|(claim, is_ephemeral)| {
+            pod.as_replaced().claim_ids().any(|(claim, is_ephemeral)| {
                 applies(inventory.bound_volume(&claim).map(AsRef::as_ref), is_ephemeral)
             })
         };
-        self.say_of_moving("volumes that were not found can be attached anywhere", |pod| {
-            has_volume(pod, &|volume, _| volume.is_none())
-        });
+        self.say_of_moving(
+            "volumes that were not found exist, and can be attached anywhere",
+            |pod| has_volume(pod, &|volume, _| volume.is_none()),
+        );
         self.say_of_moving("new ephemeral volumes can be provisioned on any node", |pod| {
             has_volume(pod, &|volume, is_ephemeral| {
                 is_ephemeral && volume.is_some_and(Volume::was_provisioned)
@@ -306,5 +341,31 @@ impl<'a> Assumptions<'a> {
         self.say_of_moving("nodes have attachment slots free, where no CSINode tells", |pod| {
             has_volume(pod, &|volume, _| volume.is_none_or(has_unknown_limit))
         });
+        self.say_of_moving("only the volumes of running pods take up attachment slots", |pod| {
+            has_volume(pod, &|volume, _| {
+                volume.is_some_and(|volume| volume.is_attached() && !has_unknown_limit(volume))
+            })
+        });
     }
+}
+
+/// Whether its budget selects it by a label that neither its template nor its controller gives it,
+/// and that no rehearsal has shown admission to add.
+fn needs_added_label(world: &World, pod: &Pod) -> bool {
+    let (Budgets::One(ledger), Some(holder)) =
+        (pod.budgets, template_holder(pod.object, pod.creator))
+    else {
+        return false;
+    };
+    let made = match pod.answers.and_then(|answers| answers.creation.as_ref()) {
+        Some(Answer::Admitted(admitted)) => admitted.pod_labels(),
+        _ => holder.pod_labels(),
+    };
+    let generated = holder.kind().shape().map_or(&[][..], |shape| shape.generated_labels);
+    let mut requirements =
+        world.ledgers[ledger].budget.selector.iter().flat_map(Selector::requirements);
+    requirements.any(|requirement| {
+        !requirement.allows(made.value(&requirement.key))
+            && !generated.contains(&requirement.key.as_str())
+    }) && !pod.leaves_budget
 }

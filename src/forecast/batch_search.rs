@@ -1,4 +1,4 @@
-//! Finds the largest batch with which a roll has room.
+//! Finds the largest batch with which a roll works.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -49,14 +49,17 @@ impl BatchSearch<'_> {
         works
     }
 
-    /// The index of the first batch that lacks room.
+    /// The index of the first batch that does not work.
     fn first_failure(self, simulation: &mut Simulation, size: usize) -> Option<usize> {
         let step = format!("trying batches of {size}");
         simulation.reset();
         self.chosen.chunks(size).enumerate().position(|(index, batch)| {
             (self.progress)(&step, index * size, self.chosen.len());
             self.is_called_off.load(Ordering::Relaxed)
-                || !simulation.drain_and_bring_back(batch).iter().all(NodeForecast::has_room)
+                || !simulation
+                    .drain_and_bring_back(batch)
+                    .iter()
+                    .all(NodeForecast::loses_no_replica)
         })
     }
 }

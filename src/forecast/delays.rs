@@ -5,15 +5,13 @@ use super::replacement::Hindrance;
 use super::simulation::{Simulation, Wait};
 use super::{Code, Reason, Verdict};
 use crate::fix::Fix;
-use crate::model::Webhook;
+use crate::model::{Webhook, Workload};
 use crate::rules::honor_taints;
 use crate::scheduling::{Obstacle, PodId};
 use crate::text::clip;
 
 /// Of a message that is quoted from the cluster.
 pub const QUOTE_CHARS: usize = 1000;
-pub const MEND_ADMISSION: &str =
-    "change the template or the rule that refuses it, before the drain";
 pub const WEBHOOK_ADVICE: &str = "run the webhook's pods on several nodes under a budget with \
     maxUnavailable: 1, and exempt its own namespace from it";
 
@@ -32,7 +30,7 @@ pub fn explain(simulation: &Simulation, pod: PodId, verdict: Verdict, subject: &
         ),
         Wait::ForWebhook(webhook) => (
             Code::WebhookDown,
-            format!("cannot be created, because {}", outage_of(webhook)),
+            format!("cannot start, because {}", outage_of(webhook)),
             WEBHOOK_ADVICE.into(),
         ),
         Wait::ForVolume(claim) => (
@@ -56,17 +54,26 @@ pub fn outage_of(webhook: &Webhook) -> String {
     format!("the fail-closed webhook {} has no ready pod{unless}", webhook.name)
 }
 
+/// `message` is the API server's.
+pub fn mend_admission(message: &str) -> &'static str {
+    if message.contains("failed calling webhook") {
+        "get the webhook answering, before the drain"
+    } else {
+        "change the template or the rule that refuses it, before the drain"
+    }
+}
+
 fn describe(hindrance: &Hindrance) -> (Code, String, Fix) {
     match hindrance {
         Hindrance::Refused(message) => (
             Code::AdmissionRefused,
             format!("is refused by the API server: {}", clip(message, QUOTE_CHARS)),
-            MEND_ADMISSION.into(),
+            mend_admission(message).into(),
         ),
         Hindrance::ReplicaFailure(message) => (
             Code::ReplicaFailure,
             format!("cannot be created, as its controller reports: {}", clip(message, QUOTE_CHARS)),
-            MEND_ADMISSION.into(),
+            mend_admission(message).into(),
         ),
         Hindrance::OldPodStays => (
             Code::NodeUnreachable,
@@ -95,8 +102,17 @@ fn make_room(simulation: &Simulation, pod: PodId) -> Fix {
         .workload
         .map(|workload| world.view_of(workload).template_source(workload));
     // The pod's constraints may have come from admission, or from an older revision.
+    let in_force = world.replacement_of(pod).spec.spread.get(index);
+    let is_source = |workload: &Workload| {
+        workload
+            .spec
+            .spread
+            .get(index)
+            .zip(in_force)
+            .is_some_and(|(written, in_force)| written.is_source_of(in_force))
+    };
     let remedy = workload
-        .filter(|workload| workload.spec.spread == world.replacement_of(pod).spec.spread)
+        .filter(|workload| is_source(workload))
         .map(|workload| honor_taints(workload, index));
     Fix::from(remedy.unwrap_or_else(|| "set nodeTaintsPolicy: Honor in its spread".into()))
         .or([advice.into()])

@@ -93,17 +93,19 @@ impl Simulation<'_> {
     pub(super) fn try_hand_over(&mut self, pod: PodId, node: NodeId) -> Result<NodeId, LeftAlone> {
         self.check_hand_over(pod)?;
         if let Budgets::One(ledger) = self.world.pods[pod].budgets {
-            let with_replacement = self.healthy[ledger] + 1;
+            let with_replacement =
+                self.healthy[ledger] + u64::from(!self.world.pods[pod].leaves_budget);
             let ledger = &self.world.ledgers[ledger];
             if !ledger.allows(self.is_ready[pod], with_replacement, &self.was_drained) {
                 return Err(LeftAlone::BudgetStaysShut);
             }
         }
-        if self.webhook_stopping_creation(pod).is_some() {
+        if self.webhook_stopping_start(pod).is_some() {
             return Err(LeftAlone::ReplacementRefused);
         }
         match self.scheduler.choose_beside(pod, node) {
             Ok(place) if self.scheduler.is_cordoned(place) => Err(LeftAlone::ReturnsToNode),
+            Ok(place) if !self.scheduler.node(place).is_ready => Err(LeftAlone::Unready),
             Ok(place) => Ok(place),
             Err(no_fit) => Err(LeftAlone::NoRoom(self.scheduler.describe(&no_fit))),
         }

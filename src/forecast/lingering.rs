@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::Verdict::Blocked;
+use super::delays::{WEBHOOK_ADVICE, outage_of};
+use super::simulation::Simulation;
 use super::world::{Group, World};
 use super::{Code, Drainer, Reason};
-use crate::model::{OUT_OF_SERVICE_TAINT, Phase, Workload};
+use crate::model::{OUT_OF_SERVICE_TAINT, Phase, PodWrite, Workload};
 use crate::scheduling::{NodeId, PodId};
 use crate::text::listing;
 
@@ -17,6 +19,14 @@ pub fn unreachable_node_advice() -> String {
 
 pub fn is_held_by_finalizer(pod: &Workload) -> bool {
     pod.meta.awaits_only_finalizers && pod.meta.foreign_finalizers().next().is_some()
+}
+
+/// The reason, if a webhook that is down keeps the kubelet from deleting the pod.
+pub fn undeletable<'a>(simulation: &Simulation<'a>, pod: &'a Arc<Workload>) -> Option<Reason> {
+    let webhook = simulation.webhook_stopping(PodWrite::Deletion, pod)?;
+    let message = format!("its pod stops and cannot be deleted, because {}", outage_of(webhook));
+    let group = Group::of(pod, simulation.world);
+    Some(group.reason((Blocked, Code::WebhookDown), pod, message, WEBHOOK_ADVICE))
 }
 
 /// `evicted` are the node's pods that are not terminating yet.

@@ -178,11 +178,25 @@ impl NodeForecast {
         self.reasons.iter().map(|reason| reason.verdict).max().unwrap_or(Verdict::Clean)
     }
 
-    /// Whether the drain finishes, and every replacement finds a place without pushing out another.
-    pub fn has_room(&self) -> bool {
-        let is_short =
-            |reason: &Reason| matches!(reason.code, Code::Unschedulable | Code::Preempted);
-        self.verdict() != Verdict::Blocked && !self.reasons.iter().any(is_short)
+    /// Whether the drain finishes, and every replacement starts without pushing out another pod. A
+    /// scheduling gate is taken to be lifted.
+    pub fn loses_no_replica(&self) -> bool {
+        use Code::*;
+        let is_loss = |reason: &Reason| {
+            matches!(
+                reason.code,
+                Unschedulable
+                    | Preempted
+                    | ReplicaFailure
+                    | AdmissionRefused
+                    | WebhookDown
+                    | OrderedStart
+                    | ClaimDeleted
+                    | VolumeInUse
+                    | NodeUnreachable
+            )
+        };
+        self.verdict() != Verdict::Blocked && !self.reasons.iter().any(is_loss)
     }
 }
 

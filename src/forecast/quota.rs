@@ -11,10 +11,13 @@ pub fn has_room_after_eviction(message: &str, evicted: &Workload) -> bool {
     let fits = |&(resource, wanted): &(&str, i64)| {
         let amount_in =
             |list: &[(&str, i64)]| list.iter().find(|item| item.0 == resource).map(|item| item.1);
-        let freed = match resource.strip_prefix("requests.").unwrap_or(resource) {
-            // Limits are not read, so the old pod's are taken to be the same.
-            name if name.ends_with("pods") || name.starts_with("limits.") => wanted,
-            name => held.get(name).copied().unwrap_or(0),
+        let freed = match resource.split_once('.') {
+            _ if resource.ends_with("pods") => wanted,
+            // Limits are not read. A pod that has one has a request too, and is taken to have this one.
+            Some(("limits", name)) if held.contains_key(name) => wanted.min(amount_in(&used)?),
+            Some(("limits", _)) => 0,
+            Some(("requests", name)) => held.get(name).copied().unwrap_or(0),
+            _ => held.get(resource).copied().unwrap_or(0),
         };
         Some(amount_in(&used)? - freed + wanted <= amount_in(&limited)?)
     };

@@ -2,14 +2,16 @@
 
 use super::Verdict::{Blocked, Disruptive};
 use super::simulation::Simulation;
-use super::world::{Fate, Group};
+use super::world::{Fate, Group, World};
 use super::{Code, Drainer, OwnerName, Reason, Verdict};
 use crate::fix::{Fix, Remedy};
 use crate::inventory::Moment;
 use crate::model::Workload;
 use crate::policy::Operator;
 use crate::rules::stop_tolerating_cordon;
-use crate::scheduling::PodId;
+use crate::scheduling::{NodeId, PodId};
+
+const ONLY_POD_IS_DOWN: &str = "its only pod is down until the replacement is ready";
 
 impl Group<'_> {
     pub(super) fn reason(
@@ -92,15 +94,19 @@ pub fn outage(simulation: &Simulation, pod: PodId) -> Reason {
             "every running pod is stopped, and its work starts again",
             "let it finish first".to_owned(),
         )
+    } else if let ([_], Some(claim)) = (&group.pods[..], claim_for_one_node(world, pod)) {
+        (
+            ONLY_POD_IS_DOWN,
+            format!(
+                "plan for the pause, since replicas on other nodes could not share the claim {claim}"
+            ),
+        )
     } else if group.pods.len() == 1 {
         let growth = group.workload.and_then(|workload| {
             world.view_of(workload).size_of(workload, Moment::Now).raise_to(2, false)
         });
         let growth = growth.unwrap_or_else(|| "run at least 2 replicas".into());
-        (
-            "its only pod is down until the replacement is ready",
-            format!("{growth}, under a budget with maxUnavailable: 1"),
-        )
+        (ONLY_POD_IS_DOWN, format!("{growth}, under a budget with maxUnavailable: 1"))
     } else {
         (
             "all its ready pods are down at once",
@@ -110,10 +116,31 @@ pub fn outage(simulation: &Simulation, pod: PodId) -> Reason {
     simulation.reason((Disruptive, Code::Outage), pod, message, fix)
 }
 
+/// A StatefulSet is left out, since it gives each replica claims of its own.
+fn claim_for_one_node(world: &World, pod: PodId) -> Option<String> {
+    let pod = world.pods[pod].object;
+    let (claim, _) = pod.claim_ids().find(|(id, is_ephemeral)| {
+        !is_ephemeral
+            && world.inventory.claim(id).is_some_and(|claim| claim.single_node_mode().is_some())
+    })?;
+    (!pod.meta.is_replaced_by_name()).then_some(claim.name)
+}
+
 pub fn preempted(simulation: &Simulation, victim: PodId, by: PodId) -> Reason {
     let message =
         format!("a pod is preempted to make room for {}", simulation.world.group_of(by).name);
     simulation.reason((Disruptive, Code::Preempted), victim, message, "add a node first")
+}
+
+/// The reason, if the replacement has been placed on a node that cannot run it.
+pub fn on_dead_node(simulation: &Simulation, pod: PodId, node: NodeId) -> Option<Reason> {
+    let node = simulation.scheduler.node(node);
+    if node.is_ready || simulation.world.pods[pod].object.meta.belongs_to_node() {
+        return None;
+    }
+    let message = format!("the replacement is placed on {}, which is not ready", node.name());
+    let fix = "cordon that node, or tolerate its taint only with the effect NoExecute";
+    Some(simulation.reason((Disruptive, Code::NodeUnreachable), pod, message, fix))
 }
 
 /// None where that does no harm: a node's own daemon goes down with the node in any case.

@@ -3,13 +3,14 @@
 use foldhash::HashMap;
 
 use super::Verdict::Blocked;
-use super::delays::{self, MEND_ADMISSION, QUOTE_CHARS, WEBHOOK_ADVICE};
+use super::delays::{self, QUOTE_CHARS, WEBHOOK_ADVICE, mend_admission};
 use super::ledger::Ledger;
 use super::simulation::Simulation;
 use super::world::{Fate, LedgerId};
 use super::{Code, Reason};
 use crate::budget::{Circumstances, Diagnosis, OPERATOR_ADVICE, OVERLAP_ADVICE};
 use crate::fix::{Edit, Fix, Remedy};
+use crate::model::PodWrite;
 use crate::policy::Operator;
 use crate::scheduling::{Budgets, PodId};
 use crate::text::{clip, count, listing};
@@ -27,7 +28,7 @@ pub fn explain(
         let fix = "meet the webhook's or policy's condition first";
         return Some(simulation.reason((Blocked, Code::EvictionRefused), pod, message, fix));
     }
-    if let Some(webhook) = simulation.webhook_stopping_eviction(pod) {
+    if let Some(webhook) = simulation.webhook_stopping(PodWrite::Eviction, world.pods[pod].object) {
         let message = format!("its eviction fails, because {}", delays::outage_of(webhook));
         return Some(simulation.reason((Blocked, Code::WebhookDown), pod, message, WEBHOOK_ADVICE));
     }
@@ -129,13 +130,18 @@ impl Refusal<'_, '_> {
     fn used_up(&self, desired: u64) -> Reason {
         let Self { simulation, pod, ledger, healthy } = *self;
         let name = ledger.budget.meta.id.short();
+        if ledger.pods.iter().any(|&other| simulation.has_left_budget(other)) {
+            let message = format!("{name} does not select the replacements, so it never refills");
+            let fix = "select by labels that the old pods and the new template both have";
+            return self.blocked(Code::BudgetNotMet, message, fix.into());
+        }
         let creator = simulation.world.pods[pod].creator;
         if let Some(failure) = creator.and_then(|creator| creator.creation_failure.as_deref()) {
             let message = format!(
                 "{name} waits for missing pods that cannot be created: {}",
                 clip(failure, QUOTE_CHARS)
             );
-            return self.blocked(Code::ReplicaFailure, message, MEND_ADMISSION.into());
+            return self.blocked(Code::ReplicaFailure, message, mend_admission(failure).into());
         }
         let message = match healthy {
             0 => format!(

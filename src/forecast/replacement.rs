@@ -3,7 +3,7 @@
 use super::quota::has_room_after_eviction;
 use super::rehearsal::{Answer, Answers, template_holder};
 use crate::inventory::Inventory;
-use crate::model::{Kind, Node, Workload};
+use crate::model::{Node, Workload};
 
 pub struct Replacement {
     /// None where it is not known to differ from the running pod.
@@ -11,8 +11,10 @@ pub struct Replacement {
     pub hindrance: Option<Box<Hindrance>>,
     /// Whether a full quota refuses it until the old pod is gone.
     pub needs_freed_quota: bool,
-    /// Whether it is made from a template, to which admission has yet to add.
-    pub is_guessed: bool,
+    /// Whether its template is known to have changed since the running pod was made.
+    pub has_newer_template: bool,
+    /// Whether it is the pod that came back from a rehearsal.
+    pub was_admitted: bool,
 }
 
 /// Why a replacement never starts, wherever there is room.
@@ -54,12 +56,14 @@ impl Evidence<'_> {
         );
         let refusal = refusal.filter(|_| !needs_freed_quota);
         let was_admitted = admitted.is_some();
-        let pod = admitted
-            .or_else(|| self.pod.successor.as_deref().cloned())
-            .or_else(|| self.as_in_template());
+        let from_template =
+            self.pod.successor.as_deref().cloned().or_else(|| self.as_in_template());
+        let has_newer_template = from_template.is_some();
+        let pod = admitted.or(from_template);
         let hindrance = refusal.or_else(|| self.hindrance_for(pod.as_ref().unwrap_or(self.pod)));
         Replacement {
-            is_guessed: pod.is_some() && !was_admitted,
+            has_newer_template,
+            was_admitted,
             pod: pod.map(Box::new),
             hindrance: hindrance.map(Box::new),
             needs_freed_quota,
@@ -72,7 +76,7 @@ impl Evidence<'_> {
         let holder = template_holder(self.pod, self.creator)?;
         let differs = holder.would_update(self.pod)
             || self.pod.meta.was_resized
-            || !holder.spec.scheduling_gates.is_empty();
+            || self.pod.spec.lacks_placement_of(&holder.spec);
         differs.then(|| {
             let mut replacement = self.pod.clone();
             replacement.spec = self.pod.spec.overlaid_with(&holder.spec);
@@ -104,11 +108,7 @@ impl Evidence<'_> {
     }
 
     fn hindrance_for(&self, replacement: &Workload) -> Option<Hindrance> {
-        let is_stateful = self
-            .pod
-            .meta
-            .creator_kind()
-            .is_some_and(|kind| kind.name() == Kind::STATEFUL_SET.name());
+        let is_stateful = self.pod.meta.is_replaced_by_name();
         if is_stateful && self.node.is_some_and(Node::keeps_deleted_pods) {
             return Some(Hindrance::OldPodStays);
         }

@@ -26,8 +26,8 @@ impl Simulation<'_> {
         batch_size: usize,
         progress: ProgressCallback,
     ) -> (Vec<NodeForecast>, Roll) {
-        let (size, lacks_room) = (batch_size.min(chosen.len()), AtomicBool::new(false));
-        let search = BatchSearch { chosen, progress, is_called_off: &lacks_room };
+        let (size, has_failed) = (batch_size.min(chosen.len()), AtomicBool::new(false));
+        let search = BatchSearch { chosen, progress, is_called_off: &has_failed };
         let has_helper = self.question.threads_for(chosen.len()) > 1;
         thread::scope(|scope| {
             let helper = has_helper.then(|| self.clone()).map(|mut copy| {
@@ -37,13 +37,16 @@ impl Simulation<'_> {
             let (mut nodes, mut batches) = (Vec::new(), Vec::new());
             for batch in chosen.chunks(size) {
                 let drained = self.drain_and_bring_back(batch);
-                lacks_room.fetch_or(!drained.iter().all(NodeForecast::has_room), Ordering::Relaxed);
+                has_failed.fetch_or(
+                    !drained.iter().all(NodeForecast::loses_no_replica),
+                    Ordering::Relaxed,
+                );
                 batches.push(Batch::of(&drained));
                 nodes.extend(drained);
                 progress("draining", nodes.len(), chosen.len());
             }
             let bunched_after = balance::bunched(&self);
-            let largest_batch = if lacks_room.load(Ordering::Relaxed) {
+            let largest_batch = if has_failed.load(Ordering::Relaxed) {
                 BatchSearch { is_called_off: &AtomicBool::new(false), ..search }
                     .largest(&mut self, 0, size)
             } else if let Some(helper) = helper {

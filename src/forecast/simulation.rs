@@ -8,7 +8,7 @@ use super::Question;
 use super::replacement::Hindrance;
 use super::roll::SurgeNode;
 use super::world::{Fate, LedgerId, Turn, World};
-use crate::model::{ObjectId, Phase, Webhook};
+use crate::model::{ObjectId, Phase, PodWrite, Webhook};
 use crate::scheduling::{Allowance, Budgets, NoFit, NodeId, PodEntry, PodId, Scheduler};
 
 #[derive(Clone)]
@@ -30,7 +30,7 @@ pub struct Simulation<'a> {
     pub(super) due_back: HashMap<NodeId, Vec<PodId>>,
     pub(super) drained: Vec<NodeId>,
     moved: BTreeSet<PodId>,
-    /// Of the pods that start in order, those that are not ready.
+    /// Of the pods that start in order, those that are missing or not ready.
     unready_turns: BTreeSet<Turn<'a>>,
     evictions_by_job: HashMap<&'a ObjectId, u32>,
 }
@@ -67,7 +67,7 @@ impl<'a> Simulation<'a> {
             due_back: HashMap::default(),
             drained: Vec::new(),
             moved: BTreeSet::new(),
-            unready_turns: BTreeSet::new(),
+            unready_turns: world.absent_turns().collect(),
             evictions_by_job: HashMap::default(),
         };
         simulation.scheduler.removal_taint = question.drainer.taint();
@@ -107,7 +107,7 @@ impl<'a> Simulation<'a> {
         {
             return Err(Wait::ForPredecessor);
         }
-        if let Some(webhook) = self.webhook_stopping_creation(pod) {
+        if let Some(webhook) = self.webhook_stopping_start(pod) {
             return Err(Wait::ForWebhook(webhook));
         }
         match original.home {
@@ -127,7 +127,8 @@ impl<'a> Simulation<'a> {
             return false;
         }
         self.pending.remove(&pod);
-        self.set_ready(pod, self.world.replacement_gets_ready(pod));
+        let can_run = self.scheduler.node(node).is_ready;
+        self.set_ready(pod, can_run && self.world.replacement_gets_ready(pod));
         true
     }
 
@@ -152,6 +153,9 @@ impl<'a> Simulation<'a> {
 
     pub(super) fn send_home(&mut self, pod: PodId) {
         let original = &self.world.pods[pod];
+        if self.has_left_budget(pod) {
+            self.set_ready(pod, false);
+        }
         self.scheduler.assign(pod, None);
         self.scheduler.set_replaced(pod, false);
         self.scheduler.assign(pod, original.home);
@@ -186,11 +190,22 @@ impl<'a> Simulation<'a> {
         let original = &self.world.pods[pod];
         let apply = |count: &mut u64| *count = count.saturating_add_signed(change);
         apply(&mut self.ready_in_group[original.group]);
-        self.world.ledgers_of(pod).for_each(|ledger| apply(&mut self.healthy[ledger]));
+        self.world
+            .ledgers_among(self.budgets_of(pod), pod)
+            .for_each(|ledger| apply(&mut self.healthy[ledger]));
         match original.turn {
             Some(turn) if is_ready => drop(self.unready_turns.remove(&turn)),
             turn => self.unready_turns.extend(turn),
         }
+    }
+
+    /// Whether it has been replaced by a pod that its budget does not select.
+    pub fn has_left_budget(&self, pod: PodId) -> bool {
+        self.world.pods[pod].leaves_budget && self.scheduler.is_replaced(pod)
+    }
+
+    pub fn budgets_of(&self, pod: PodId) -> Budgets {
+        if self.has_left_budget(pod) { Budgets::None } else { self.world.pods[pod].budgets }
     }
 
     pub fn allowance(&self, ledger: LedgerId) -> u64 {
@@ -199,7 +214,7 @@ impl<'a> Simulation<'a> {
 
     pub fn admission_refuses_eviction(&self, pod: PodId) -> bool {
         self.world.pods[pod].eviction_refusal().is_some()
-            || self.webhook_stopping_eviction(pod).is_some()
+            || self.webhook_stopping(PodWrite::Eviction, self.world.pods[pod].object).is_some()
     }
 
     /// What the eviction API would answer now.
@@ -207,7 +222,7 @@ impl<'a> Simulation<'a> {
         if self.admission_refuses_eviction(pod) {
             return false;
         }
-        match self.world.pods[pod].budgets {
+        match self.budgets_of(pod) {
             _ if !self.has_started(pod) => true,
             Budgets::None => true,
             Budgets::One(ledger) => self.world.ledgers[ledger].allows(

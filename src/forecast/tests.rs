@@ -106,7 +106,7 @@ fn a_roll_finds_the_spare_capacity_from_any_starting_size() {
     for size in [1, 3, 4, 9] {
         let forecast = ask(&objects, &roll(size, 0));
         assert_eq!(forecast.nodes.len(), 6);
-        assert_eq!(forecast.nodes.iter().all(NodeForecast::has_room), size <= 3);
+        assert_eq!(forecast.nodes.iter().all(NodeForecast::loses_no_replica), size <= 3);
         assert_eq!(forecast.roll.unwrap().largest_batch, 3, "from {size}");
     }
 }

@@ -1,13 +1,15 @@
 //! The admission webhooks that a drain depends on, and can take down.
 
 use foldhash::HashMap;
+use strum::IntoEnumIterator;
 
 use super::simulation::Simulation;
+use super::world::{Fate, World};
 use crate::inventory::Inventory;
-use crate::model::{Kind, Labels, Object, ObjectId, Webhook};
+use crate::model::{Kind, Object, ObjectId, PodWrite, Webhook, Workload};
 use crate::scheduling::PodId;
 
-/// A fail-closed webhook that covers the creation or the eviction of pods.
+/// A fail-closed webhook that covers one of the writes that replace a pod.
 pub struct Gatekeeper<'a> {
     pub webhook: &'a Webhook,
     /// The pods behind its Service. None if those cannot be told.
@@ -34,38 +36,37 @@ pub fn gatekeepers<'a>(
     };
     configured(inventory)
         .filter(|webhook| webhook.fails_closed())
-        .filter(|webhook| webhook.covers_pod_creation() || webhook.covers_eviction())
+        .filter(|webhook| PodWrite::iter().any(|write| webhook.covers(write)))
         .map(|webhook| Gatekeeper { webhook, backends: backends(webhook) })
         .collect()
 }
 
 impl<'a> Simulation<'a> {
-    pub(super) fn webhook_stopping_creation(&self, pod: PodId) -> Option<&'a Webhook> {
-        let labels = self.world.replacement_of(pod).pod_labels();
-        self.webhooks_down_for(pod).find(|webhook| {
-            webhook.covers_pod_creation() && webhook.object_selector.matches(labels)
-        })
+    /// One that is down, and keeps the pod's replacement from getting ready.
+    pub(super) fn webhook_stopping_start(&self, pod: PodId) -> Option<&'a Webhook> {
+        if self.world.gatekeepers.is_empty() {
+            return None;
+        }
+        let (old, new) = (&self.world.pods[pod], self.world.replacement_of(pod));
+        let stopping =
+            |write, pod, is_needed: bool| self.webhook_stopping(write, pod).filter(|_| is_needed);
+        stopping(PodWrite::Deletion, old.object, old.object.meta.is_replaced_by_name())
+            .or_else(|| self.webhook_stopping(PodWrite::Creation, new))
+            .or_else(|| stopping(PodWrite::Binding, new, old.fate != Fate::ReplacedInPlace))
+            .or_else(|| self.webhook_stopping(PodWrite::StatusUpdate, new))
     }
 
-    pub(super) fn webhook_stopping_eviction(&self, pod: PodId) -> Option<&'a Webhook> {
-        // The object under review is the Eviction, which has no labels.
-        self.webhooks_down_for(pod).find(|webhook| {
-            webhook.covers_eviction() && webhook.object_selector.matches(&Labels::default())
-        })
-    }
-
-    fn webhooks_down_for(&self, pod: PodId) -> impl Iterator<Item = &'a Webhook> {
-        let world = self.world;
-        let namespace = &world.pods[pod].object.meta.id.namespace;
+    pub(super) fn webhook_stopping(&self, write: PodWrite, pod: &Workload) -> Option<&'a Webhook> {
         let is_down = |gatekeeper: &&Gatekeeper| {
             gatekeeper
                 .backends
                 .as_ref()
                 .is_some_and(|pods| !pods.iter().any(|&pod| self.is_ready[pod]))
         };
-        let down = world.gatekeepers.iter().filter(is_down).map(|gatekeeper| gatekeeper.webhook);
-        down.filter(|webhook| {
-            world.inventory.selects_namespace(&webhook.namespace_selector, namespace)
+        let World { gatekeepers, inventory, .. } = self.world;
+        gatekeepers.iter().filter(is_down).map(|gatekeeper| gatekeeper.webhook).find(|webhook| {
+            webhook.reviews(write, pod.pod_labels())
+                && inventory.selects_namespace(&webhook.namespace_selector, &pod.meta.id.namespace)
         })
     }
 }

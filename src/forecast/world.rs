@@ -50,11 +50,24 @@ pub struct Pod<'a> {
     pub budgets: Budgets,
     pub fate: Fate,
     pub replacement: Replacement,
+    /// Whether its only budget does not select its replacement.
+    pub leaves_budget: bool,
     pub turn: Option<Turn<'a>>,
     pub answers: Option<&'a Answers>,
 }
 
 impl<'a> Pod<'a> {
+    pub fn as_replaced(&self) -> &Workload {
+        self.replacement.pod.as_deref().unwrap_or(self.object)
+    }
+
+    /// Whether its replacement requests more of some resource.
+    pub fn grows(&self) -> bool {
+        let old = self.object.spec.requests.total();
+        let new = self.as_replaced().spec.requests.total();
+        new.iter().any(|(resource, amount)| amount > old.get(resource).unwrap_or(&0))
+    }
+
     /// Its Job, if that counts evictions as failures, and how many of them the Job survives.
     pub fn job(&self) -> Option<(&'a ObjectId, u32)> {
         self.creator.and_then(|job| Some((&job.meta.id, job.evictions_survived?)))
@@ -220,11 +233,34 @@ impl<'a> World<'a> {
         world
     }
 
-    fn is_replaced_while_terminating(&self, pod: &'a Workload) -> bool {
-        let is_stuck = is_held_by_finalizer(pod)
+    /// Whether it is terminating, and will never be gone.
+    fn is_stuck(&self, pod: &Workload) -> bool {
+        let is_kept =
             || self.home_of(pod).is_some_and(|node| self.nodes[node].keeps_deleted_pods());
+        pod.meta.is_terminating && (is_held_by_finalizer(pod) || is_kept())
+    }
+
+    /// For each StatefulSet that starts its pods in order, the first one that is missing or stuck.
+    pub fn absent_turns(&self) -> impl Iterator<Item = Turn<'a>> {
+        let sets = self.inventory.of_kind(Kind::STATEFUL_SET).filter_map(Object::as_workload);
+        sets.filter_map(|set| {
+            let first = set.stateful.as_ref().filter(|set| set.starts_in_order)?.first_ordinal;
+            let ObjectId { namespace, name, .. } = &set.meta.id;
+            let is_absent = |ordinal: &u32| {
+                let id = ObjectId::new(Kind::POD, namespace, &format!("{name}-{ordinal}"));
+                self.inventory
+                    .get(&id)
+                    .is_none_or(|pod| pod.as_workload().is_some_and(|pod| self.is_stuck(pod)))
+            };
+            let ordinal = (first..first.saturating_add(set.replicas)).find(is_absent)?;
+            Some(Turn { set: &set.meta.id, ordinal })
+        })
+    }
+
+    fn is_replaced_while_terminating(&self, pod: &'a Workload) -> bool {
         self.view_of(pod).ancestors(&pod.meta).next().is_none_or(|creator| {
-            creator.creation_failure.is_none() && !(is_stuck && creator.stateful.is_some())
+            creator.creation_failure.is_none()
+                && !(self.is_stuck(pod) && creator.stateful.is_some())
         })
     }
 
@@ -238,7 +274,6 @@ impl<'a> World<'a> {
         if let Budgets::One(ledger) = budgets {
             self.ledgers[ledger].pods.push(id);
         }
-
         self.groups[group].pods.push(id);
         for (claim, _) in object.claim_ids() {
             if self
@@ -256,6 +291,11 @@ impl<'a> World<'a> {
         let evidence = Evidence { pod: object, creator, node, answers, inventory: self.inventory };
         let ordered_set =
             creator.filter(|set| set.stateful.as_ref().is_some_and(|set| set.starts_in_order));
+        let replacement = evidence.replacement();
+        let leaves_budget = match (budgets, &replacement.pod) {
+            (Budgets::One(only), Some(new)) => self.look_up_ledgers(new).all(|other| other != only),
+            _ => false,
+        };
         self.pods.push(Pod {
             object,
             creator,
@@ -263,7 +303,8 @@ impl<'a> World<'a> {
             group,
             budgets,
             fate: fate(object, view, self.groups[group].operator),
-            replacement: evidence.replacement(),
+            replacement,
+            leaves_budget,
             turn: ordered_set
                 .and_then(|set| Some(Turn { set: &set.meta.id, ordinal: object.ordinal()? })),
             answers,
@@ -299,7 +340,7 @@ impl<'a> World<'a> {
     }
 
     pub fn replacement_of(&self, pod: PodId) -> &Workload {
-        self.pods[pod].replacement.pod.as_deref().unwrap_or(self.pods[pod].object)
+        self.pods[pod].as_replaced()
     }
 
     /// The names of the pod's ReadWriteOnce claims that other pods use too, each with all its pods.
@@ -341,7 +382,7 @@ impl<'a> World<'a> {
         only.into_iter().chain(several)
     }
 
-    fn look_up_ledgers(&self, pod: &'a Workload) -> impl Iterator<Item = LedgerId> {
+    fn look_up_ledgers(&self, pod: &Workload) -> impl Iterator<Item = LedgerId> {
         self.view_of(pod).each_budget_matching(pod).map(|budget| self.ledger_ids[&budget.meta.id])
     }
 

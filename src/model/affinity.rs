@@ -143,6 +143,12 @@ impl SpreadConstraint {
         self.when_unsatisfiable != "ScheduleAnyway"
     }
 
+    /// Whether a pod's constraint can have come from this one in its template. Their selectors may
+    /// differ, since the API server merges `matchLabelKeys` into the pod's.
+    pub fn is_source_of(&self, in_pod: &Self) -> bool {
+        *self == Self { label_selector: self.label_selector.clone(), ..in_pod.clone() }
+    }
+
     pub fn honors_node_affinity(&self) -> bool {
         self.node_affinity_policy.as_deref() != Some("Ignore")
     }

@@ -181,6 +181,11 @@ impl Meta {
             || self.is_mirror_pod()
     }
 
+    /// Whether its replacement takes its name, and so is made only once it is gone.
+    pub fn is_replaced_by_name(&self) -> bool {
+        self.creator_kind().is_some_and(|kind| kind.name() == Kind::STATEFUL_SET.name())
+    }
+
     /// Whether each of its pods is made for one node, and is not meant to move.
     pub fn belongs_to_node(&self) -> bool {
         self.id.kind.is_sized_by(Sizing::OnEachNode)

@@ -56,5 +56,5 @@ pub use service::Service;
 pub use storage::{Claim, CsiNode, Volume};
 pub use strategy::Surge;
 pub use toleration::{Effect, Taint, Toleration};
-pub use webhook::{Webhook, WebhookConfiguration};
+pub use webhook::{PodWrite, Webhook, WebhookConfiguration};
 pub use workload::{Coverage, Phase, Workload};

@@ -77,7 +77,7 @@ impl Node {
             (key, if names_node { name.to_owned() } else { value })
         };
         copy.meta.labels = copy.meta.labels.into_iter().map(rename).collect();
-        copy.is_cordoned = false;
+        (copy.is_cordoned, copy.is_ready, copy.is_unreachable) = (false, true, false);
         // It does not inherit the taints that report the old one's conditions.
         copy.taints.retain(|taint| !taint.key.starts_with("node.kubernetes.io/"));
         copy

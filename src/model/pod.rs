@@ -119,6 +119,15 @@ impl PodSpec {
         }
     }
 
+    /// Whether this spec of a running pod lacks a rule of placement that the template has. Admission
+    /// adds such rules and seldom removes them, so the template is newer than the pod.
+    pub fn lacks_placement_of(&self, template: &Self) -> bool {
+        template.node_selector.iter().any(|(key, value)| self.node_selector.get(key) != Some(value))
+            || (self.affinity.is_none() && template.affinity.is_some())
+            || (self.spread.is_empty() && !template.spread.is_empty())
+            || !template.scheduling_gates.is_empty()
+    }
+
     /// This spec of a running pod, with a newer template's placement laid over it. Where the
     /// template is silent, the pod's value may have come from admission, so it stays.
     pub fn overlaid_with(&self, template: &Self) -> Self {
@@ -147,6 +156,8 @@ impl PodSpec {
                 .cloned()
                 .collect(),
             scheduling_gates: template.scheduling_gates.clone(),
+            scheduler: template.scheduler.clone().or_else(|| self.scheduler.clone()),
+            has_resource_claims: template.has_resource_claims || self.has_resource_claims,
             requests,
             ..self.clone()
         }

@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use strum::EnumIter;
 
-use super::{Kind, Meta, ObjectId, Selector};
+use super::{Kind, Labels, Meta, ObjectId, Selector};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -18,7 +19,7 @@ pub struct WebhookConfiguration {
 pub struct Webhook {
     pub name: String,
     pub namespace_selector: Selector,
-    pub object_selector: Selector,
+    object_selector: Selector,
     failure_policy: String,
     client_config: ClientConfig,
     rules: Vec<Rule>,
@@ -47,6 +48,30 @@ struct Rule {
     scope: String,
 }
 
+/// The writes that it takes to replace a pod.
+#[derive(Debug, Clone, Copy, PartialEq, EnumIter)]
+pub enum PodWrite {
+    Eviction,
+    /// By the kubelet, once the evicted pod has stopped.
+    Deletion,
+    Creation,
+    Binding,
+    /// By the kubelet, to say that the pod is ready.
+    StatusUpdate,
+}
+
+impl PodWrite {
+    fn operation_and_subresource(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Eviction => ("CREATE", "eviction"),
+            Self::Deletion => ("DELETE", ""),
+            Self::Creation => ("CREATE", ""),
+            Self::Binding => ("CREATE", "binding"),
+            Self::StatusUpdate => ("UPDATE", "status"),
+        }
+    }
+}
+
 impl Webhook {
     pub fn fails_closed(&self) -> bool {
         self.failure_policy != "Ignore"
@@ -62,22 +87,28 @@ impl Webhook {
         !self.match_conditions.is_empty()
     }
 
-    pub fn covers_pod_creation(&self) -> bool {
-        self.covers_creation_of(&["pods", "pods/*", "*", "*/*"])
-    }
-
-    pub fn covers_eviction(&self) -> bool {
-        self.covers_creation_of(&["pods/eviction", "pods/*", "*/eviction", "*/*"])
-    }
-
-    fn covers_creation_of(&self, resources: &[&str]) -> bool {
-        let has_any =
-            |list: &[String], wanted: &[&str]| list.iter().any(|item| wanted.contains(&&**item));
+    /// By its rules, without its selectors.
+    pub fn covers(&self, write: PodWrite) -> bool {
+        let (operation, subresource) = write.operation_and_subresource();
+        let allows = |pattern: &str, value: &str| pattern == "*" || pattern == value;
+        let names_it = |pattern: &String| {
+            let (resource, part) = pattern.split_once('/').unwrap_or((pattern, ""));
+            allows(resource, "pods") && allows(part, subresource)
+        };
         self.rules.iter().any(|rule| {
             rule.scope != "Cluster"
-                && has_any(&rule.operations, &["CREATE", "*"])
-                && has_any(&rule.api_groups, &["", "*"])
-                && has_any(&rule.resources, resources)
+                && rule.operations.iter().any(|pattern| allows(pattern, operation))
+                && rule.api_groups.iter().any(|pattern| allows(pattern, ""))
+                && rule.resources.iter().any(names_it)
         })
+    }
+
+    /// `pod` is the labels of the pod that is written.
+    pub fn reviews(&self, write: PodWrite, pod: &Labels) -> bool {
+        let none = Labels::default();
+        // An Eviction and a Binding are objects of their own, without labels.
+        let labels =
+            if matches!(write, PodWrite::Eviction | PodWrite::Binding) { &none } else { pod };
+        self.covers(write) && self.object_selector.matches(labels)
     }
 }

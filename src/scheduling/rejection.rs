@@ -98,8 +98,11 @@ impl Scheduler<'_> {
             Some(Rejection::VolumeBinding) => {
                 "add a node that can reach the volume, or move the data"
             }
-            Some(Rejection::NodeAffinity | Rejection::TaintToleration) => {
+            Some(Rejection::NodeAffinity) => {
                 "add a node that the pod selects and tolerates, or loosen its selector"
+            }
+            Some(Rejection::TaintToleration) => {
+                "add a node first, or see why the others are tainted"
             }
             Some(Rejection::NodeUnschedulable) => "add a node first, or drain fewer at once",
         };

@@ -187,6 +187,11 @@ impl<'a> Scheduler<'a> {
         &self.plans[self.pods[pod].plan]
     }
 
+    /// Whether it is now a replacement that differs from the running pod.
+    pub fn is_replaced(&self, pod: PodId) -> bool {
+        self.pods[pod].plan != pod
+    }
+
     /// Makes an unbound pod its own replacement, or the running pod again.
     pub fn set_replaced(&mut self, pod: PodId, is_replaced: bool) {
         let state = &mut self.pods[pod];

@@ -92,6 +92,7 @@ impl Drain<'_, '_> {
         self.clock.record_hand_over(self.simulation, pod, node);
         self.simulation.stop(pod);
         self.stopped.insert(pod);
+        self.evicted.push((pod, node));
         self.simulation.scheduler.set_replaced(pod, true);
         self.simulation.start(pod, place);
         self.record_move(pod, node, Some(place));

@@ -26,6 +26,8 @@ struct Drain<'s, 'a> {
     /// Pods still to be evicted, unless they were stopped in another way meanwhile.
     queues: BTreeMap<QueueKey<'a>, VecDeque<(PodId, NodeId)>>,
     stopped: HashSet<PodId>,
+    /// Those that the drainer has evicted, and waits to see gone.
+    evicted: Vec<(PodId, NodeId)>,
     clock: Clock,
     /// Stopped pods that have no running replacement, and the node whose drain is to blame.
     down: BTreeMap<PodId, NodeId>,
@@ -53,12 +55,14 @@ impl Simulation<'_> {
             forecasts: BTreeMap::new(),
             queues: BTreeMap::new(),
             stopped: HashSet::default(),
+            evicted: Vec::new(),
             clock: Clock::default(),
             down: BTreeMap::new(),
             hand_overs: HandOvers::default(),
         };
         batch.iter().for_each(|&node| drain.list(node));
         while drain.evict_round() || drain.retry_pending() || drain.hand_over_round() {}
+        drain.report_undeletable(batch);
         drain.explain_what_is_left();
         drain.write_plan();
         batch.iter().for_each(|&node| drain.conclude(node));
@@ -99,7 +103,7 @@ impl Drain<'_, '_> {
         let key = QueueKey {
             goes_last: self.simulation.question.drainer.evicts_last(world.pods[pod].object),
             serves_no_webhook: !backends.any(|pods| pods.contains(&pod)),
-            budgets: world.pods[pod].budgets,
+            budgets: self.simulation.budgets_of(pod),
             is_ready: self.simulation.is_ready[pod],
             has_started: self.simulation.has_started(pod),
             is_refused: world.pods[pod].eviction_refusal().is_some(),
@@ -134,6 +138,7 @@ impl Drain<'_, '_> {
         });
         self.queues = queues;
         evicted.sort_by_key(|&(pod, node)| (self.queue_rank(pod), node, pod));
+        self.evicted.extend(&evicted);
         self.replace_early(&evicted);
         self.clock.record_round(self.simulation, &evicted);
         self.replace(evicted.iter().map(|&(pod, _)| pod).collect());
@@ -245,10 +250,31 @@ impl Drain<'_, '_> {
     fn record_start(&mut self, pod: PodId, node: NodeId, blamed: NodeId) {
         self.down.remove(&pod);
         self.record_move(pod, blamed, Some(node));
+        if let Some(reason) = reasons::on_dead_node(self.simulation, pod, node) {
+            self.report(blamed, reason);
+        }
         if self.forecasts.contains_key(&node)
             && let Some(reason) = reasons::returns(self.simulation, pod)
         {
             self.report(node, reason);
+        }
+    }
+
+    /// A kubelet keeps trying, so only a webhook that is still down in the end counts.
+    fn report_undeletable(&mut self, batch: &[NodeId]) {
+        let world = self.simulation.world;
+        let terminating = batch.iter().flat_map(|&node| {
+            world.terminating_on.get(&node).into_iter().flatten().map(move |&pod| (pod, node))
+        });
+        let evicted = std::mem::take(&mut self.evicted)
+            .into_iter()
+            .map(|(pod, node)| (world.pods[pod].object, node));
+        for (pod, node) in evicted.chain(terminating) {
+            if let Some(reason) = lingering::undeletable(self.simulation, pod)
+                && !pod.meta.is_skipped_by_drains()
+            {
+                self.report(node, reason);
+            }
         }
     }
 

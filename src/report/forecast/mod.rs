@@ -136,8 +136,8 @@ impl<'a> Report<'a> {
             )
         });
         let batch = roll.as_ref().map(|roll| match roll.largest_batch {
-            0 if blocked == 0 => "The roll finishes, but no node is spare: even one at a time, some pod goes without a node.".to_owned(),
-            0 => "No batch size works: even one at a time, a drain hangs or leaves a pod without a node.".to_owned(),
+            0 if blocked == 0 => "The roll finishes, but no node is spare: even one at a time, some pod is not replaced.".to_owned(),
+            0 => "No batch size works: even one at a time, a drain hangs or some pod is not replaced.".to_owned(),
             size => format!("Largest batch found to work: {} at a time.", count(size, "node")),
         });
         let others = nodes

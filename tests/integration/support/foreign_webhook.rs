@@ -31,9 +31,14 @@ pub struct ForeignWebhook {
 }
 
 impl ForeignWebhook {
-    /// Registers it for creations of `resource` in `namespace`. `extra` is merged into its entry.
+    /// Registers it for one operation on `resource` in `namespace`. `extra` is merged into its entry.
     /// At the path `/refuse` it denies them.
-    pub fn start(api: &Api, namespace: &str, resource: &str, extra: Value) -> Self {
+    pub fn start(
+        api: &Api,
+        namespace: &str,
+        (operation, resource): (&str, &str),
+        extra: Value,
+    ) -> Self {
         let spec = json!({"selector": {"app": HOOK}, "ports": [{"port": PORT}]});
         let service = api.create(namespace, &object("v1", "Service", HOOK, spec));
         let address: IpAddr = service["spec"]["clusterIP"].as_str().unwrap().parse().unwrap();
@@ -66,7 +71,7 @@ impl ForeignWebhook {
                 "caBundle": BASE64_STANDARD.encode(serving.cert.pem()),
             },
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
-            "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": [resource]}],
+            "rules": [{"operations": [operation], "apiGroups": [""], "apiVersions": ["v1"], "resources": [resource]}],
         });
         let configuration = json!({
             "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",

@@ -46,20 +46,34 @@ async fn get(api: &Api, path: &str) -> Result<Value, Failure> {
     api.send("GET", path, &Value::Null).await
 }
 
+/// Tries again for as long as a webhook is down.
+async fn write(api: &Api, method: &str, path: &str, body: &Value) -> Result<Value, Failure> {
+    loop {
+        match api.send(method, path, body).await {
+            Err((_, message)) if message.contains("failed calling webhook") => {}
+            answer => return answer,
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
 async fn settle(api: Api, pod: Value) -> Result<(), Failure> {
     let (meta, path) = (&pod["metadata"], pod_path(&pod));
     let node_path = format!("/api/v1/nodes/{}", pod["spec"]["nodeName"].as_str().unwrap());
+    let is_lost = async || {
+        get(&api, &node_path).await.is_ok_and(|node| has_condition(&node, "Ready", "Unknown"))
+    };
     if !meta["deletionTimestamp"].is_null() {
-        if !get(&api, &node_path).await.is_ok_and(|node| has_condition(&node, "Ready", "Unknown")) {
+        if !is_lost().await {
             let spec = &pod["spec"];
             let sleep = spec["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"]
                 .as_u64()
                 .unwrap_or(0);
             tokio::time::sleep(SHUTDOWN + Duration::from_secs(sleep)).await;
             let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}});
-            api.send("DELETE", &path, &options).await?;
+            write(&api, "DELETE", &path, &options).await?;
         }
-    } else if pod["status"]["phase"] == "Pending" {
+    } else if pod["status"]["phase"] == "Pending" && !is_lost().await {
         while is_held(&api, &pod).await
             || !has_its_volumes(&api, &pod, &node_path).await.unwrap_or(true)
         {
@@ -80,7 +94,7 @@ async fn settle(api: Api, pod: Value) -> Result<(), Failure> {
         conditions.insert(0, json!({"type": "Ready", "status": ready, "lastTransitionTime": now}));
         let status = json!({"phase": "Running", "conditions": conditions});
         let patch = json!({"metadata": {"uid": meta["uid"]}, "status": status});
-        api.send("PATCH", &format!("{path}/status"), &patch).await?;
+        write(&api, "PATCH", &format!("{path}/status"), &patch).await?;
     }
     Ok(())
 }

@@ -27,10 +27,10 @@ pub enum Change {
     BindEphemeralClaims,
     /// Its pods started before their node existed, and so without the attachment.
     AttachVolume,
-    DeletePodWithFinalizer,
+    DeletePodWithFinalizer(&'static str),
     LoseNode(usize),
-    /// The resource that it covers, and further fields.
-    RegisterWebhook(&'static str, Value),
+    /// The operation and resource that it covers, and further fields.
+    RegisterWebhook((&'static str, &'static str), Value),
     /// Makes these changes, and waits until admission answers differently for a pod of the workload.
     ToAdmission(Vec<Change>),
 }
@@ -109,8 +109,8 @@ impl Stage<'_> {
                     json!({"status": {"attached": true}}),
                 );
             }
-            Change::DeletePodWithFinalizer => {
-                let path = format!("/api/v1/namespaces/{}/pods/held", self.name);
+            Change::DeletePodWithFinalizer(pod) => {
+                let path = format!("/api/v1/namespaces/{}/pods/{pod}", self.name);
                 patch(&path, json!({"metadata": {"finalizers": ["example.com/hold"]}}));
                 api.call("DELETE", &path, &Value::Null).unwrap();
                 wait_until("the kubelet", || {
@@ -126,11 +126,10 @@ impl Stage<'_> {
                     api.get(&path)["spec"].to_string().contains("unreachable")
                 });
             }
-            Change::RegisterWebhook(resource, extra) => {
-                let webhook = ForeignWebhook::start(api, self.name, resource, extra.clone());
+            Change::RegisterWebhook(write, extra) => {
+                let webhook = ForeignWebhook::start(api, self.name, *write, extra.clone());
                 wait_until("the API server to call the webhook", || {
-                    let _ =
-                        (self.admission_of_web(), api.evict(&self.web_pods()[0], "?dryRun=All"));
+                    self.try_every_write();
                     !webhook.requests.lock().is_empty()
                 });
                 *self.webhook.lock() = Some(webhook);
@@ -144,6 +143,17 @@ impl Stage<'_> {
                 });
             }
         }
+    }
+
+    fn try_every_write(&self) {
+        let (api, pod) = (&self.plane.api, &self.web_pods()[0]);
+        let dry_run = |subresource| format!("{}{subresource}?dryRun=All", pod_path(pod));
+        let binding = json!({"metadata": {"name": name(pod)}, "target": {"name": "none"}});
+        let _ = self.admission_of_web();
+        let _ = api.evict(pod, "?dryRun=All");
+        let _ = api.call("DELETE", &dry_run(""), &json!({"dryRun": ["All"]}));
+        let _ = api.call("POST", &dry_run("/binding"), &binding);
+        let _ = api.call("PATCH", &dry_run("/status"), &json!({"status": {"message": "probe"}}));
     }
 
     fn web(&self) -> Value {

@@ -3,6 +3,7 @@
 
 use serde_json::{Value, json};
 
+use super::changes::Change::DeletePodWithFinalizer;
 use super::scenario::*;
 use crate::support::objects::{merged, tolerating_cordon};
 
@@ -85,7 +86,15 @@ fn evictions() -> Vec<Case> {
         set.patched(json!({"spec": {"podManagementPolicy": "OrderedReady"}}))
             .room(1, json!({"cpu": cores}))
     };
+    let with_stuck_pod = |pod| {
+        let set = Scenario::of(2).workload("StatefulSet", "db", "db", &[1, 0, 0, 1, 1], json!({}));
+        set.patched(json!({"spec": {"podManagementPolicy": "OrderedReady"}}))
+            .then(DeletePodWithFinalizer(pod))
+            .budget("db", keep(3))
+    };
     vec![
+        case("stuck-predecessor", with_stuck_pod("db-0"), "hangs pending"),
+        case("stuck-successor", with_stuck_pod("db-4"), "finishes"),
         case("refills", web(&[0, 0]).budget("web", one()), "finishes"),
         case("too-tight", web(&[0, 1]).budget("web", json!({"minAvailable": "51%"})), "hangs"),
         case("shared", with("StatefulSet", &[0]).budget("web", keep(2)), "finishes"),

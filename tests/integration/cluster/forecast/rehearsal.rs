@@ -32,7 +32,7 @@ fn a_rehearsal_stores_nothing_and_says_what_it_left_out() {
     let webhook = ForeignWebhook::start(
         api,
         "default",
-        "pods",
+        ("CREATE", "pods"),
         json!({"rules": [{
             "operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods", "pods/eviction"],
         }]}),

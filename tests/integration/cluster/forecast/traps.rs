@@ -37,7 +37,7 @@ const fn rehearsed(name: &'static str, code: &'static str, build: fn(Setting) ->
     Trap { needs_rehearsal: true, ..readable(name, code, build) }
 }
 
-pub const TRAPS: [Trap; 22] = [
+pub const TRAPS: [Trap; 29] = [
     readable("new-revision", "unschedulable", new_revision),
     readable("resized", "unschedulable", resized),
     readable("gate", "scheduling-gate", gate),
@@ -53,6 +53,17 @@ pub const TRAPS: [Trap; 22] = [
     Trap { ending: "hangs", ..readable("unreachable", "node-unreachable", unreachable) },
     readable("creation-webhook", "webhook-down", creation_webhook),
     readable("eviction-webhook", "webhook-down", eviction_webhook),
+    readable("deletion-webhook", "webhook-down", deletion_webhook),
+    readable("binding-webhook", "webhook-down", |setting| {
+        start_webhook(setting, ("CREATE", "pods/binding"))
+    }),
+    readable("status-webhook", "webhook-down", |setting| {
+        start_webhook(setting, ("UPDATE", "pods/status"))
+    }),
+    readable("edited-template", "unschedulable", edited_template),
+    Trap { ending: "hangs", ..readable("relabelled", "budget-not-met", relabelled) },
+    readable("dead-node", "node-unreachable", dead_node),
+    rehearsed("limit-quota", "admission-refused", limit_quota),
     rehearsed("pod-security", "admission-refused", pod_security),
     rehearsed("quota", "admission-refused", over_quota),
     rehearsed("limit-range", "unschedulable", limit_range),
@@ -93,6 +104,21 @@ fn new_revision(setting: Setting) -> Scenario {
     let set = setting.scenario.workload("StatefulSet", WEB, WEB, &setting.on, json!({}));
     set.patched(json!({"spec": {"updateStrategy": {"type": "OnDelete"}}}))
         .then(PatchWorkload(newer))
+}
+
+/// Its budget selects by the label `app`, and its controller by another.
+fn relabelled(setting: Setting) -> Scenario {
+    let labels = json!({setting.pick("app", "version"): "new"});
+    let set = setting.scenario.workload("StatefulSet", WEB, WEB, &setting.on, json!({}));
+    set.patched(json!({"spec": {"updateStrategy": {"type": "OnDelete"}}}))
+        .then(PatchWorkload(json!({"spec": {"template": {"metadata": {"labels": labels}}}})))
+}
+
+/// A ReplicaSet leaves its pods as they are.
+fn edited_template(setting: Setting) -> Scenario {
+    let selector = setting.pick(json!({"disk": "ssd"}), json!({"index": "1"}));
+    let set = setting.scenario.workload("ReplicaSet", WEB, WEB, &setting.on, json!({}));
+    set.then(PatchWorkload(in_template(json!({"nodeSelector": selector}))))
 }
 
 fn resized(setting: Setting) -> Scenario {
@@ -206,7 +232,7 @@ fn finalizer(setting: Setting) -> Scenario {
     setting
         .web(json!({}))
         .workload("Pod", "held", "held", &[node], json!({}))
-        .then(DeletePodWithFinalizer)
+        .then(DeletePodWithFinalizer("held"))
 }
 
 fn unreachable(setting: Setting) -> Scenario {
@@ -214,18 +240,47 @@ fn unreachable(setting: Setting) -> Scenario {
     setting.web(json!({})).then(LoseNode(node))
 }
 
+/// A toleration without an effect also lets the scheduler choose the node.
+fn dead_node(setting: Setting) -> Scenario {
+    let node = setting.scenario.nodes.len() - 1;
+    let toleration = json!({"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": setting.pick("", "NoExecute")});
+    let drawn = preferred("nodeAffinity", &[(100, node_term("index", "In", &[&node.to_string()]))]);
+    setting.web(merged(drawn, json!({"tolerations": [toleration]}))).then(LoseNode(node))
+}
+
 /// Its only pod cannot be replaced, unless the webhook leaves its own pods out.
 fn creation_webhook(setting: Setting) -> Scenario {
     let others =
         json!({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [HOOK]}]});
     let selector = json!({"objectSelector": setting.pick(json!({}), others)});
-    setting.slow_web().deployment(HOOK, &[0], json!({})).then(RegisterWebhook("pods", selector))
+    setting
+        .slow_web()
+        .deployment(HOOK, &[0], json!({}))
+        .then(RegisterWebhook(("CREATE", "pods"), selector))
 }
 
 fn eviction_webhook(setting: Setting) -> Scenario {
     let (on, spec) =
         setting.pick((&[0][..], json!({"nodeSelector": {"index": "0"}})), (&[0, 1], json!({})));
-    setting.slow_web().deployment(HOOK, on, spec).then(RegisterWebhook("pods/eviction", json!({})))
+    setting
+        .slow_web()
+        .deployment(HOOK, on, spec)
+        .then(RegisterWebhook(("CREATE", "pods/eviction"), json!({})))
+}
+
+/// The kubelets get through again if its pod can start elsewhere.
+fn deletion_webhook(setting: Setting) -> Scenario {
+    let spec = setting.pick(json!({"nodeSelector": {"index": "0"}}), json!({}));
+    setting
+        .web(json!({}))
+        .deployment(HOOK, &[0], spec)
+        .then(RegisterWebhook(("DELETE", "pods"), json!({})))
+}
+
+/// No pod starts without it, not even its own.
+fn start_webhook(setting: Setting, write: (&'static str, &'static str)) -> Scenario {
+    let on = setting.pick(&[0][..], &[0, 1]);
+    setting.slow_web().deployment(HOOK, on, json!({})).then(RegisterWebhook(write, json!({})))
 }
 
 fn refused_eviction(setting: Setting) -> Scenario {
@@ -233,7 +288,7 @@ fn refused_eviction(setting: Setting) -> Scenario {
     setting
         .web(json!({}))
         .deployment(HOOK, &[1], json!({}))
-        .then(RegisterWebhook("pods/eviction", path))
+        .then(RegisterWebhook(("CREATE", "pods/eviction"), path))
 }
 
 fn pod_security(setting: Setting) -> Scenario {
@@ -254,6 +309,15 @@ fn limit_range(setting: Setting) -> Scenario {
         json!([{"type": "Container", "defaultRequest": {"cpu": setting.pick("5", "100m")}}]);
     let range = object("v1", "LimitRange", "defaults", json!({"limits": limits}));
     setting.web(json!({})).then(ToAdmission(vec![Create(range)]))
+}
+
+/// The running pods have no limits, and so free none.
+fn limit_quota(setting: Setting) -> Scenario {
+    let limits = json!([{"type": "Container", "default": {"cpu": "200m"}}]);
+    let hard = json!({"limits.cpu": setting.pick("100m", "100")});
+    let quota = Create(object("v1", "ResourceQuota", "limits", json!({"hard": hard})));
+    let range = Create(object("v1", "LimitRange", "defaults", json!({"limits": limits})));
+    setting.web(json!({})).then(ToAdmission(vec![quota])).then(ToAdmission(vec![range]))
 }
 
 fn deleted_account(setting: Setting) -> Scenario {

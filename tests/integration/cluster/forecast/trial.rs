@@ -60,7 +60,10 @@ fn forecast(stage: &Stage, flag: &str) -> (Prediction, Value) {
     let ending = Ending {
         finishes,
         leaves_pending: all("moves").any(|pod_move| pod_move["to"].is_null())
-            || has("volume-in-use"),
+            || has("volume-in-use")
+            || all("reasons").any(|reason| {
+                reason["code"] == "node-unreachable" && reason["verdict"] == "disruptive"
+            }),
         returns_pod: has("returns-to-node"),
         preempts: has("preempted"),
         fails_job: all("reasons")
