@@ -1,20 +1,25 @@
 //! The cluster as a drain sees it: pods, with their workloads and budgets. It never changes.
 
+mod group;
+mod pod;
+
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
+pub use group::Group;
+pub use pod::{Fate, Pod, Turn};
 
 use super::hand_over;
 use super::ledger::Ledger;
 use super::lingering::is_held_by_finalizer;
-use super::rehearsal::{Answer, Answers, Rehearsal};
-use super::replacement::{Evidence, Replacement};
+use super::rehearsal::Rehearsal;
+use super::replacement::Evidence;
 use super::timing::Time;
 use super::webhooks::{self, Gatekeeper};
-use crate::inventory::{Inventory, Owner, View};
+use crate::inventory::{Inventory, View};
 use crate::model::{KARPENTER_POOL_LABEL, Kind, Node, Object, ObjectId, Selector, Workload};
-use crate::policy::{Operator, Policy};
+use crate::policy::Policy;
 use crate::scheduling::{Budgets, NodeId, PodId};
 
 pub type LedgerId = usize;
@@ -39,127 +44,6 @@ pub struct World<'a> {
 
     priorities_and_budgets: OnceLock<BTreeSet<(i32, Budgets)>>,
     sensitive_selectors: OnceLock<Vec<(&'a ObjectId, Option<Selector>)>>,
-}
-
-pub struct Pod<'a> {
-    pub object: &'a Arc<Workload>,
-    /// Its controller, if that is among the objects.
-    pub creator: Option<&'a Workload>,
-    pub home: Option<NodeId>,
-    pub group: usize,
-    pub budgets: Budgets,
-    pub fate: Fate,
-    pub replacement: Replacement,
-    /// Whether its only budget does not select its replacement.
-    pub leaves_budget: bool,
-    pub turn: Option<Turn<'a>>,
-    pub answers: Option<&'a Answers>,
-}
-
-impl<'a> Pod<'a> {
-    pub fn as_replaced(&self) -> &Workload {
-        self.replacement.pod.as_deref().unwrap_or(self.object)
-    }
-
-    /// Whether its replacement requests more of some resource.
-    pub fn grows(&self) -> bool {
-        let old = self.object.spec.requests.total();
-        let new = self.as_replaced().spec.requests.total();
-        new.iter().any(|(resource, amount)| amount > old.get(resource).unwrap_or(&0))
-    }
-
-    /// Its Job, if that counts evictions as failures, and how many of them the Job survives.
-    pub fn job(&self) -> Option<(&'a ObjectId, u32)> {
-        self.creator.and_then(|job| Some((&job.meta.id, job.evictions_survived?)))
-    }
-
-    /// Whether it runs until it is stopped, and its controller then replaces it.
-    pub fn is_replaced_for_good(&self) -> bool {
-        self.fate.has_replacement() && self.object.is_long_running()
-    }
-
-    /// Whether it is an outage if this is the last ready pod of its group to go.
-    pub fn serves_its_workload(&self) -> bool {
-        let meta = &self.object.meta;
-        self.fate != Fate::WaitsForNode && !meta.belongs_to_node() && meta.controller().is_some()
-    }
-
-    pub fn eviction_refusal(&self) -> Option<&'a str> {
-        match self.answers?.eviction.as_ref()? {
-            Answer::Refused(message) => Some(message),
-            _ => None,
-        }
-    }
-}
-
-/// A pod's place in a StatefulSet that creates it only when all before it are ready.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Turn<'a> {
-    pub set: &'a ObjectId,
-    pub ordinal: u32,
-}
-
-/// What follows a pod's eviction.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Fate {
-    Replaced,
-    /// The replacement skips the scheduler, or is made for that very node.
-    ReplacedInPlace,
-    /// Its operator ties it to its node on purpose, and starts it again when the node is back.
-    WaitsForNode,
-    Lost,
-    /// An unfinished hand-over has had its replacement made already.
-    Released,
-    /// A DaemonSet or mirror pod, which drains skip.
-    Stays,
-}
-
-impl Fate {
-    pub fn has_replacement(self) -> bool {
-        matches!(self, Self::Replaced | Self::ReplacedInPlace)
-    }
-}
-
-/// The pods of one workload.
-pub struct Group<'a> {
-    /// "Deployment shop/web".
-    pub name: String,
-    /// The top of its pods' owner chain, which may be an operator's resource above the workload.
-    pub owner: Owner<'a>,
-    /// None for an ownerless pod, and where the controller is not among the objects.
-    pub workload: Option<&'a Arc<Workload>>,
-    pub operator: Option<Operator>,
-    pub pods: Vec<PodId>,
-    /// How long its pods took to get ready, where they show it.
-    pub start: Option<Time>,
-}
-
-impl<'a> Group<'a> {
-    /// The group that the pod belongs in, still without pods.
-    pub fn of(pod: &'a Arc<Workload>, world: &World<'a>) -> Self {
-        let view = world.view_of(pod);
-        let workload = view.workload_of(pod);
-        let top = view.owners(&pod.meta).last().filter(|_| !pod.meta.is_mirror_pod());
-        Self {
-            name: workload.to_string(),
-            owner: top.unwrap_or(workload),
-            workload: view
-                .ancestors(&pod.meta)
-                .last()
-                .or(workload.object.filter(|_| pod.meta.is_released())),
-            operator: world.policy.operator_of(&view.subject_of(&pod.meta, pod.pod_labels())),
-            pods: Vec::new(),
-            start: None,
-        }
-    }
-
-    /// How many of its replicas have no pod.
-    fn missing(&self) -> u64 {
-        let replicated = self.workload.filter(|workload| workload.kind().has_replicas());
-        replicated
-            .map_or(0, |workload| u64::from(workload.replicas))
-            .saturating_sub(self.pods.len() as u64)
-    }
 }
 
 impl<'a> World<'a> {
@@ -302,7 +186,7 @@ impl<'a> World<'a> {
             home,
             group,
             budgets,
-            fate: fate(object, view, self.groups[group].operator),
+            fate: Fate::of(object, view, self.groups[group].operator),
             replacement,
             leaves_budget,
             turn: ordered_set
@@ -390,26 +274,5 @@ impl<'a> World<'a> {
     pub fn replacement_gets_ready(&self, pod: PodId) -> bool {
         let Pod { object, home, .. } = &self.pods[pod];
         object.is_ready || home.is_some_and(|node| !self.nodes[node].is_ready)
-    }
-}
-
-fn fate<'a>(pod: &'a Workload, view: View<'a>, operator: Option<Operator>) -> Fate {
-    let is_tied_on_purpose = match operator {
-        Some(Operator::OpenShift) => pod.meta.controller().is_none(),
-        Some(Operator::Rook) => pod.spec.only_node().is_some(),
-        _ => false,
-    };
-    if pod.meta.is_skipped_by_drains() {
-        Fate::Stays
-    } else if pod.meta.is_released() {
-        Fate::Released
-    } else if is_tied_on_purpose {
-        Fate::WaitsForNode
-    } else if pod.meta.controller().is_none() {
-        Fate::Lost
-    } else if pod.meta.belongs_to_node() || view.was_born_on_node(pod) == Some(true) {
-        Fate::ReplacedInPlace
-    } else {
-        Fate::Replaced
     }
 }

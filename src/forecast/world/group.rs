@@ -1,0 +1,51 @@
+//! The pods of one workload.
+
+use std::sync::Arc;
+
+use super::World;
+use crate::forecast::timing::Time;
+use crate::inventory::Owner;
+use crate::model::Workload;
+use crate::policy::Operator;
+use crate::scheduling::PodId;
+
+pub struct Group<'a> {
+    /// "Deployment shop/web".
+    pub name: String,
+    /// The top of its pods' owner chain, which may be an operator's resource above the workload.
+    pub owner: Owner<'a>,
+    /// None for an ownerless pod, and where the controller is not among the objects.
+    pub workload: Option<&'a Arc<Workload>>,
+    pub operator: Option<Operator>,
+    pub pods: Vec<PodId>,
+    /// How long its pods took to get ready, where they show it.
+    pub start: Option<Time>,
+}
+
+impl<'a> Group<'a> {
+    /// The group that the pod belongs in, still without pods.
+    pub fn of(pod: &'a Arc<Workload>, world: &World<'a>) -> Self {
+        let view = world.view_of(pod);
+        let workload = view.workload_of(pod);
+        let top = view.owners(&pod.meta).last().filter(|_| !pod.meta.is_mirror_pod());
+        Self {
+            name: workload.to_string(),
+            owner: top.unwrap_or(workload),
+            workload: view
+                .ancestors(&pod.meta)
+                .last()
+                .or(workload.object.filter(|_| pod.meta.is_released())),
+            operator: world.policy.operator_of(&view.subject_of(&pod.meta, pod.pod_labels())),
+            pods: Vec::new(),
+            start: None,
+        }
+    }
+
+    /// How many of its replicas have no pod.
+    pub(super) fn missing(&self) -> u64 {
+        let replicated = self.workload.filter(|workload| workload.kind().has_replicas());
+        replicated
+            .map_or(0, |workload| u64::from(workload.replicas))
+            .saturating_sub(self.pods.len() as u64)
+    }
+}
