@@ -59,8 +59,10 @@ pub struct Step {
     pub pod: ObjectId,
     pub workload: String,
     pub action: Action,
-    /// Whether no replacement is expected to start, so that there is nothing to wait for.
+    /// Whether no replacement is expected to get ready, so that there is nothing to wait for.
     pub is_stranded: bool,
+    /// The workloads that have to finish moving first, since its eviction takes a webhook down.
+    pub follows: Vec<String>,
     /// Of the reasons that the node has for this workload.
     pub codes: Vec<Code>,
 }

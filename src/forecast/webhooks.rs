@@ -41,6 +41,13 @@ pub fn gatekeepers<'a>(
         .collect()
 }
 
+impl World<'_> {
+    pub(super) fn serves_webhook(&self, pod: PodId) -> bool {
+        let mut backends = self.gatekeepers.iter().flat_map(|gatekeeper| &gatekeeper.backends);
+        backends.any(|pods| pods.contains(&pod))
+    }
+}
+
 impl<'a> Simulation<'a> {
     /// One that is down, and keeps the pod's replacement from getting ready.
     pub(super) fn webhook_stopping_start(&self, pod: PodId) -> Option<&'a Webhook> {

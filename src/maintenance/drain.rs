@@ -1,7 +1,6 @@
 //! Drains one node, resumes that, or undoes it.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use futures_util::{StreamExt, stream};
@@ -16,14 +15,12 @@ use super::mover::Mover;
 use super::outlook::Outlook;
 use super::release::Release;
 use super::session::{Limits, Look, Session, Stop};
+use super::turns::Turns;
 use crate::forecast::{Code, Permits, Step};
 use crate::text::count;
 
 /// How many workloads have a call in flight.
 const AT_ONCE: usize = 8;
-/// Where room is short, the workloads that the plan leaves without it go last, so that they do not
-/// take it from others. The others may also need them gone, and so this is how long they wait at most.
-const HEAD_START: Duration = Duration::from_secs(45);
 
 struct Drain<'a> {
     session: Session<'a>,
@@ -190,15 +187,13 @@ impl Drain<'_> {
         let pods = cluster.pods_on(name).await?;
         let mut groups = self.take_on(&pods).await?;
         let session = self.session;
-        let is_ahead = |mover: &Mover| mover.outlook.stranded == 0;
-        let is_head_start = cordoned_at.elapsed() < HEAD_START
-            && self.movers.values().any(|mover| is_ahead(mover) && !mover.is_done);
-        let active = self.movers.iter_mut().filter(|(_, mover)| is_ahead(mover) || !is_head_start);
+        let Turns { due, mut waits } = Turns::of(&self.movers, cordoned_at.elapsed());
+        let active = self.movers.iter_mut().filter(|(workload, _)| due.contains(workload));
         let steps = active.map(|(workload, mover)| {
             mover.advance(session, groups.remove(workload).unwrap_or_default())
         });
         let outcomes: Vec<_> = stream::iter(steps).buffered(AT_ONCE).collect().await;
-        let (mut waits, mut failure) = (Vec::new(), None);
+        let mut failure = None;
         for outcome in outcomes {
             match outcome {
                 Ok(more) => waits.extend(more),
@@ -221,7 +216,7 @@ impl Drain<'_> {
             let serving = pods.iter().find(|pod| pod.is_serving());
             let Some((pod, mover)) = serving.zip(self.movers.get(&workload)) else { continue };
             // Only a forecast can tell whether it needs a hand-over.
-            if workload.as_deployment().is_some() && !mover.outlook.is_in_plan {
+            if workload.as_deployment().is_some() && !mover.outlook.is_in_plan() {
                 return Err(Stop::Unplanned(workload.to_string()));
             }
             mover.rehearse(self.session, pod).await?;

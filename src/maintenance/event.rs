@@ -90,6 +90,11 @@ impl Wait {
         Self { workload: Some(name.to_string()), ..Self::new(WaitReason::Replacement, message) }
     }
 
+    pub(super) fn for_turn(name: &WorkloadName, first: &WorkloadName) -> Self {
+        let message = format!("it serves an admission webhook, so {first} moves first");
+        Self { reason: WaitReason::Eviction, ..Self::of_workload(name, message) }
+    }
+
     pub(super) fn of_pod(reason: WaitReason, pod: &Pod, message: impl Into<String>) -> Self {
         let workload = Some(WorkloadName::of(pod).to_string());
         Self { pod: Some(pod.name()), workload, ..Self::new(reason, message) }

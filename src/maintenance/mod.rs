@@ -14,6 +14,7 @@ mod mover;
 mod outlook;
 mod release;
 mod session;
+mod turns;
 
 pub use api::Cluster;
 pub use assistant::{Assistant, Planner};

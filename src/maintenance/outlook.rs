@@ -1,11 +1,16 @@
 //! What the plan says of one workload.
 
+use foldhash::HashSet;
+
 use super::api::Pod;
 use super::census::WorkloadName;
 use crate::forecast::{Action, Code, Step};
 
 pub struct Outlook {
-    pub is_in_plan: bool,
+    /// What the plan calls it. An operator's several controllers have one name there.
+    names: HashSet<String>,
+    /// The plan's names for the workloads that have to finish moving first.
+    predecessors: HashSet<String>,
     pub is_hand_over_planned: bool,
     pub may_hand_over: bool,
     pub promises_no_outage: bool,
@@ -28,15 +33,24 @@ impl Outlook {
         let stranded = stranded
             .filter(|pod| pod.is_serving() && pod.gets_replacement() && !pod.is_in_hand_over());
         Self {
-            is_in_plan: !steps.is_empty(),
+            names: steps.iter().map(|step| step.workload.clone()).collect(),
+            predecessors: steps.iter().flat_map(|step| step.follows.clone()).collect(),
             is_hand_over_planned: has_action(Action::HandOver),
             may_hand_over: has_action(Action::HandOver)
                 || (has_action(Action::Evict) && !is_left_alone),
-            // The forecast counts an operator's several controllers as one workload.
+            // Of an operator's several controllers, one may have an outage that the plan does not show.
             promises_no_outage: steps.iter().any(|step| step.workload == name)
                 && !has_code(Code::Outage),
             foresees_return: has_code(Code::ReturnsToNode),
             stranded: stranded.count().try_into().unwrap_or(u32::MAX),
         }
+    }
+
+    pub fn is_in_plan(&self) -> bool {
+        !self.names.is_empty()
+    }
+
+    pub fn follows(&self, other: &Self) -> bool {
+        !self.predecessors.is_disjoint(&other.names)
     }
 }

@@ -1,4 +1,4 @@
-//! The hand-overs in one drain by `drainable drain`, and its plan.
+//! The hand-overs in one drain by `drainable drain`.
 //!
 //! They are the last resort. A Deployment's last ready pod is held back while its siblings are
 //! replaced, and hand-overs are tried only when no eviction is possible.
@@ -10,13 +10,11 @@ use foldhash::HashSet;
 use super::Drain;
 use crate::fix::Remedy;
 use crate::forecast::hand_over::LeftAlone;
-use crate::forecast::{Action, Drainer, Step};
+use crate::forecast::{Action, Drainer};
 use crate::scheduling::{Budgets, NodeId, PodId};
 
 #[derive(Default)]
 pub struct HandOvers {
-    /// The pods to evict, each with its node. Empty for other drainers.
-    listed: Vec<(PodId, NodeId)>,
     /// Pods that could be evicted, and are their Deployment's last ready one.
     held: Vec<(PodId, NodeId)>,
     /// For each pod that needed a hand-over, whether it got one.
@@ -24,14 +22,8 @@ pub struct HandOvers {
 }
 
 impl Drain<'_, '_> {
-    fn hands_over(&self) -> bool {
+    pub(super) fn hands_over(&self) -> bool {
         self.simulation.question.drainer == Drainer::Drainable
-    }
-
-    pub(super) fn list_for_plan(&mut self, pods: &[PodId], node: NodeId) {
-        if self.hands_over() {
-            self.hand_overs.listed.extend(pods.iter().map(|&pod| (pod, node)));
-        }
     }
 
     /// Sets aside a pod whose eviction would be an outage, and tells whether it did.
@@ -95,6 +87,7 @@ impl Drain<'_, '_> {
         self.evicted.push((pod, node));
         self.simulation.scheduler.set_replaced(pod, true);
         self.simulation.start(pod, place);
+        self.journal.record(pod);
         self.record_move(pod, node, Some(place));
     }
 
@@ -109,25 +102,12 @@ impl Drain<'_, '_> {
         could_help.then(|| "use `drainable drain`, which starts the replacement first".into())
     }
 
-    pub(super) fn write_plan(&mut self) {
-        let simulation = &*self.simulation;
-        for &(pod, node) in &self.hand_overs.listed {
-            let action = match self.hand_overs.outcomes.get(&pod) {
-                Some(Ok(())) => Action::HandOver,
-                Some(Err(reason)) => Action::EvictOnly(Some(reason.clone())),
-                None if simulation.check_hand_over(pod).is_ok() => Action::Evict,
-                None => Action::EvictOnly(None),
-            };
-            let Some(forecast) = self.forecasts.get_mut(&node) else { continue };
-            let workload = simulation.world.group_of(pod).name.clone();
-            let reasons = forecast.reasons.iter().filter(|reason| reason.workload == workload);
-            forecast.plan.push(Step {
-                pod: simulation.world.pods[pod].object.meta.id.clone(),
-                codes: reasons.map(|reason| reason.code).collect(),
-                workload,
-                action,
-                is_stranded: self.down.contains_key(&pod),
-            });
+    pub(super) fn action_for(&self, pod: PodId) -> Action {
+        match self.hand_overs.outcomes.get(&pod) {
+            Some(Ok(())) => Action::HandOver,
+            Some(Err(reason)) => Action::EvictOnly(Some(reason.clone())),
+            None if self.simulation.check_hand_over(pod).is_ok() => Action::Evict,
+            None => Action::EvictOnly(None),
         }
     }
 }

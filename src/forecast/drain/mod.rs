@@ -4,6 +4,7 @@
 //! that budgets allow, and only then do the replacements start and refill those budgets.
 
 mod hand_overs;
+mod plan;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::{HashMap, HashSet};
 use hand_overs::HandOvers;
+use plan::Journal;
 
 use super::simulation::{Simulation, Wait};
 use super::timing::Clock;
@@ -32,6 +34,7 @@ struct Drain<'s, 'a> {
     /// Stopped pods that have no running replacement, and the node whose drain is to blame.
     down: BTreeMap<PodId, NodeId>,
     hand_overs: HandOvers,
+    journal: Journal,
 }
 
 /// The pods of one queue all get the same answer, so a round tries each queue only until a refusal.
@@ -59,12 +62,15 @@ impl Simulation<'_> {
             clock: Clock::default(),
             down: BTreeMap::new(),
             hand_overs: HandOvers::default(),
+            journal: Journal::default(),
         };
         batch.iter().for_each(|&node| drain.list(node));
         while drain.evict_round() || drain.retry_pending() || drain.hand_over_round() {}
         drain.report_undeletable(batch);
         drain.explain_what_is_left();
-        drain.write_plan();
+        if drain.hands_over() {
+            drain.write_plan();
+        }
         batch.iter().for_each(|&node| drain.conclude(node));
         batch.iter().filter_map(|node| drain.forecasts.remove(node)).collect()
     }
@@ -85,7 +91,7 @@ impl Drain<'_, '_> {
         let name = world.nodes[node].name().to_owned();
         let forecast = NodeForecast { name, pods: pods.len(), ..NodeForecast::default() };
         self.forecasts.insert(node, forecast);
-        self.list_for_plan(&pods, node);
+        self.journal.list(&pods, node);
         // A drainer that objects refuses the whole node before it evicts anything.
         if objections.is_empty() {
             pods.iter().for_each(|&pod| self.enqueue(pod, node));
@@ -99,10 +105,9 @@ impl Drain<'_, '_> {
 
     fn enqueue(&mut self, pod: PodId, node: NodeId) {
         let world = self.simulation.world;
-        let mut backends = world.gatekeepers.iter().flat_map(|gatekeeper| &gatekeeper.backends);
         let key = QueueKey {
             goes_last: self.simulation.question.drainer.evicts_last(world.pods[pod].object),
-            serves_no_webhook: !backends.any(|pods| pods.contains(&pod)),
+            serves_no_webhook: !world.serves_webhook(pod),
             budgets: self.simulation.budgets_of(pod),
             is_ready: self.simulation.is_ready[pod],
             has_started: self.simulation.has_started(pod),
@@ -186,6 +191,11 @@ impl Drain<'_, '_> {
         let world = self.simulation.world;
         let is_outage = self.simulation.is_last_ready(pod);
         let hand_over = is_outage.then(|| self.suggest_hand_over(pod, blamed)).flatten();
+        if is_outage && world.serves_webhook(pod) {
+            self.journal.record_webhook_outage(pod);
+        } else {
+            self.journal.record(pod);
+        }
         self.simulation.stop(pod);
         self.stopped.insert(pod);
         self.down.insert(pod, blamed);
@@ -249,6 +259,7 @@ impl Drain<'_, '_> {
 
     fn record_start(&mut self, pod: PodId, node: NodeId, blamed: NodeId) {
         self.down.remove(&pod);
+        self.journal.record(pod);
         self.record_move(pod, blamed, Some(node));
         if let Some(reason) = reasons::on_dead_node(self.simulation, pod, node) {
             self.report(blamed, reason);

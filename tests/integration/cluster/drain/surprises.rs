@@ -1,14 +1,16 @@
 //! The cluster is not as the plan had it.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::run::{kept, sole_replica};
+use super::run::{Run, kept, sole_replica};
 use super::witness::Witness;
 use crate::cluster::forecast::changes::{Change, WEB};
 use crate::cluster::forecast::scenario::{Scenario, cpu};
 use crate::cluster::forecast::stage::Stage;
+use crate::cluster::forecast::traps::{Setting, dead_node};
 use crate::support::api::{is_ready, name as name_of, pod_path};
 use crate::support::control_plane::ControlPlane;
+use crate::support::foreign_webhook::HOOK;
 use crate::support::objects::{merged, object, tolerating_cordon};
 use crate::support::process::Daemon;
 use crate::support::{HOLD, wait_until};
@@ -123,6 +125,40 @@ pub fn scarce_room_goes_where_the_plan_put_it(plane: &ControlPlane, name: &str) 
     let ready = Vec::from_iter(stage.pods().into_iter().filter(is_ready));
     assert!(ready.len() == 1 && name_of(&ready[0]).starts_with(WEB), "{}", run.0.log());
     assert_eq!(run.events("stranded")[0]["workload"], format!("Deployment {name}/cart"));
+}
+
+pub fn a_replacement_on_a_dead_node_is_not_waited_for(plane: &ControlPlane, name: &str) {
+    let scenario = dead_node(Setting { scenario: Scenario::of(3), on: vec![0], bites: true });
+    let stage = Stage::build(plane, name, &scenario);
+    let run = stage.start_drain(" --ready-timeout=10s").ends_with(0);
+    assert_eq!(run.events("stranded")[0]["workload"], format!("Deployment {name}/{WEB}"));
+}
+
+/// Its pod cannot start elsewhere, and its going would end all evictions.
+pub fn a_webhook_stays_up_until_the_others_have_moved(plane: &ControlPlane, name: &str) {
+    let pinned = json!({"nodeSelector": {"index": "0"}});
+    // Nothing but the webhook would keep it from going together with another stranded workload.
+    let scenario = Scenario::of(2)
+        .workload("StatefulSet", WEB, WEB, &[0, 0, 0], cpu(1))
+        .with_pod_annotations(json!({HOLD: ""}))
+        .budget(WEB, json!({"maxUnavailable": 1}))
+        .room(1, json!({"cpu": "2"}))
+        .deployment(HOOK, &[0], pinned)
+        .then(Change::RegisterWebhook(("CREATE", "pods/eviction"), json!({})));
+    let stage = Stage::build(plane, name, &scenario);
+    stage.hold_starts(true);
+    let run = stage.start_drain("");
+    wait_until("the budget to refuse an eviction", || {
+        run.events("waiting").iter().any(|wait| wait["message"].to_string().contains("budget"))
+    });
+    let evicted = |run: &Run| Vec::from_iter(run.events("evicted").iter().map(workload_of));
+    assert_eq!(evicted(&run), [WEB], "{}", run.0.log());
+    stage.hold_starts(false);
+    assert_eq!(evicted(&run.ends_with(0)), [WEB, WEB, WEB, HOOK]);
+}
+
+fn workload_of(event: &Value) -> String {
+    event["workload"].as_str().unwrap().rsplit('/').next().unwrap().to_owned()
 }
 
 pub fn a_damaged_mark_is_named_with_its_remedy(plane: &ControlPlane, name: &str) {

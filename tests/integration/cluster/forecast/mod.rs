@@ -8,7 +8,7 @@ mod rehearsal;
 pub mod scenario;
 pub mod stage;
 mod timing;
-mod traps;
+pub mod traps;
 mod trial;
 mod what_if;
 

@@ -241,7 +241,7 @@ fn unreachable(setting: Setting) -> Scenario {
 }
 
 /// A toleration without an effect also lets the scheduler choose the node.
-fn dead_node(setting: Setting) -> Scenario {
+pub fn dead_node(setting: Setting) -> Scenario {
     let node = setting.scenario.nodes.len() - 1;
     let toleration = json!({"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": setting.pick("", "NoExecute")});
     let drawn = preferred("nodeAffinity", &[(100, node_term("index", "In", &[&node.to_string()]))]);

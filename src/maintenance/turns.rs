@@ -1,0 +1,41 @@
+//! Which workloads may move now, so that a drain keeps to the order that its plan relies on.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use foldhash::HashSet;
+
+use super::census::WorkloadName;
+use super::event::Wait;
+use super::mover::Mover;
+
+/// Where room is short, the workloads that the plan leaves without it go last, so that they do not
+/// take it from others. The others may also need them gone, and so this is how long they wait at most.
+const HEAD_START: Duration = Duration::from_secs(45);
+
+pub struct Turns {
+    pub due: HashSet<WorkloadName>,
+    /// Of the workloads that keep a webhook up for others.
+    pub waits: Vec<Wait>,
+}
+
+impl Turns {
+    pub fn of(movers: &BTreeMap<WorkloadName, Mover>, since_cordon: Duration) -> Self {
+        let (mut free, mut waits) = (Vec::new(), Vec::new());
+        for (workload, mover) in movers {
+            let mut unfinished =
+                movers.iter().filter(|(name, it)| !it.is_done && *name != workload);
+            match unfinished.find(|(_, other)| mover.outlook.follows(&other.outlook)) {
+                Some((first, _)) if !mover.has_acted => {
+                    waits.push(Wait::for_turn(workload, first));
+                }
+                _ => free.push((workload, mover)),
+            }
+        }
+        let is_ahead = |mover: &Mover| mover.outlook.stranded == 0;
+        if since_cordon < HEAD_START && free.iter().any(|(_, it)| is_ahead(it) && !it.is_done) {
+            free.retain(|(_, mover)| is_ahead(mover));
+        }
+        Self { due: free.into_iter().map(|(workload, _)| workload.clone()).collect(), waits }
+    }
+}
