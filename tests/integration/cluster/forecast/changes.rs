@@ -95,8 +95,12 @@ impl Stage<'_> {
                 }
             }
             Change::AttachVolume => {
+                // The controller overlooks a pod that it sees before its node or its claim, and would
+                // detach the volume from under it.
+                let nudge =
+                    || self.web_pods().iter().for_each(|pod| drop(api.nudge(&pod_path(pod))));
                 let attachment = wait_for("the attachment", || {
-                    api.nudge(&pod_path(&self.web_pods()[0]));
+                    nudge();
                     let mut attachments = api.list(ATTACHMENTS).into_iter();
                     attachments.find(|found| {
                         found["spec"]["nodeName"] == format!("{}-0", self.name)
@@ -104,6 +108,7 @@ impl Stage<'_> {
                                 == format!("{}-{WEB}", self.name)
                     })
                 });
+                nudge();
                 patch(
                     &format!("{ATTACHMENTS}/{}/status", name(&attachment)),
                     json!({"status": {"attached": true}}),
