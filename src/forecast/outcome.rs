@@ -61,6 +61,8 @@ pub struct Step {
     pub action: Action,
     /// Whether no replacement is expected to get ready, so that there is nothing to wait for.
     pub is_stranded: bool,
+    /// How many of the workload's ready pods on other nodes are preempted, and stranded in turn.
+    pub stranded_elsewhere: usize,
     /// The workloads that have to finish moving first, since its eviction takes a webhook down.
     pub follows: Vec<String>,
     /// Of the reasons that the node has for this workload.

@@ -32,6 +32,7 @@ impl Outlook {
         let stranded = steps.iter().filter(|step| step.is_stranded).filter_map(|step| pod_of(step));
         let stranded = stranded
             .filter(|pod| pod.is_serving() && pod.gets_replacement() && !pod.is_in_hand_over());
+        let elsewhere = steps.iter().map(|step| step.stranded_elsewhere).max().unwrap_or(0);
         Self {
             names: steps.iter().map(|step| step.workload.clone()).collect(),
             predecessors: steps.iter().flat_map(|step| step.follows.clone()).collect(),
@@ -42,7 +43,7 @@ impl Outlook {
             promises_no_outage: steps.iter().any(|step| step.workload == name)
                 && !has_code(Code::Outage),
             foresees_return: has_code(Code::ReturnsToNode),
-            stranded: stranded.count().try_into().unwrap_or(u32::MAX),
+            stranded: (stranded.count() + elsewhere).try_into().unwrap_or(u32::MAX),
         }
     }
 

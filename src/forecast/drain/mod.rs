@@ -251,10 +251,19 @@ impl Drain<'_, '_> {
         let (node, victims) = self.simulation.preemption_for(pod, blamed)?;
         for victim in victims {
             self.report(blamed, reasons::preempted(self.simulation, victim, pod));
+            if self.is_ready_bystander(victim) {
+                self.journal.record_bystander(victim);
+            }
             self.stop(victim, blamed);
             queue.push_back(victim);
         }
         self.simulation.start(pod, node).then_some(node)
+    }
+
+    fn is_ready_bystander(&self, pod: PodId) -> bool {
+        let node = self.simulation.scheduler.node_of(pod);
+        let is_on_drained_node = node.is_some_and(|node| self.forecasts.contains_key(&node));
+        self.simulation.is_ready[pod] && !is_on_drained_node && !self.stopped.contains(&pod)
     }
 
     fn record_start(&mut self, pod: PodId, node: NodeId, blamed: NodeId) {

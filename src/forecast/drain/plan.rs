@@ -15,6 +15,8 @@ pub struct Journal {
     history: Vec<PodId>,
     /// The pods that were a webhook's last ready one, each with its place in the history.
     webhook_outages: BTreeMap<PodId, usize>,
+    /// The ready pods on other nodes that were preempted.
+    bystanders: Vec<PodId>,
 }
 
 impl Journal {
@@ -29,6 +31,10 @@ impl Journal {
     pub fn record_webhook_outage(&mut self, pod: PodId) {
         self.webhook_outages.insert(pod, self.history.len());
         self.record(pod);
+    }
+
+    pub fn record_bystander(&mut self, pod: PodId) {
+        self.bystanders.push(pod);
     }
 
     /// If the pod takes a webhook down, the workloads that had finished moving by then.
@@ -47,6 +53,7 @@ impl Drain<'_, '_> {
         let world = self.simulation.world;
         for &(pod, node) in &self.journal.listed {
             let action = self.action_for(pod);
+            let stranded_elsewhere = self.count_stranded_bystanders(pod);
             let Some(forecast) = self.forecasts.get_mut(&node) else { continue };
             let workload = world.group_of(pod).name.clone();
             let reasons = forecast.reasons.iter().filter(|reason| reason.workload == workload);
@@ -56,8 +63,17 @@ impl Drain<'_, '_> {
                 workload,
                 action,
                 is_stranded: self.stopped.contains(&pod) && !self.simulation.is_ready[pod],
+                stranded_elsewhere,
                 follows: self.journal.workloads_before(world, pod),
             });
         }
+    }
+
+    /// Among the pods of the same workload.
+    fn count_stranded_bystanders(&self, pod: PodId) -> usize {
+        let pods = &self.simulation.world.pods;
+        let siblings =
+            self.journal.bystanders.iter().filter(|&&it| pods[it].group == pods[pod].group);
+        siblings.filter(|&&sibling| !self.simulation.is_ready[sibling]).count()
     }
 }

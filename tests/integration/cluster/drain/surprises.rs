@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::run::{Run, kept, sole_replica};
 use super::witness::Witness;
 use crate::cluster::forecast::changes::{Change, WEB};
-use crate::cluster::forecast::scenario::{Scenario, cpu};
+use crate::cluster::forecast::scenario::{Scenario, cpu, node_term, required};
 use crate::cluster::forecast::stage::Stage;
 use crate::cluster::forecast::traps::{Setting, dead_node};
 use crate::support::api::{is_ready, name as name_of, pod_path};
@@ -124,6 +124,21 @@ pub fn scarce_room_goes_where_the_plan_put_it(plane: &ControlPlane, name: &str) 
     let run = stage.start_drain("").ends_with(0);
     let ready = Vec::from_iter(stage.pods().into_iter().filter(is_ready));
     assert!(ready.len() == 1 && name_of(&ready[0]).starts_with(WEB), "{}", run.0.log());
+    assert_eq!(run.events("stranded")[0]["workload"], format!("Deployment {name}/cart"));
+}
+
+/// The `cart` pod of the drained node finds room. The other one loses its own to `web`.
+pub fn a_pod_that_is_preempted_for_good_is_not_waited_for(plane: &ControlPlane, name: &str) {
+    let choosy = required("nodeAffinity", node_term("index", "NotIn", &["2"]));
+    let important = merged(merged(cpu(2), choosy), json!({"priorityClassName": "@-high"}));
+    let scenario = Scenario::of(3)
+        .priority("high", 100, "PreemptLowerPriority")
+        .room(1, json!({"cpu": "2"}))
+        .room(2, json!({"cpu": "2"}))
+        .deployment("cart", &[0, 1], cpu(2))
+        .deployment(WEB, &[0], important);
+    let stage = Stage::build(plane, name, &scenario);
+    let run = stage.start_drain(" --ready-timeout=20s").ends_with(0);
     assert_eq!(run.events("stranded")[0]["workload"], format!("Deployment {name}/cart"));
 }
 
