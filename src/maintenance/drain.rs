@@ -188,9 +188,9 @@ impl Drain<'_> {
         let mut groups = self.take_on(&pods).await?;
         let session = self.session;
         let Turns { due, mut waits } = Turns::of(&self.movers, cordoned_at.elapsed());
-        let active = self.movers.iter_mut().filter(|(workload, _)| due.contains(workload));
-        let steps = active.map(|(workload, mover)| {
-            mover.advance(session, groups.remove(workload).unwrap_or_default())
+        let steps = self.movers.iter_mut().filter_map(|(workload, mover)| {
+            let held_back = *due.get(workload)?;
+            Some(mover.advance(session, groups.remove(workload).unwrap_or_default(), held_back))
         });
         let outcomes: Vec<_> = stream::iter(steps).buffered(AT_ONCE).collect().await;
         let mut failure = None;

@@ -74,11 +74,13 @@ impl Mover {
         Ok(())
     }
 
-    /// Does what can be done now for the pods that are still on the node, and returns what is waited for.
+    /// Does what can be done now for the pods that are still on the node, but for the last `held_back`.
+    /// Returns what is waited for.
     pub async fn advance(
         &mut self,
         session: Session<'_>,
         pods: Vec<&Pod>,
+        held_back: usize,
     ) -> Result<Vec<Wait>, Stop> {
         if pods.is_empty() {
             return self.await_replacements(session).await;
@@ -92,6 +94,7 @@ impl Mover {
         }
         // Runs that work side by side then pick the same pod.
         staying.sort_by_key(|pod| (!pod.is_in_hand_over(), pod.is_serving(), pod.name()));
+        staying.truncate(staying.len().saturating_sub(held_back));
         let mut waits = match staying.first() {
             None => Vec::new(),
             Some(pod) if pod.is_in_hand_over() => {

@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use super::census::WorkloadName;
 use super::event::Wait;
 use super::mover::Mover;
 
-/// Where room is short, the workloads that the plan leaves without it go last, so that they do not
-/// take it from others. The others may also need them gone, and so this is how long they wait at most.
+/// Where room is short, the pods that the plan leaves without it go last, so that they do not take it
+/// from others. The others may also need them gone, and so this is how long they wait at most.
 const HEAD_START: Duration = Duration::from_secs(45);
 
 pub struct Turns {
-    pub due: HashSet<WorkloadName>,
+    /// Each with how many of its pods have to stay for now.
+    pub due: HashMap<WorkloadName, usize>,
     /// Of the workloads that keep a webhook up for others.
     pub waits: Vec<Wait>,
 }
@@ -32,10 +33,11 @@ impl Turns {
                 _ => free.push((workload, mover)),
             }
         }
-        let is_ahead = |mover: &Mover| mover.outlook.stranded == 0;
-        if since_cordon < HEAD_START && free.iter().any(|(_, it)| is_ahead(it) && !it.is_done) {
-            free.retain(|(_, mover)| is_ahead(mover));
-        }
-        Self { due: free.into_iter().map(|(workload, _)| workload.clone()).collect(), waits }
+        let is_head_start = since_cordon < HEAD_START
+            && free.iter().any(|(_, mover)| mover.outlook.stranded == 0 && !mover.is_done);
+        let due = free.into_iter().map(|(workload, mover)| {
+            (workload.clone(), if is_head_start { mover.outlook.stranded as usize } else { 0 })
+        });
+        Self { due: due.collect(), waits }
     }
 }

@@ -142,7 +142,7 @@ fn a_drain_that_is_killed_after_any_write_resumes_or_is_undone() {
 fn the_command_asks_plans_and_keeps_to_its_plan() {
     let plane = control_plane();
     type Check = fn(&ControlPlane, &str);
-    let checks: [(&str, Check); 15] = [
+    let checks: [(&str, Check); 16] = [
         ("flags", flags_mean_what_they_mean_to_kubectl),
         ("turns", later_nodes_count_the_earlier_ones),
         ("terminal", only_a_yes_at_the_terminal_drains),
@@ -154,6 +154,7 @@ fn the_command_asks_plans_and_keeps_to_its_plan() {
         ("returns", surprises::a_return_that_was_not_forecast_is_a_failure),
         ("frozen", surprises::a_refused_release_is_found_before_the_cordon),
         ("scarce", surprises::scarce_room_goes_where_the_plan_put_it),
+        ("part-stranded", surprises::only_the_pods_without_room_go_last),
         ("preempted", surprises::a_pod_that_is_preempted_for_good_is_not_waited_for),
         ("dead-node", surprises::a_replacement_on_a_dead_node_is_not_waited_for),
         ("webhook-last", surprises::a_webhook_stays_up_until_the_others_have_moved),

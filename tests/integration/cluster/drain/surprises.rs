@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::run::{Run, kept, sole_replica};
 use super::witness::Witness;
 use crate::cluster::forecast::changes::{Change, WEB};
-use crate::cluster::forecast::scenario::{Scenario, cpu, node_term, required};
+use crate::cluster::forecast::scenario::{HOST, Scenario, cpu, node_term, pod_term, required};
 use crate::cluster::forecast::stage::Stage;
 use crate::cluster::forecast::traps::{Setting, dead_node};
 use crate::support::api::{is_ready, name as name_of, pod_path};
@@ -127,6 +127,23 @@ pub fn scarce_room_goes_where_the_plan_put_it(plane: &ControlPlane, name: &str) 
     assert_eq!(run.events("stranded")[0]["workload"], format!("Deployment {name}/cart"));
 }
 
+/// Of the two `cart` pods, the plan finds room for one.
+pub fn only_the_pods_without_room_go_last(plane: &ControlPlane, name: &str) {
+    let scenario = Scenario::of(3)
+        .deployment("cart", &[0, 0, 2], required("podAntiAffinity", pod_term("cart", HOST)))
+        .deployment(WEB, &[0, 2], json!({}))
+        .with_pod_annotations(json!({HOLD: ""}));
+    let stage = Stage::build(plane, name, &scenario);
+    stage.hold_starts(true);
+    let run = stage.start_drain("");
+    let awaits_web = |wait: &Value| wait["for"] == "replacement" && workload_of(wait) == WEB;
+    wait_until("the wait for web", || run.events("waiting").iter().any(awaits_web));
+    let carts_evicted = |run: &Run| evicted(run).iter().filter(|name| *name == "cart").count();
+    assert_eq!(carts_evicted(&run), 1, "{}", run.0.log());
+    stage.hold_starts(false);
+    assert_eq!(carts_evicted(&run.ends_with(0)), 2);
+}
+
 /// The `cart` pod of the drained node finds room. The other one loses its own to `web`.
 pub fn a_pod_that_is_preempted_for_good_is_not_waited_for(plane: &ControlPlane, name: &str) {
     let choosy = required("nodeAffinity", node_term("index", "NotIn", &["2"]));
@@ -166,10 +183,13 @@ pub fn a_webhook_stays_up_until_the_others_have_moved(plane: &ControlPlane, name
     wait_until("the budget to refuse an eviction", || {
         run.events("waiting").iter().any(|wait| wait["message"].to_string().contains("budget"))
     });
-    let evicted = |run: &Run| Vec::from_iter(run.events("evicted").iter().map(workload_of));
     assert_eq!(evicted(&run), [WEB], "{}", run.0.log());
     stage.hold_starts(false);
     assert_eq!(evicted(&run.ends_with(0)), [WEB, WEB, WEB, HOOK]);
+}
+
+fn evicted(run: &Run) -> Vec<String> {
+    run.events("evicted").iter().map(workload_of).collect()
 }
 
 fn workload_of(event: &Value) -> String {
