@@ -4,7 +4,7 @@ use super::Assumptions;
 use crate::forecast::rehearsal::{Answer, template_holder};
 use crate::forecast::world::{Fate, Pod, World};
 use crate::model::{Selector, Volume};
-use crate::scheduling::Budgets;
+use crate::scheduling::{Budgets, NodeRules};
 
 impl Assumptions<'_> {
     pub(super) fn about_replacements(&mut self) {
@@ -30,6 +30,10 @@ impl Assumptions<'_> {
         self.say_of_moving("another scheduler places pods as the default one would", |pod| {
             pod.as_replaced().spec.scheduler.is_some()
         });
+        self.say_of_moving(
+            "timing does not change where replacements that tolerate the cordon land. Any of them may return to a drained node",
+            |pod| NodeRules::of(&pod.as_replaced().spec).tolerates_cordon(),
+        );
         self.say_of_moving("resource claims can be met on any node", |pod| {
             pod.as_replaced().spec.has_resource_claims
         });

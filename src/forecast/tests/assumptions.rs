@@ -7,6 +7,7 @@ use crate::model::Workload;
 fn what_is_not_modelled_is_said_only_where_it_applies() {
     let spec = json!({
         "schedulerName": "volcano", "resourceClaims": [{"name": "gpu"}],
+        "tolerations": [{"operator": "Exists"}],
         "volumes": [{"persistentVolumeClaim": {"claimName": "data"}}],
     });
     let assumptions = |node| {
@@ -16,6 +17,7 @@ fn what_is_not_modelled_is_said_only_where_it_applies() {
     for topic in [
         "another scheduler",
         "resource claims",
+        "tolerate the cordon",
         "volumes that were not found",
         "controllers that were not found",
     ] {
