@@ -248,11 +248,27 @@ fn times_of(node: &NodeForecast) -> [String; 2] {
     emptied.unwrap_or_else(|| ["-"; 2].map(String::from))
 }
 
-/// "outage, preempted", the gravest first.
-fn codes_of<'r>(reasons: impl Iterator<Item = &'r Reason>) -> String {
-    let ranked: BTreeSet<_> =
-        reasons.map(|reason| (Reverse(reason.verdict), reason.code)).collect();
-    let mut codes: Vec<&str> = ranked.into_iter().map(|(_, code)| code.into()).collect();
-    codes.dedup();
+/// "outage, preempted": each code once, the gravest first.
+fn list_codes(causes: impl IntoIterator<Item = (Code, Verdict)>) -> String {
+    let mut ranked: Vec<_> = causes.into_iter().collect();
+    ranked.sort_by_key(|&(code, verdict)| (Reverse(verdict), code));
+    let mut listed = BTreeSet::new();
+    ranked.retain(|&(code, _)| listed.insert(code));
+    let codes: Vec<&str> = ranked.into_iter().map(|(code, _)| code.into()).collect();
     codes.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_with_two_verdicts_is_listed_once_at_the_graver() {
+        let causes = [
+            (Code::AdmissionRefused, Verdict::Disruptive),
+            (Code::Outage, Verdict::Disruptive),
+            (Code::AdmissionRefused, Verdict::Blocked),
+        ];
+        assert_eq!(list_codes(causes), "admission-refused, outage");
+    }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 
-use super::{Cause, Report, Section, codes_of, describe_pool, describe_tally, tally, times_of};
+use super::{Cause, Report, Section, describe_pool, describe_tally, list_codes, tally, times_of};
 use crate::forecast::{Reason, Verdict};
 use crate::text::{count, plain};
 
@@ -65,7 +65,8 @@ fn write_table(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         let (name, verdict, style) = (plain(&node.name), node.verdict(), style(node.verdict()));
         // A line that starts with `::` is a command to a CI runner.
         let name = if name.trim_start().starts_with("::") { format!("\\{name}") } else { name };
-        let ([expected, longest], codes) = (times_of(node), codes_of(report.reasons_of(node)));
+        let [expected, longest] = times_of(node);
+        let codes = list_codes(report.reasons_of(node).map(|reason| (reason.code, reason.verdict)));
         let row = format!(
             "{name:width$}  {style}{verdict:10}{style:#}  {:>4}  {expected:>8}  {longest:>8}  {codes}",
             node.pods
