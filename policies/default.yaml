@@ -30,6 +30,7 @@ rules:
   shared-rwo-claim: note
   pdb-protects-nothing: note
   stateful-empty-dir: note
+  released-pod: warn
 clusterOperators:
   # openshift-operators holds what administrators install, not the platform itself.
   - {namespaces: ["openshift-*"], exceptNamespaces: [openshift-operators]}

@@ -7,6 +7,7 @@ mod check;
 mod cli;
 mod document;
 mod engine;
+mod evacuation;
 mod fix;
 mod forecast;
 mod inventory;

@@ -7,11 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
 
-use super::cluster::{Connection, Listing, Need};
+use super::cluster::Connection;
 use super::{Status, load_policy, terminal};
 use crate::check::{Baseline, Judge, Outcome, Scope};
 use crate::engine::Engine;
 use crate::inventory::Inventory;
+use crate::live::{Listing, Need};
 use crate::manifest::display_name;
 use crate::model::{Kind, Kinds, Role};
 use crate::policy::Level;

@@ -6,14 +6,15 @@ use anyhow::{bail, ensure};
 use clap::ValueEnum;
 use foldhash::HashSet;
 
-use super::cluster::{Connection, Listing, Need};
+use super::cluster::Connection;
 use super::question::QuestionArgs;
 use super::{Status, load_policy, terminal};
-use crate::forecast::what_if::apply::{self, Originals};
-use crate::forecast::{self, Forecast, Question, Verdict, what_if};
-use crate::inventory::Inventory;
+use crate::fix::Patch;
+use crate::forecast::what_if::WhatIf;
+use crate::forecast::{self, Verdict};
+use crate::live::Listing;
 use crate::manifest::Manifests;
-use crate::model::{Kind, Kinds, Object, ObjectId, Role};
+use crate::model::{Kind, Kinds, Object, ObjectId};
 use crate::policy::{Policy, Profile};
 use crate::report::forecast::{self as report, Report};
 
@@ -80,7 +81,7 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         args.snapshot.as_deref().map(|path| read_snapshot(path, kinds)).transpose()?;
     let stored = match &snapshot {
         Some(manifests) => manifests.objects.iter().cloned().collect(),
-        None => read_cluster(&args.connection, kinds)?,
+        None => args.connection.read(&Listing::for_forecast(kinds))?,
     };
     let is_what_if = args.with_fixes || !args.with.is_empty();
     // Its text is large, and only a what-if needs it.
@@ -95,33 +96,31 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         question.rehearsal = Some(args.connection.rehearse(kinds, samples)?);
     }
 
+    let bar = terminal::progress("{spinner} {msg} {wide_bar} {human_pos}/{human_len} nodes");
+    let progress = |step: &str, done, total| {
+        bar.set_message(step.to_owned());
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+    };
+    let at_minimum = args.question.at_minimum;
+    let what_if = WhatIf { policy: &policy, question: &question, at_minimum, progress: &progress };
     let forecast = if is_what_if {
-        let as_stored = |mut ids: HashSet<&ObjectId>| {
-            ids.retain(|id| stored.get(id).is_some());
-            snapshot.as_ref().map_or_else(
-                || args.connection.as_json(kinds, &ids),
-                |manifests| Ok(manifests.as_json(&ids)),
-            )
+        let source = |ids: HashSet<&ObjectId>| match &snapshot {
+            Some(manifests) => Ok(manifests.as_json(&ids)),
+            None => args.connection.as_json(kinds, ids),
         };
-        let forecast_with = |changed: &Originals| {
-            forecast_changed(
-                stored.clone(),
-                &policy,
-                &question,
-                &apply::objects(changed, kinds)?,
-                args.question.at_minimum,
-            )
-        };
-        super::what_if::forecast(
-            args.with_fixes.then(|| args.connection.kubectl()),
-            &changes,
-            kinds,
-            as_stored,
-            forecast_with,
+        let manifests = changes.as_json(&changes.objects.iter().map(Object::id).collect());
+        let commands =
+            |patches: Vec<Patch>| args.connection.kubectl().patch_lines(patches.into_iter());
+        what_if.forecast_applying(
+            (&stored, &source),
+            manifests,
+            args.with_fixes.then_some(&commands),
         )?
     } else {
-        forecast_changed(stored, &policy, &question, &[], args.question.at_minimum)?
+        what_if.forecast(stored, &[])?
     };
+    drop(bar);
 
     let report = Report {
         forecast: &forecast,
@@ -148,29 +147,7 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     ))
 }
 
-pub(super) fn forecast_changed(
-    mut inventory: Inventory,
-    policy: &Policy,
-    question: &Question,
-    manifests: &[Object],
-    at_minimum: bool,
-) -> anyhow::Result<Forecast> {
-    let bar = terminal::progress("{spinner} {msg} {wide_bar} {human_pos}/{human_len} nodes");
-    let assumptions = what_if::change(&mut inventory, policy, manifests, at_minimum);
-    let mut forecast = forecast::forecast(&inventory, policy, question, &|step, done, total| {
-        bar.set_message(step.to_owned());
-        bar.set_length(total as u64);
-        bar.set_position(done as u64);
-    })?;
-    forecast.assumptions.splice(..0, assumptions);
-    Ok(forecast)
-}
-
-pub(super) fn read_cluster(connection: &Connection, kinds: Kinds) -> anyhow::Result<Inventory> {
-    connection.read(&Listing { kinds, namespaces: None, need })
-}
-
-/// A forecast from part of its input would be wrong with a straight face.
+/// Fails if any file cannot be read, since a partial forecast would look complete.
 fn read_whole(paths: &[PathBuf], kinds: Kinds, namespace: &str) -> anyhow::Result<Manifests> {
     let mut manifests = Manifests::new(kinds, namespace);
     paths.iter().for_each(|path| manifests.add_path(path));
@@ -213,14 +190,6 @@ fn read_snapshot(path: &Path, kinds: Kinds) -> anyhow::Result<Manifests> {
         );
     }
     Ok(manifests)
-}
-
-fn need(kind: Kind) -> Need {
-    match kind.role() {
-        Role::Node | Role::Budget => Need::Required,
-        _ if kind == Kind::POD => Need::Required,
-        _ => Need::Useful,
-    }
 }
 
 fn snapshot_help() -> String {

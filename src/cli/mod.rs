@@ -9,7 +9,6 @@ mod monitor;
 mod question;
 mod serve;
 mod terminal;
-mod what_if;
 
 use std::path::Path;
 use std::process::ExitCode;

@@ -10,10 +10,12 @@ use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
 
 use super::cluster::Connection;
-use super::forecast::{forecast_changed, read_cluster};
 use super::question::QuestionArgs;
 use super::{Status, load_policy};
-use crate::forecast::{Drainer, Forecast, Mode, Permits, Question, Step};
+use crate::forecast::what_if::WhatIf;
+use crate::forecast::{Drainer, Forecast, Mode, NodeForecast, Permits, Question};
+use crate::live::Listing;
+use crate::maintenance::Cluster;
 use crate::monitor::{self, HandOvers, Settings};
 use crate::server::{LogFormat, Logging};
 
@@ -70,7 +72,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     });
     let for_plans = source.clone();
     let hand_overs = args.hand_over.then_some(async move {
-        let cluster = for_plans.connection.for_maintenance(kinds).await?;
+        let cluster = Cluster::new(for_plans.connection.access()?, kinds)?;
         let planner = Arc::new(move |nodes| for_plans.plan_hand_overs(nodes));
         Ok(HandOvers { cluster, planner, ready_timeout: args.ready_timeout })
     });
@@ -93,11 +95,12 @@ impl Source {
     fn forecast(&self, question: &Question, at_minimum: bool) -> anyhow::Result<Forecast> {
         let _turn = self.turn.lock();
         let policy = load_policy(self.policy.as_deref())?;
-        let inventory = read_cluster(&self.connection, policy.kinds.for_forecast())?;
-        forecast_changed(inventory, &policy, question, &[], at_minimum)
+        let inventory = self.connection.read(&Listing::for_forecast(policy.kinds))?;
+        WhatIf { policy: &policy, question, at_minimum, progress: &|_, _, _| {} }
+            .forecast(inventory, &[])
     }
 
-    fn plan_hand_overs(&self, names: Vec<String>) -> anyhow::Result<Vec<Step>> {
+    fn plan_hand_overs(&self, names: Vec<String>) -> anyhow::Result<Vec<NodeForecast>> {
         let question = Question {
             names,
             mode: Mode::Together,
@@ -106,6 +109,6 @@ impl Source {
             hands_over_only_if_opted_in: true,
             ..Question::default()
         };
-        Ok(self.forecast(&question, false)?.nodes.into_iter().flat_map(|node| node.plan).collect())
+        Ok(self.forecast(&question, false)?.nodes)
     }
 }

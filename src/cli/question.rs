@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
-use crate::forecast::{Drainer, Mode, NodeCount, Permits, Question};
+use crate::forecast::{DrainFlags, Drainer, Mode, NodeCount, Permits, Question};
 use crate::model::Selector;
 
 /// The most nodes that Kubernetes supports.
@@ -69,6 +69,7 @@ impl QuestionArgs {
             surge: self.surge,
             drainer: self.drainer,
             permits: self.permits,
+            flags: DrainFlags::default(),
             hands_over_only_if_opted_in: false,
             timeout: self.timeout,
             team_label: self.group_by.clone(),

@@ -1,5 +1,6 @@
 //! Results go to stdout; messages and progress go to stderr.
 
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
@@ -9,6 +10,7 @@ use anstyle::AnsiColor;
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::live::Progress;
 use crate::text::plain;
 
 /// Styles are stripped unless stdout is a terminal. A reader that leaves early is no error.
@@ -39,12 +41,42 @@ fn say(label: &str, color: AnsiColor, message: impl Display) {
         writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", plain(&message.to_string()));
 }
 
-/// Anything but "y" or "yes" is a no.
-pub fn confirm(question: &str) -> anyhow::Result<bool> {
-    let _ = write!(io::stderr(), "{question} [y/N] ");
+/// Reads a line. Anything but "y" or "yes" is a no.
+pub fn reads_yes() -> bool {
     let mut answer = String::new();
-    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    io::stdin().read_line(&mut answer).is_ok()
+        && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}
+
+/// Shows how far a listing or a rehearsal has got, until it is dropped.
+#[derive(Default)]
+pub struct Meter(RefCell<Option<ProgressBar>>);
+
+impl Meter {
+    pub fn show(&self, update: Progress) {
+        let mut bar = self.0.borrow_mut();
+        match update {
+            Progress::Listing(kind) => {
+                bar.take_if(|bar| bar.length().is_some());
+                bar.get_or_insert_with(|| {
+                    progress("{spinner} listing {msg} ({human_pos} objects so far)")
+                })
+                .set_message(kind.resource());
+            }
+            Progress::Rehearsing { templates } => {
+                *bar = None;
+                bar.insert(progress(
+                    "{spinner} rehearsing {wide_bar} {human_pos}/{human_len} templates",
+                ))
+                .set_length(templates as u64);
+            }
+            Progress::Advanced => bar.iter().for_each(|bar| bar.inc(1)),
+            Progress::Warning(text) => match &*bar {
+                Some(bar) => bar.suspend(|| warning(text)),
+                None => warning(text),
+            },
+        }
+    }
 }
 
 /// Shown only on a terminal, and cleared when dropped.

@@ -21,8 +21,7 @@ pub fn bunched(simulation: &Simulation) -> Vec<Bunching> {
         let fullest = nodes.chunk_by(|a, b| a == b).min_by_key(|same| Reverse(same.len()))?;
         let even_share = || nodes.len().div_ceil(scheduler.usable_nodes(group.pods[0]).max(1));
         (fullest.len() > 1 && fullest.len() > even_share()).then(|| Bunching {
-            workload: group.name.clone(),
-            namespace: first.object.meta.id.namespace.clone(),
+            workload: group.id.clone(),
             node: scheduler.node(fullest[0]).name().to_owned(),
             on_node: fullest.len(),
             replicas: nodes.len(),

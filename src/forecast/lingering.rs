@@ -6,7 +6,7 @@ use super::Verdict::Blocked;
 use super::delays::{WEBHOOK_ADVICE, outage_of};
 use super::simulation::Simulation;
 use super::world::{Group, World};
-use super::{Code, Drainer, Reason};
+use super::{Code, Drainer, Question, Reason};
 use crate::model::{OUT_OF_SERVICE_TAINT, Phase, PodWrite, Workload};
 use crate::scheduling::{NodeId, PodId};
 use crate::text::listing;
@@ -32,13 +32,14 @@ pub fn undeletable<'a>(simulation: &Simulation<'a>, pod: &'a Arc<Workload>) -> O
 /// `evicted` are the node's pods that are not terminating yet.
 pub fn reasons<'a>(
     world: &World<'a>,
-    drainer: Drainer,
+    question: &Question,
     node: NodeId,
     evicted: &[PodId],
 ) -> Vec<Reason> {
     let is_unreachable = world.nodes[node].is_unreachable;
     // Cluster API does not wait for the pods of an unreachable node.
-    if is_unreachable && drainer == Drainer::Relist {
+    let is_cluster_api = question.drainer == Drainer::Relist;
+    if (is_unreachable && is_cluster_api) || question.flags.skip_wait_for_delete.is_some() {
         return Vec::new();
     }
     let terminating = world.terminating_on.get(&node).into_iter().flatten().copied();
@@ -59,5 +60,5 @@ pub fn reasons<'a>(
         };
         Some(Group::of(pod, world).reason((Blocked, code), pod, message, fix))
     };
-    pods.filter(|pod| !pod.meta.is_skipped_by_drains()).filter_map(reason).collect()
+    pods.filter(|pod| question.flags.selects(pod)).filter_map(reason).collect()
 }

@@ -5,6 +5,7 @@ mod balance;
 mod batch_search;
 mod delays;
 mod drain;
+mod drain_flags;
 mod drainer;
 mod hand_over;
 mod ledger;
@@ -29,17 +30,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
+pub use drain_flags::DrainFlags;
 pub use drainer::{Drainer, Permits};
-pub use hand_over::{LeftAlone, check_consent, has_opted_in};
 pub use node_count::NodeCount;
 pub use outcome::{
-    Action, Batch, Bunching, Code, Forecast, Move, NodeForecast, OwnerName, Reason, Roll, Step,
-    Verdict,
+    Action, Batch, Bunching, Code, Forecast, Move, NodeForecast, OwnerName, PlannedPod, Reason,
+    Roll, Verdict,
 };
 pub use rehearsal::{Answer, Answers, Rehearsal, Sample};
 use simulation::Simulation;
 pub use timing::{DrainTime, Time, spoken};
-use world::World;
+use world::{Fate, World};
 
 use crate::inventory::Inventory;
 use crate::model::{Kind, ObjectId, Selector};
@@ -60,6 +61,7 @@ pub struct Question {
     pub surge: NodeCount,
     pub drainer: Drainer,
     pub permits: Permits,
+    pub flags: DrainFlags,
     /// Whether only the Deployments that are annotated for it get hand-overs.
     pub hands_over_only_if_opted_in: bool,
     /// A node is blocked if its drain can take longer.
@@ -83,7 +85,7 @@ pub enum Mode {
     #[default]
     Alone,
     Together,
-    /// One after another, each staying cordoned, up to the first that is blocked.
+    /// All cordoned first, and then drained one after another.
     InTurn,
     Roll(NodeCount),
 }
@@ -165,7 +167,9 @@ pub fn forecast(
         nodes.sort_by_key(|node| std::cmp::Reverse(node.verdict()));
     }
     let shut_at_minimum = what_if::shut_at_minimum(&world);
-    Ok(Forecast { assumptions, nodes, bunched, roll, shut_at_minimum, total_time })
+    let released = world.pods.iter().filter(|pod| pod.fate == Fate::Released);
+    let released = released.map(|pod| pod.object.clone()).collect();
+    Ok(Forecast { assumptions, nodes, bunched, released, roll, shut_at_minimum, total_time })
 }
 
 /// The label of the topmost workload that has it, else of the pod, else of its Namespace.
@@ -180,14 +184,8 @@ fn team_of<'a>(reason: &Reason, label: &str, inventory: &'a Inventory) -> Option
 }
 
 fn drain_in_turn(mut simulation: Simulation, chosen: &[NodeId]) -> Vec<NodeForecast> {
-    let mut nodes: Vec<NodeForecast> = Vec::new();
-    for &node in chosen {
-        nodes.extend(simulation.drain(&[node]));
-        if nodes.last().is_some_and(|last| last.verdict() == Verdict::Blocked) {
-            break;
-        }
-    }
-    nodes
+    chosen.iter().for_each(|&node| simulation.scheduler.set_cordoned(node, true));
+    chosen.iter().flat_map(|&node| simulation.drain(&[node])).collect()
 }
 
 fn drain_each_alone(

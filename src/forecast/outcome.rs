@@ -1,18 +1,23 @@
 //! What a forecast says.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use strum::{Display, IntoStaticStr};
+use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use super::{DrainTime, LeftAlone, Time};
+use super::{DrainTime, Time};
+use crate::evacuation::{LeftAlone, WorkloadPlan};
 use crate::fix::Fix;
-use crate::model::ObjectId;
+use crate::inventory::WorkloadId;
+use crate::model::{ObjectId, Workload};
 
 pub struct Forecast {
     pub assumptions: Vec<String>,
     /// Worst first, then in the order drained. Nodes that go in turn keep their order.
     pub nodes: Vec<NodeForecast>,
     pub bunched: Vec<Bunching>,
+    /// The pods of unfinished hand-overs, on any node.
+    pub released: Vec<Arc<Workload>>,
     pub roll: Option<Roll>,
     /// Budgets that are open now, and would not be with their autoscalers at the minimum.
     pub shut_at_minimum: Vec<ObjectId>,
@@ -26,7 +31,7 @@ pub struct Roll {
     pub largest_batch: usize,
     pub bunched_after: Vec<Bunching>,
     /// The workloads that risk an outage if the roll does not wait for replacements.
-    pub at_risk: Vec<String>,
+    pub at_risk: Vec<WorkloadId>,
     pub batches: Vec<Batch>,
 }
 
@@ -50,41 +55,29 @@ pub struct NodeForecast {
     pub pods: usize,
     pub reasons: Vec<Reason>,
     pub moves: Vec<Move>,
-    /// What `drainable drain` does with each pod. Empty for other drainers.
-    pub plan: Vec<Step>,
+    /// What `drainable drain` does with each pod, and with each workload. Empty for other drainers.
+    pub plan: Vec<PlannedPod>,
+    pub workloads: BTreeMap<WorkloadId, WorkloadPlan>,
 }
 
 #[derive(Debug, Clone)]
-pub struct Step {
+pub struct PlannedPod {
     pub pod: ObjectId,
-    pub workload: String,
+    pub workload: WorkloadId,
     pub action: Action,
-    /// Whether no replacement is expected to get ready, so that there is nothing to wait for.
-    pub is_stranded: bool,
-    /// How many of the workload's ready pods on other nodes are preempted, and stranded in turn.
-    pub stranded_elsewhere: usize,
-    /// The workloads that have to finish moving first, since its eviction takes a webhook down.
-    pub follows: Vec<String>,
-    /// Of the reasons that the node has for this workload.
-    pub codes: Vec<Code>,
+    /// The reason, if it needs a hand-over and gets none.
+    pub left_alone: Option<LeftAlone>,
+    /// The names of the volumes whose data goes with it.
+    pub empty_dirs: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Action {
-    HandOver,
-    /// It gets a hand-over only if the cluster changes so that it needs one.
     Evict,
-    /// It never gets one. With the reason, if it needs one.
-    EvictOnly(Option<LeftAlone>),
-}
-
-impl Step {
-    pub fn left_alone(&self) -> Option<&LeftAlone> {
-        match &self.action {
-            Action::EvictOnly(reason) => reason.as_ref(),
-            _ => None,
-        }
-    }
+    HandOver,
+    /// In spite of its budget.
+    Delete,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
@@ -102,7 +95,7 @@ pub struct Reason {
     pub verdict: Verdict,
     /// Empty if the cause is the node itself.
     pub pod: String,
-    pub workload: String,
+    pub workload: WorkloadId,
     pub owner: OwnerName,
     /// The budget that holds the drain, if one does.
     pub budget: Option<ObjectId>,
@@ -111,6 +104,8 @@ pub struct Reason {
     /// Names no pod, so that equal causes can be told once.
     pub message: String,
     pub fix: Fix,
+    /// Whether `drainable drain` goes on only if its user accepts it.
+    pub needs_consent: bool,
 }
 
 /// The top of a pod's owner chain.
@@ -125,7 +120,9 @@ pub struct OwnerName {
     pub above_workload: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, EnumString, IntoStaticStr,
+)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Code {
     BudgetTooTight,
@@ -168,8 +165,7 @@ pub struct Move {
 
 /// A workload with more replicas on one node than an even spread would put there.
 pub struct Bunching {
-    pub workload: String,
-    pub namespace: String,
+    pub workload: WorkloadId,
     pub node: String,
     pub on_node: usize,
     pub replicas: usize,
@@ -225,7 +221,7 @@ impl Batch {
 impl DrainTime {
     /// Its slowest workload is the one that is waited for longest in all.
     pub(super) fn one_after_another<'a>(times: impl Iterator<Item = &'a Self>) -> Self {
-        let mut waits: BTreeMap<&String, u64> = BTreeMap::new();
+        let mut waits: BTreeMap<&WorkloadId, u64> = BTreeMap::new();
         let mut total = DrainTime::default();
         for time in times {
             total.emptied = total.settled + time.emptied;

@@ -5,7 +5,7 @@ use super::simulation::Simulation;
 use super::world::{Fate, Group, World};
 use super::{Code, Drainer, OwnerName, Reason, Verdict};
 use crate::fix::{Fix, Remedy};
-use crate::inventory::Moment;
+use crate::inventory::{Moment, WorkloadId};
 use crate::model::Workload;
 use crate::policy::Operator;
 use crate::rules::stop_tolerating_cordon;
@@ -28,18 +28,19 @@ impl Group<'_> {
             kind: top.kind_name.to_owned(),
             namespace: top.namespace.to_owned(),
             name: top.name.to_owned(),
-            above_workload: (top.to_string() != self.name).then(|| top.short()),
+            above_workload: (WorkloadId::from(top) != self.id).then(|| top.short()),
         };
         Reason {
             code,
             verdict,
             pod: pod.meta.id.qualified_name(),
-            workload: self.name.clone(),
+            workload: self.id.clone(),
             owner,
             budget: None,
             team: None,
             message: message.into(),
             fix: fix.into(),
+            needs_consent: true,
         }
     }
 }
@@ -57,29 +58,35 @@ impl Simulation<'_> {
 }
 
 /// Why `kubectl drain` or `drainable drain` will not touch the pod's node.
-pub fn objection(simulation: &Simulation, pod: PodId) -> Option<Reason> {
+pub fn objections(simulation: &Simulation, pod: PodId) -> impl Iterator<Item = Reason> {
     let (object, question) = (simulation.world.pods[pod].object, simulation.question);
     let (who, permits) = match question.drainer {
         Drainer::Drainable => ("the drain", question.permits.with_hand_overs(object)),
         _ => ("kubectl", question.permits),
     };
-    let code = permits.objection_to(object)?;
-    let (what, fix) = match code {
-        Code::OwnerlessPod => ("no controller", "drain with --force, which deletes it for good"),
-        _ => ("an emptyDir", "drain with --delete-emptydir-data"),
-    };
-    Some(simulation.reason((Blocked, code), pod, format!("{who} refuses a pod with {what}"), fix))
+    permits.objections_to(object).map(move |code| {
+        let (what, fix) = match code {
+            Code::OwnerlessPod => {
+                ("no controller", "drain with --force, which deletes it for good")
+            }
+            _ => ("an emptyDir", "drain with --delete-emptydir-data"),
+        };
+        simulation.reason((Blocked, code), pod, format!("{who} refuses a pod with {what}"), fix)
+    })
 }
 
 pub fn lost(simulation: &Simulation, pod: PodId) -> Reason {
-    let (message, fix) = match simulation.world.pods[pod].object.meta.controller() {
+    let controller = simulation.world.pods[pod].object.meta.controller();
+    let (message, fix) = match controller {
         None => ("the pod has no controller, so it is gone for good", "run it from a Deployment"),
         Some(_) => (
             "evictions count as failures, and these are enough to fail the Job",
             "let it finish first, or have its podFailurePolicy ignore DisruptionTarget",
         ),
     };
-    simulation.reason((Disruptive, Code::PodLost), pod, message, fix)
+    // A pod without a controller is evicted only with `--force`, which is consent.
+    let needs_consent = controller.is_some();
+    Reason { needs_consent, ..simulation.reason((Disruptive, Code::PodLost), pod, message, fix) }
 }
 
 pub fn outage(simulation: &Simulation, pod: PodId) -> Reason {
@@ -128,7 +135,7 @@ fn claim_for_one_node(world: &World, pod: PodId) -> Option<String> {
 
 pub fn preempted(simulation: &Simulation, victim: PodId, by: PodId) -> Reason {
     let message =
-        format!("a pod is preempted to make room for {}", simulation.world.group_of(by).name);
+        format!("a pod is preempted to make room for {}", simulation.world.group_of(by).id);
     simulation.reason((Disruptive, Code::Preempted), victim, message, "add a node first")
 }
 

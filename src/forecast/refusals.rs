@@ -22,7 +22,7 @@ pub fn explain(
     stuck_by_ledger: &HashMap<LedgerId, PodId>,
 ) -> Option<Reason> {
     let world = simulation.world;
-    if let Some(message) = world.pods[pod].eviction_refusal() {
+    if let Some(message) = world.pods[pod].eviction_refusal(simulation.question.drainer) {
         let message =
             format!("the API server refuses the eviction: {}", clip(message, QUOTE_CHARS));
         let fix = "meet the webhook's or policy's condition first";

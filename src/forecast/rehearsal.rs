@@ -38,6 +38,8 @@ pub enum Answer<T> {
     Admitted(T),
     /// With the API server's message.
     Refused(String),
+    /// A webhook refused an eviction in a way that means "not now".
+    Delayed(String),
     /// Admission did not get to judge, for this cause.
     NotTried(String),
 }

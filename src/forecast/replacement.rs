@@ -43,7 +43,9 @@ impl Evidence<'_> {
         let creation = self.answers.and_then(|answers| answers.creation.as_ref());
         let (admitted, refusal) = match creation {
             Some(Answer::Admitted(admitted)) => (self.as_admitted(admitted), None),
-            Some(Answer::Refused(message)) => (None, Some(Hindrance::Refused(message.clone()))),
+            Some(Answer::Refused(message) | Answer::Delayed(message)) => {
+                (None, Some(Hindrance::Refused(message.clone())))
+            }
             Some(Answer::NotTried(_)) | None => {
                 let failure = self.creator.and_then(|creator| creator.creation_failure.as_deref());
                 (None, failure.map(|message| Hindrance::ReplicaFailure(message.to_owned())))

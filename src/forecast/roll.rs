@@ -7,6 +7,7 @@ use super::batch_search::BatchSearch;
 use super::simulation::Simulation;
 use super::world::{Fate, Group, World};
 use super::{Batch, Drainer, NodeForecast, ProgressCallback, Roll, balance, joined};
+use crate::inventory::WorkloadId;
 use crate::scheduling::{Budgets, NodeId, PodId};
 
 /// A node that is added for a drain.
@@ -131,7 +132,7 @@ impl Simulation<'_> {
 
 /// The workloads that lose every ready pod if a roll goes on before replacements are ready. No
 /// budget holds it back for them, and none of their pods is on another node.
-fn at_risk_without_waiting(world: &World, chosen: &[NodeId]) -> Vec<String> {
+fn at_risk_without_waiting(world: &World, chosen: &[NodeId]) -> Vec<WorkloadId> {
     let is_chosen = world.mark(chosen);
     let is_at_risk = |group: &&Group| {
         let ready =
@@ -143,5 +144,5 @@ fn at_risk_without_waiting(world: &World, chosen: &[NodeId]) -> Vec<String> {
                 is_moved && pod.object.is_long_running() && pod.budgets == Budgets::None
             })
     };
-    world.groups.iter().filter(is_at_risk).map(|group| group.name.clone()).collect()
+    world.groups.iter().filter(is_at_risk).map(|group| group.id.clone()).collect()
 }

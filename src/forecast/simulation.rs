@@ -213,15 +213,16 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn admission_refuses_eviction(&self, pod: PodId) -> bool {
-        self.world.pods[pod].eviction_refusal().is_some()
+        self.world.pods[pod].eviction_refusal(self.question.drainer).is_some()
             || self.webhook_stopping(PodWrite::Eviction, self.world.pods[pod].object).is_some()
     }
 
     /// What the eviction API would answer now.
     pub fn may_evict(&self, pod: PodId) -> bool {
-        if self.admission_refuses_eviction(pod) {
-            return false;
-        }
+        !self.admission_refuses_eviction(pod) && self.budget_allows(pod)
+    }
+
+    pub fn budget_allows(&self, pod: PodId) -> bool {
         match self.budgets_of(pod) {
             _ if !self.has_started(pod) => true,
             Budgets::None => true,

@@ -12,7 +12,8 @@ use humantime::format_duration;
 use super::Verdict::Blocked;
 use super::simulation::Simulation;
 use super::world::{Group, LedgerId, World};
-use super::{Code, Drainer, Reason};
+use super::{Code, Question, Reason};
+use crate::inventory::WorkloadId;
 use crate::model::{Kind, Workload};
 use crate::scheduling::{Budgets, NodeId, PodId};
 
@@ -36,10 +37,14 @@ pub struct DrainTime {
     /// Until the replacements are ready too.
     pub settled: Time,
     /// The workload whose pods are expected to go last.
-    pub slowest: Option<String>,
+    pub slowest: Option<WorkloadId>,
 }
 
 impl Time {
+    pub fn exactly(seconds: u64) -> Self {
+        Self { expected: seconds, longest: seconds }
+    }
+
     pub fn max(self, other: Self) -> Self {
         Self {
             expected: self.expected.max(other.expected),
@@ -57,13 +62,14 @@ impl Time {
     }
 
     /// A container is expected to end a second after its preStop sleep, and may use all its grace.
-    fn to_stop(pod: &Workload, drainer: Drainer) -> Self {
+    fn to_stop(pod: &Workload, question: &Question) -> Self {
         let sleep = pod
             .spec
             .longest_pre_stop_sleep
             .as_ref()
             .map_or(0, |sleep| sleep.seconds.unsigned_abs());
-        let grace = drainer.grace_seconds(pod);
+        let grace =
+            question.flags.grace_seconds.unwrap_or_else(|| question.drainer.grace_seconds(pod));
         Self { expected: sleep.saturating_add(1).min(grace), longest: grace + SLACK_SECONDS }
     }
 
@@ -124,7 +130,7 @@ impl Clock {
                     .filter(|other| !drainer.evicts_last(world.pods[other.pod].object));
                 at = earlier.fold(at, |latest, other| latest.max(other.gone));
             }
-            let gone = at + Time::to_stop(original.object, drainer);
+            let gone = at + Time::to_stop(original.object, simulation.question);
             let mut created = match original.object.meta.creator_kind() {
                 Some(kind) if kind == Kind::JOB => gone + JOB_BACKOFF,
                 // It may yet have to wait for the old pod's room.
@@ -138,7 +144,7 @@ impl Clock {
                     created.max(self.last_ready.get(&original.group).copied().unwrap_or_default());
             }
             let replaced = if original.fate.has_replacement() {
-                created + world.groups[original.group].start.unwrap_or(ASSUMED_START)
+                created + world.groups[original.group].start_time(drainer)
             } else {
                 gone
             };
@@ -160,16 +166,22 @@ impl Clock {
         let siblings =
             departures.filter(|other| world.pods[other.pod].group == world.pods[pod].group);
         let ready = siblings.map(|sibling| sibling.replaced).fold(Time::default(), Time::max);
-        self.not_before.insert(pod, ready);
-        ready
+        let not_before = self.not_before.entry(pod).or_default();
+        *not_before = not_before.max(ready);
+        *not_before
+    }
+
+    pub fn delay(&mut self, pod: PodId, by: Duration) {
+        let not_before = self.not_before.entry(pod).or_default();
+        *not_before = *not_before + Time::exactly(by.as_secs());
     }
 
     pub fn record_hand_over(&mut self, simulation: &Simulation, pod: PodId, node: NodeId) {
         let (world, drainer) = (simulation.world, simulation.question.drainer);
-        let start = world.group_of(pod).start.unwrap_or(ASSUMED_START);
+        let start = world.group_of(pod).start_time(drainer);
         let replaced =
             (self.wait_for_siblings(world, pod) + start).at_next_retry(drainer.retry_seconds());
-        let gone = replaced + Time::to_stop(world.pods[pod].object, drainer);
+        let gone = replaced + Time::to_stop(world.pods[pod].object, simulation.question);
         self.nodes.entry(node).or_default().push(Departure {
             pod,
             evicted: replaced,
@@ -182,10 +194,10 @@ impl Clock {
         self.nodes.get(&node).into_iter().flatten()
     }
 
-    pub fn time_of(&self, world: &World, drainer: Drainer, node: NodeId) -> DrainTime {
+    pub fn time_of(&self, world: &World, question: &Question, node: NodeId) -> DrainTime {
         let terminating = world.terminating_on.get(&node).into_iter().flatten();
         let already_going =
-            terminating.map(|pod| Time::to_stop(pod, drainer)).fold(Time::default(), Time::max);
+            terminating.map(|pod| Time::to_stop(pod, question)).fold(Time::default(), Time::max);
         let emptied =
             self.departures(node).map(|departure| departure.gone).fold(already_going, Time::max);
         let last = self
@@ -197,7 +209,7 @@ impl Clock {
                 .departures(node)
                 .map(|departure| departure.replaced)
                 .fold(emptied, Time::max),
-            slowest: last.map(|departure| world.group_of(departure.pod).name.clone()),
+            slowest: last.map(|departure| world.group_of(departure.pod).id.clone()),
         }
     }
 
@@ -237,7 +249,7 @@ impl Clock {
         };
         let terminating =
             world.terminating_on.get(&node).into_iter().flatten().filter_map(|&pod| {
-                let message = overrun(Time::to_stop(pod, question.drainer))?;
+                let message = overrun(Time::to_stop(pod, question))?;
                 Some(Group::of(pod, world).reason(
                     (Blocked, Code::Timeout),
                     pod,

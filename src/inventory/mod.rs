@@ -5,6 +5,7 @@ mod owners;
 mod scope;
 mod size;
 mod view;
+mod workload_id;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub use owners::Owner;
 use scope::Scope;
 pub use size::{Moment, Size};
 pub use view::View;
+pub use workload_id::WorkloadId;
 
 use crate::model::{Claim, CsiNode, Kind, Labels, Meta, Node, Object, ObjectId, Selector, Volume};
 

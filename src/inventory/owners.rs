@@ -92,9 +92,22 @@ impl<'a> View<'a> {
     }
 
     /// The workload that a Pod is a replica of: its last creator, else its controller, else itself.
+    /// A released Pod belongs where it did before.
     pub fn workload_of(self, pod: &'a Arc<Workload>) -> Owner<'a> {
+        let origins = pod.meta.released_from().into_iter().flatten();
+        if let Some(origin) = origins.filter_map(|id| self.workload(&id)).next() {
+            return self.creators(&origin.meta).last().unwrap_or_else(|| Owner::itself(origin));
+        }
         let controller = || self.controller_of(&pod.meta).filter(|_| !pod.meta.is_mirror_pod());
         self.creators(&pod.meta).last().or_else(controller).unwrap_or_else(|| Owner::itself(pod))
+    }
+
+    /// The Deployment whose ReplicaSet holds the Pod, or did until it was released.
+    pub fn deployment_of(self, pod: &'a Meta) -> Option<&'a Arc<Workload>> {
+        match pod.released_from() {
+            Some([_, deployment]) => self.workload(&deployment),
+            None => self.ancestors(pod).find(|ancestor| ancestor.kind() == Kind::DEPLOYMENT),
+        }
     }
 
     /// The active Pods that run the workload's template, at any depth below it.

@@ -4,12 +4,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use kube::Client;
 use kube::api::ListParams;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{ApiError, page};
+use super::{ApiError, Call};
 use crate::model::{Object, ObjectId, ObjectType};
 
-pub const PAGE_SIZE: u32 = 250;
 const MOST_RESTARTS: usize = 3;
 
 /// Where the cluster serves a kind.
@@ -40,7 +40,7 @@ impl Collection {
                         "the cluster calls them {}; set that as `resource` in the policy",
                         resource.name
                     );
-                    return Err(ApiError::failed("list", &kind.qualified_resource(), cause));
+                    return Err(Call::new("list", kind.qualified_resource()).invalid(cause));
                 }
                 Some(_) => return Ok(Some(Self { object_type, version: served.version })),
                 None => {}
@@ -49,18 +49,26 @@ impl Collection {
         Ok(None)
     }
 
+    fn api_version(&self) -> String {
+        match self.object_type.kind.group() {
+            "" => self.version.clone(),
+            group => format!("{group}/{}", self.version),
+        }
+    }
+
+    pub fn call(&self, verb: &'static str) -> Call {
+        let kind = self.object_type.kind;
+        Call::new(verb, kind.qualified_resource()).of_add_on(kind.version().is_none())
+    }
+
     pub fn request(&self, namespace: Option<&str>) -> kube::core::Request {
         let kind = self.object_type.kind;
-        let root = if kind.group().is_empty() {
-            "api".to_owned()
-        } else {
-            format!("apis/{}", kind.group())
-        };
+        let root = if kind.group().is_empty() { "api" } else { "apis" };
         let scope =
             namespace.filter(|_| kind.is_namespaced()).map(|name| format!("namespaces/{name}/"));
         kube::core::Request::new(format!(
             "/{root}/{}/{}{}",
-            self.version,
+            self.api_version(),
             scope.unwrap_or_default(),
             kind.resource()
         ))
@@ -68,23 +76,13 @@ impl Collection {
 
     /// One object with all its fields.
     pub async fn as_json(&self, client: &Client, id: &ObjectId) -> Result<Option<Value>, ApiError> {
-        let resource = id.kind.qualified_resource();
-        let params = by_name(id);
-        let fetch = || async {
-            let request = self
-                .request(Some(&id.namespace))
-                .list(&params)
-                .map_err(|error| ApiError::failed("list", &resource, error))?;
-            ApiError::call("list", &resource, client.request(request)).await
-        };
-        let mut list: Value = ApiError::retry(id.kind.version().is_none(), fetch).await?;
-        let Some(mut object) = list.pointer_mut("/items/0").map(Value::take) else {
-            return Ok(None);
-        };
+        let (query, mut found) = ((self.request(Some(&id.namespace)), by_name(id)), None);
+        let decode = |raw: &RawValue| serde_json::from_str::<Value>(raw.get()).ok();
+        self.call("list").list(client, query, decode, |object| found = object).await?;
         // The items of a built-in kind's list have neither field.
-        let type_fields = json!({"apiVersion": list["apiVersion"], "kind": id.kind.name()});
-        json_patch::merge(&mut object, &type_fields);
-        Ok(Some(object))
+        let type_fields = json!({"apiVersion": self.api_version(), "kind": id.kind.name()});
+        found.iter_mut().for_each(|object| json_patch::merge(object, &type_fields));
+        Ok(found)
     }
 
     /// All objects as of one moment. A list that takes longer than the API server keeps its version
@@ -103,7 +101,7 @@ impl Collection {
                 objects.push(object);
             };
             match self.list(client, namespace, receive).await {
-                Err(ApiError::Expired { .. }) if restarts < MOST_RESTARTS => restarts += 1,
+                Err(error) if error.is_expired() && restarts < MOST_RESTARTS => restarts += 1,
                 outcome => return outcome.map(|_| objects),
             }
         }
@@ -114,26 +112,13 @@ impl Collection {
         &self,
         client: &Client,
         namespace: Option<&str>,
-        mut receive: impl FnMut(Object),
+        receive: impl FnMut(Object),
     ) -> Result<String, ApiError> {
-        let resource = self.object_type.kind.qualified_resource();
-        let mut params = ListParams::default().limit(PAGE_SIZE);
-        loop {
-            let fetch = || async {
-                let request = (self.request(namespace).list(&params))
-                    .map_err(|error| ApiError::failed("list", &resource, error))?;
-                ApiError::call("list", &resource, page::fetch(client, self.object_type, request))
-                    .await
-            };
-            let page = ApiError::retry(self.object_type.kind.version().is_none(), fetch).await?;
-            let page =
-                page.ok_or_else(|| ApiError::failed("list", &resource, "the answer is no list"))?;
-            page.objects.into_iter().for_each(&mut receive);
-            if page.metadata.r#continue.is_empty() {
-                return Ok(page.metadata.resource_version);
-            }
-            params.continue_token = Some(page.metadata.r#continue);
-        }
+        let object_type = self.object_type;
+        let query = (self.request(namespace), ListParams::default());
+        self.call("list")
+            .list(client, query, move |raw| object_type.decode_or_name(raw), receive)
+            .await
     }
 }
 
@@ -145,13 +130,12 @@ pub fn by_name(id: &ObjectId) -> ListParams {
 async fn discover<T: DeserializeOwned>(client: &Client, api: &str) -> Result<Option<T>, ApiError> {
     let path = format!("/apis/{api}");
     let fetch = || async {
-        let request = hyper::Request::get(&path)
-            .body(Vec::new())
-            .map_err(|error| ApiError::failed("get", &path, error))?;
-        ApiError::call("get", &path, client.request(request)).await
+        let request =
+            hyper::Request::get(&path).body(Vec::new()).map_err(kube::Error::HttpError)?;
+        client.request(request).await
     };
-    match ApiError::retry(true, fetch).await {
-        Err(ApiError::NotFound { .. }) => Ok(None),
+    match Call::new("get", &path).of_add_on(true).repeat(fetch).await {
+        Err(error) if error.is_not_found() => Ok(None),
         answer => answer.map(Some),
     }
 }

@@ -1,4 +1,4 @@
-//! One page of a list, decoded into the slim model as it arrives.
+//! One page of a list, decoded as it arrives.
 
 use std::fmt;
 use std::io::{BufReader, Read};
@@ -11,7 +11,6 @@ use tokio_util::compat::FuturesAsyncReadCompatExt;
 use tokio_util::io::SyncIoBridge;
 
 use crate::document::wire;
-use crate::model::{Object, ObjectType};
 
 const CHUNK_BYTES: usize = 32 << 10;
 
@@ -22,22 +21,22 @@ pub(super) struct ListMeta {
     pub r#continue: String,
 }
 
-pub(super) struct Page {
+pub(super) struct Page<T> {
     pub metadata: ListMeta,
-    pub objects: Vec<Object>,
+    pub items: Vec<T>,
 }
 
 /// A page can run to hundreds of megabytes, so only one object's text is in memory at a time.
 /// serde reads synchronously, on a thread that ends when this future is dropped.
-pub(super) async fn fetch(
+pub(super) async fn fetch<T: Send + 'static>(
     client: &Client,
-    object_type: ObjectType,
     request: hyper::Request<Vec<u8>>,
-) -> kube::Result<Option<Page>> {
+    decode: impl Fn(&RawValue) -> T + Send + 'static,
+) -> kube::Result<Option<Page<T>>> {
     let mut body = std::pin::pin!(client.request_stream(request).await?.compat());
     let (mut sender, receiver) = tokio::io::duplex(CHUNK_BYTES);
     let reader = BufReader::with_capacity(CHUNK_BYTES, SyncIoBridge::new(receiver));
-    let decoding = tokio::task::spawn_blocking(move || read_page(object_type, reader));
+    let decoding = tokio::task::spawn_blocking(move || read_page(reader, &decode));
     match tokio::io::copy_buf(&mut body, &mut sender).await {
         // A broken pipe means that the decoder has given up.
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
@@ -48,60 +47,62 @@ pub(super) async fn fetch(
     Ok(decoding.await.ok().flatten())
 }
 
-fn read_page(object_type: ObjectType, reader: impl Read) -> Option<Page> {
-    serde_json::Deserializer::from_reader(reader).deserialize_map(PageOf(object_type)).ok()
+type Decode<'d, T> = &'d dyn Fn(&RawValue) -> T;
+
+fn read_page<T>(reader: impl Read, decode: Decode<T>) -> Option<Page<T>> {
+    serde_json::Deserializer::from_reader(reader).deserialize_map(PageOf(decode)).ok()
 }
 
-struct PageOf(ObjectType);
+struct PageOf<'d, T>(Decode<'d, T>);
 
-impl<'de> Visitor<'de> for PageOf {
-    type Value = Page;
+impl<'de, T> Visitor<'de> for PageOf<'_, T> {
+    type Value = Page<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a list")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Page, A::Error> {
-        let (mut metadata, mut objects) = (None, Vec::new());
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Page<T>, A::Error> {
+        let (mut metadata, mut items) = (None, Vec::new());
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
                 "metadata" => metadata = map.next_value_seed(wire::typed())?,
-                "items" => objects = map.next_value_seed(ItemsOf(self.0))?,
+                "items" => items = map.next_value_seed(ItemsOf(self.0))?,
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
         Ok(Page {
             metadata: metadata.ok_or_else(|| serde::de::Error::missing_field("metadata"))?,
-            objects,
+            items,
         })
     }
 }
 
-struct ItemsOf(ObjectType);
+struct ItemsOf<'d, T>(Decode<'d, T>);
 
-impl<'de> DeserializeSeed<'de> for ItemsOf {
-    type Value = Vec<Object>;
+impl<'de, T> DeserializeSeed<'de> for ItemsOf<'_, T> {
+    type Value = Vec<T>;
 
-    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Vec<Object>, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Vec<T>, D::Error> {
         from.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for ItemsOf {
-    type Value = Vec<Object>;
+impl<'de, T> Visitor<'de> for ItemsOf<'_, T> {
+    type Value = Vec<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a list or null")
     }
 
-    fn visit_unit<E>(self) -> Result<Vec<Object>, E> {
+    fn visit_unit<E>(self) -> Result<Vec<T>, E> {
         Ok(Vec::new())
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Vec<Object>, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Vec<T>, A::Error> {
         let mut objects = Vec::new();
         while let Some(text) = items.next_element::<Box<RawValue>>()? {
-            objects.push(self.0.decode_or_name(&text));
+            objects.push(self.0(&text));
         }
         Ok(objects)
     }

@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::page::ListMeta;
-use super::{ApiError, Cache, Collection, State};
+use super::{ApiError, Cache, Call, Collection, State};
 use crate::model::{Kind, Object, ObjectType};
 
 /// A connection that dies silently is noticed when its watch fails to end on time.
@@ -51,7 +51,7 @@ pub async fn keep_current(client: Client, cache: Arc<Cache>, object_type: Object
         cache,
         kind,
         object_type,
-        resource: kind.qualified_resource(),
+        call: Call::new("watch", kind.qualified_resource()).of_add_on(true),
         resume_at: None,
     };
     let backoff = (ExponentialBuilder::new().with_jitter().without_max_times())
@@ -62,15 +62,17 @@ pub async fn keep_current(client: Client, cache: Arc<Cache>, object_type: Object
     loop {
         let started = Instant::now();
         let Err(error) = watch.follow().await;
-        if matches!(error, ApiError::Expired { .. } | ApiError::NotFound { .. }) {
+        if error.is_expired() || error.is_not_found() {
             watch.resume_at = None;
         }
         let before = watch.cache.sync(kind).state;
-        let state = match error {
-            ApiError::Forbidden { .. } => State::Forbidden,
+        let state = if error.is_forbidden() {
+            State::Forbidden
+        } else if before == State::Cold && kind.declaration().is_none() {
             // The other kinds wait for a cold one, and must not for a custom resource that fails.
-            _ if before == State::Cold && kind.declaration().is_none() => State::Cold,
-            _ => State::Stale,
+            State::Cold
+        } else {
+            State::Stale
         };
         watch.cache.set_state(kind, state);
         let cause = error.to_string();
@@ -89,7 +91,7 @@ struct Watch {
     client: Client,
     cache: Arc<Cache>,
     kind: Kind,
-    resource: String,
+    call: Call,
     object_type: ObjectType,
     /// The collection and version at which the next watch starts. None calls for a list.
     resume_at: Option<(Collection, String)>,
@@ -116,18 +118,19 @@ impl Watch {
                 continue;
             };
             let open = || async {
-                let request = collection
-                    .request(None)
-                    .watch(&params, version)
-                    .map_err(|error| self.failed(error))?;
-                ApiError::call("watch", &self.resource, self.client.request_stream(request)).await
+                let request = collection.request(None).watch(&params, version);
+                self.client.request_stream(request.map_err(kube::Error::BuildRequest)?).await
             };
             let started = Instant::now();
             // The API server answers 429 while it fills its own cache of a new kind. That must not
             // count as a lost watch.
             let is_first =
                 catch_up_time.is_zero() && self.cache.sync(self.kind).state != State::Current;
-            let stream = if is_first { ApiError::retry(true, open).await? } else { open().await? };
+            let stream = if is_first {
+                self.call.repeat(open).await?
+            } else {
+                self.call.make(open()).await?
+            };
             let watch =
                 timeout_at(Instant::now() + WATCH_DEADLINE, self.watch(stream, catch_up_time));
             watch.await.map_err(|_| self.failed("the connection went silent"))??;
@@ -198,7 +201,7 @@ impl Watch {
             "BOOKMARK" => {}
             _ => {
                 let status = Status::deserialize(object).unwrap_or_default();
-                return Err(ApiError::from_status("watch", &self.resource, &status));
+                return Err(self.call.refused(status.boxed()));
             }
         }
         self.cache.set_version(self.kind, &version);
@@ -209,6 +212,6 @@ impl Watch {
     }
 
     fn failed(&self, cause: impl ToString) -> ApiError {
-        ApiError::failed("watch", &self.resource, cause)
+        self.call.unanswered(cause)
     }
 }

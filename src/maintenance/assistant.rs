@@ -7,13 +7,18 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 use tokio::time::Instant;
 
-use super::api::{CallError, Cluster, Pod, Write};
-use super::census::WorkloadName;
-use super::event::{Event, EventKind};
-use super::release::Release;
-use crate::forecast::{Action, LeftAlone, Step, has_opted_in};
-use crate::live::{Cache, State, keep_current};
-use crate::model::{Kind, ObjectId, ObjectType, RELEASED_LABEL};
+use super::api::{Cluster, Pod};
+use super::event::{Event, EventKind, Update};
+use super::mover::{Mover, Task};
+use super::owners::Owners;
+use super::session::{Session, Stop};
+use crate::evacuation::{Consent, LeftAlone, Turn, WorkloadPlan, consent_of};
+use crate::forecast::{Action, DrainFlags, NodeForecast};
+use crate::inventory::WorkloadId;
+use crate::live::{ApiError, Cache, State, keep_current};
+use crate::model::{
+    Kind, OLD_RELEASED_LABEL, ObjectId, ObjectType, RELEASED_HASH, Selector, TEMPLATE_HASH_LABEL,
+};
 
 const WATCHED: [Kind; 3] = [Kind::NODE, Kind::NAMESPACE, Kind::DEPLOYMENT];
 /// How long the first list of a watch may take before that counts as a failure.
@@ -24,15 +29,15 @@ const SWEEP_EVERY: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
-/// Forecasts the drain of these nodes, and returns its steps. It may block.
-pub type Planner = Arc<dyn Fn(Vec<String>) -> anyhow::Result<Vec<Step>> + Send + Sync>;
+/// Forecasts the drain of these nodes, and returns its plans. It may block.
+pub type Planner = Arc<dyn Fn(Vec<String>) -> anyhow::Result<Vec<NodeForecast>> + Send + Sync>;
 
 pub struct Assistant {
     cluster: Cluster,
     cache: Arc<Cache>,
     planner: Planner,
     observer: Box<dyn Fn(&Event)>,
-    ready_timeout: Duration,
+    flags: DrainFlags,
     started: Instant,
     /// The nodes on which released pods were last seen.
     nodes_with_releases: BTreeSet<String>,
@@ -41,8 +46,9 @@ pub struct Assistant {
     planned_for: BTreeSet<String>,
     next_plan: Instant,
     pause: Duration,
-    /// By uid: since when a released pod has waited, and until when one that was given back rests.
-    waiting_since: HashMap<String, Instant>,
+    /// By the uid of the released pod that each follows.
+    movers: HashMap<String, Mover>,
+    /// By uid: until when a pod that was given back rests.
     resting_until: HashMap<String, Instant>,
     /// The uids of the pods of which it has said why they are left alone.
     explained: HashSet<String>,
@@ -69,14 +75,14 @@ impl Assistant {
             cache,
             planner,
             observer: Box::new(observer),
-            ready_timeout,
+            flags: DrainFlags { ready_timeout, ..DrainFlags::default() },
             started: Instant::now(),
             nodes_with_releases: BTreeSet::new(),
             next_sweep: Instant::now(),
             planned_for: BTreeSet::new(),
             next_plan: Instant::now(),
             pause: FIRST_PAUSE,
-            waiting_since: HashMap::default(),
+            movers: HashMap::default(),
             resting_until: HashMap::default(),
             explained: HashSet::default(),
         }
@@ -96,7 +102,7 @@ impl Assistant {
                     released.push(pod);
                 } else if leaving.contains(&node)
                     && pod.model.is_active_pod()
-                    && self.has_opted_in(&pod) == Ok(true)
+                    && self.consent(&pod) == Ok(Consent::OptedIn)
                 {
                     opted_in.push(pod);
                 }
@@ -105,11 +111,11 @@ impl Assistant {
         self.nodes_with_releases = released.iter().map(node_of).map(String::from).collect();
         self.forget_all_but(released.iter().chain(&opted_in));
         for pod in &released {
-            failure = self.give_back_if_due(pod).await.err().or(failure);
+            failure = self.follow(pod).await.err().or(failure);
         }
-        let busy: BTreeSet<_> = released.iter().map(WorkloadName::of).collect();
+        let busy: BTreeSet<_> = released.iter().map(deployment_of).collect();
         opted_in.retain(|pod| {
-            !busy.contains(&WorkloadName::of(pod)) && !self.resting_until.contains_key(pod.uid())
+            !busy.contains(&deployment_of(pod)) && !self.resting_until.contains_key(pod.uid())
         });
         self.hand_over(&opted_in, leaving).await?;
         failure.map_or(Ok(()), Err)?;
@@ -122,74 +128,86 @@ impl Assistant {
         Ok(released.len())
     }
 
-    async fn sweep(&mut self) -> Result<(), CallError> {
+    async fn sweep(&mut self) -> anyhow::Result<()> {
         if Instant::now() >= self.next_sweep {
-            let released = self.cluster.pods_labelled(None, RELEASED_LABEL).await?;
-            let nodes = released.iter().filter_map(|pod| pod.model.spec.node_name.clone());
-            self.nodes_with_releases.extend(nodes);
+            for marks in
+                [format!("{TEMPLATE_HASH_LABEL}={RELEASED_HASH}"), OLD_RELEASED_LABEL.to_owned()]
+            {
+                let selector: Selector = marks.parse().map_err(anyhow::Error::msg)?;
+                let released = self.cluster.pods_matching(None, &selector).await?;
+                self.nodes_with_releases.extend(released.iter().map(node_of).map(String::from));
+            }
             self.next_sweep = Instant::now() + SWEEP_EVERY;
         }
         Ok(())
     }
 
-    fn has_opted_in(&self, pod: &Pod) -> Result<bool, LeftAlone> {
-        let Some(id) = WorkloadName::of(pod).as_deployment() else { return Ok(false) };
-        let inventory = self.cache.snapshot(&id.namespace).inventory;
-        inventory
-            .get(&id)
-            .map_or(Ok(false), |deployment| has_opted_in(&inventory, deployment.meta()))
+    fn consent(&self, pod: &Pod) -> Result<Consent, LeftAlone> {
+        let inventory = self.cache.snapshot(&pod.model.meta.id.namespace).inventory;
+        let deployment = deployment_of(pod).and_then(|id| inventory.get(&id));
+        deployment.map_or(Ok(Consent::NoObjection), |found| consent_of(&inventory, found.meta()))
     }
 
     fn forget_all_but<'p>(&mut self, pods: impl Iterator<Item = &'p Pod>) {
         let uids: HashSet<&str> = pods.map(Pod::uid).collect();
-        self.waiting_since.retain(|uid, _| uids.contains(uid.as_str()));
+        self.movers.retain(|uid, mover| uids.contains(uid.as_str()) && !mover.is_done);
         self.explained.retain(|uid| uids.contains(uid.as_str()));
         self.resting_until
             .retain(|uid, until| uids.contains(uid.as_str()) && *until > Instant::now());
     }
 
-    async fn give_back_if_due(&mut self, pod: &Pod) -> Result<(), CallError> {
-        let Some(why) = self.why_give_back(pod).await? else { return Ok(()) };
-        if self.cluster.give_back(pod).await? {
-            self.waiting_since.remove(pod.uid());
-            self.tell(pod, Event::of_pod(EventKind::GivenBack, pod, why)).await;
+    /// Gives a released pod back when its hand-over has lost its point.
+    async fn follow(&mut self, pod: &Pod) -> Result<(), Stop> {
+        let mut owners = Owners::default();
+        owners.read_above(&self.cluster, &[pod]).await?;
+        let mut mover = self.movers.remove(pod.uid()).unwrap_or_else(|| {
+            let plan = WorkloadPlan::cautious(self.flags.ready_timeout);
+            Mover::new(owners.workload_of(pod), plan, Task::Assist)
+        });
+        let replica_set = pod.model.meta.released_from().and_then(|[id, _]| owners.get(&id));
+        if !self.is_leaving(node_of(pod)).await? {
+            mover.call_off("its node is back in service");
+        } else if self.consent(pod).is_err() {
+            mover.call_off("its owners have opted out");
+        } else if replica_set.is_none_or(|found| found.model.replicas == 0) {
+            // It would otherwise go on serving an old version for as long as its node is cordoned.
+            mover.call_off("its ReplicaSet wants no pods any more");
         }
-        Ok(())
+        let outcome = self.advance(&mut mover, pod).await;
+        if let Err(Stop::GaveUp { .. }) = outcome {
+            mover.call_off("its replacement did not get ready in time");
+            self.resting_until
+                .insert(pod.uid().to_owned(), Instant::now() + self.flags.ready_timeout);
+        }
+        self.movers.insert(pod.uid().to_owned(), mover);
+        match outcome {
+            Err(Stop::GaveUp { .. } | Stop::StillReleased(_) | Stop::Unforeseen(_)) => Ok(()),
+            outcome => outcome,
+        }
     }
 
-    async fn why_give_back(&mut self, pod: &Pod) -> Result<Option<String>, CallError> {
-        if !self.is_leaving(node_of(pod)).await? {
-            return Ok(Some("its node is back in service".to_owned()));
-        }
-        if let Err(opted_out) = self.has_opted_in(pod) {
-            return Ok(Some(opted_out.to_string()));
-        }
-        let Release { replica_set, ready_needed, .. } = Release::of(pod)?;
-        let replica_set =
-            ObjectId::new(Kind::REPLICA_SET, &pod.model.meta.id.namespace, &replica_set.name);
-        // It would otherwise go on serving an old version for as long as its node is cordoned.
-        if self.cluster.workload(&replica_set).await?.is_none_or(|found| found.model.replicas == 0)
-        {
-            return Ok(Some("its ReplicaSet wants no pods any more".to_owned()));
-        }
-        let census = self.cluster.census(&WorkloadName::of(pod)).await?;
-        if census.replicas < Some(ready_needed) {
-            return Ok(Some("its Deployment was scaled down".to_owned()));
-        }
-        let Some(shortfall) = census.shortfall(ready_needed) else {
-            self.waiting_since.remove(pod.uid());
-            return Ok(None);
+    async fn advance(&self, mover: &mut Mover, pod: &Pod) -> Result<(), Stop> {
+        mover.leaving.insert(pod.uid().to_owned());
+        self.in_session(pod, async |session| {
+            mover.advance(session, Turn::Now, None).await.map(drop)
+        })
+        .await
+    }
+
+    async fn in_session<T>(&self, pod: &Pod, work: impl AsyncFnOnce(&Session) -> T) -> T {
+        let observer = |update: Update| {
+            if let Update::Happened(_, event) = update {
+                (self.observer)(event);
+            }
         };
-        let since = self.waiting_since.entry(pod.uid().to_owned()).or_insert_with(Instant::now);
-        if since.elapsed() <= self.ready_timeout {
-            return Ok(None);
-        }
-        self.resting_until.insert(pod.uid().to_owned(), Instant::now() + self.ready_timeout);
-        Ok(Some(format!("its replacement did not get ready in time: {shortfall}")))
+        let session = Session::new(&self.cluster, node_of(pod), &self.flags, &observer);
+        let outcome = work(&session).await;
+        session.record_events().await;
+        outcome
     }
 
     /// The watch may lag, so the node is read again before a write.
-    async fn is_leaving(&self, node: &str) -> Result<bool, CallError> {
+    async fn is_leaving(&self, node: &str) -> Result<bool, ApiError> {
         Ok(self.cluster.node(node).await?.is_some_and(|node| node.model.is_leaving()))
     }
 
@@ -207,49 +225,48 @@ impl Assistant {
         self.pause = if has_news { FIRST_PAUSE } else { LONGEST_PAUSE.min(self.pause * 2) };
         self.next_plan = Instant::now() + self.pause;
         let planner = self.planner.clone();
-        let steps = tokio::task::spawn_blocking(move || planner(Vec::from_iter(leaving))).await??;
-        let steps: BTreeMap<_, _> = steps.iter().map(|step| (&step.pod, step)).collect();
-        let mut failure = None;
+        let nodes = tokio::task::spawn_blocking(move || planner(Vec::from_iter(leaving))).await??;
+        let plans =
+            nodes.iter().flat_map(|node| node.plan.iter().map(move |it| (&it.pod, (node, it))));
+        let plans: BTreeMap<_, _> = plans.collect();
+        let (mut failure, mut busy) = (None, BTreeSet::new());
         for pod in candidates {
-            let Some(step) = steps.get(&pod.model.meta.id) else { continue };
-            if step.action == Action::HandOver {
-                failure = self.release(pod).await.err().or(failure);
-            } else if let Some(reason) = step.left_alone()
+            let Some((node, planned)) = plans.get(&pod.model.meta.id) else { continue };
+            let workload = &planned.workload;
+            if planned.action == Action::HandOver && busy.insert(workload) {
+                failure =
+                    self.release(pod, workload, &node.workloads[workload]).await.err().or(failure);
+            } else if let Some(reason) = &planned.left_alone
                 && self.explained.insert(pod.uid().to_owned())
             {
-                self.tell(pod, Event::of_pod(EventKind::LeftAlone, pod, reason.to_string())).await;
+                let event = Event::of_workload(EventKind::LeftAlone, workload, reason.to_string());
+                self.in_session(pod, async |session| session.tell(event.about(pod))).await;
             }
         }
         Ok(failure.map_or(Ok(()), Err)?)
     }
 
-    async fn release(&mut self, pod: &Pod) -> Result<(), CallError> {
-        let census = self.cluster.census(&WorkloadName::of(pod)).await?;
-        if let Some((deployment, ready_needed)) = census.if_released(pod)
-            && !census.has_released_pod
-            && self.cluster.consent(deployment, pod).await? == Ok(true)
-            && self.is_leaving(node_of(pod)).await?
-        {
-            // A call that fails may still have taken effect.
-            self.nodes_with_releases.insert(node_of(pod).to_owned());
-            if self.cluster.release(pod, deployment, ready_needed, Write::Stored).await? {
-                self.tell(pod, Event::released(pod)).await;
-            }
+    async fn release(
+        &mut self,
+        pod: &Pod,
+        workload: &WorkloadId,
+        plan: &WorkloadPlan,
+    ) -> Result<(), Stop> {
+        if !self.is_leaving(node_of(pod)).await? {
+            return Ok(());
         }
-        Ok(())
+        // A call that fails may still have taken effect.
+        self.nodes_with_releases.insert(node_of(pod).to_owned());
+        self.advance(&mut Mover::new(workload.clone(), plan.clone(), Task::Assist), pod).await
     }
+}
 
-    async fn tell(&self, pod: &Pod, event: Event) {
-        (self.observer)(&event);
-        let (severity, reason) = match event.kind {
-            EventKind::Released => ("Normal", "HandOverStarted"),
-            EventKind::GivenBack => ("Normal", "HandOverUndone"),
-            _ => ("Warning", "HandOverRefused"),
-        };
-        if let Err(error) = self.cluster.record_event(pod, severity, reason, &event.message).await {
-            tracing::warn!(cause = %error, "an Event is lost");
-        }
-    }
+/// As far as the pod itself tells.
+fn deployment_of(pod: &Pod) -> Option<ObjectId> {
+    let meta = &pod.model.meta;
+    let named = meta.presumed_grandparent().filter(|(kind, _)| *kind == Kind::DEPLOYMENT);
+    let named = named.map(|(kind, name)| ObjectId::new(kind, &meta.id.namespace, name));
+    meta.released_from().map(|[_, deployment]| deployment).or(named)
 }
 
 fn node_of(pod: &Pod) -> &str {

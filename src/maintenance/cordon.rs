@@ -1,85 +1,115 @@
 //! The cordon, and the mark that says whose it is and what its drain waits for.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::{CallError, Cluster, Node, Write};
-use super::census::Goal;
-use super::release::{MARK_VERSION, parse_mark};
+use super::api::{Cluster, Node, Write};
+use super::session::Stop;
+use crate::inventory::WorkloadId;
 use crate::live::FIELD_MANAGER;
-use crate::model::Kind;
+use crate::model::{Kind, MARK_VERSION, parse_mark};
 
 const ANNOTATION: &str = "drainable.io/drain";
 
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+/// How many available pods each workload is to have, unless it is scaled below that.
+pub type Goals = BTreeMap<WorkloadId, u32>;
+
+#[derive(Default)]
 pub struct DrainMark {
-    version: u32,
     /// Whether the node was schedulable until `drainable drain` cordoned it.
     pub cordoned: bool,
-    /// Empty once the drain has finished, or has given up on a replacement.
-    pub awaited: Vec<Goal>,
+    /// Empty until the node's turn has come, and again once its drain has finished or has given up
+    /// on a replacement.
+    pub awaited: Goals,
 }
 
-impl DrainMark {
-    /// A mark outlives a `kubectl uncordon`, and says nothing about a later cordon.
-    pub fn of(node: &Node) -> Result<Self, CallError> {
-        let Some(text) = node.annotation(ANNOTATION).filter(|_| node.model.is_cordoned) else {
-            return Ok(Self::default());
-        };
-        let mark: Self = parse_mark(text).map_err(|cause| {
-            let remedy = format!("kubectl annotate node {} {ANNOTATION}-", node.model.name());
-            CallError::lasting(
-                &format!("read the annotation {ANNOTATION}"),
-                format!("{cause}. Remove it with `{remedy}`"),
-            )
-        })?;
-        Ok(if mark.cordoned && was_cordoned_by_another(node) { Self::default() } else { mark })
-    }
+#[derive(Serialize, Deserialize)]
+struct WireMark {
+    version: u32,
+    cordoned: bool,
+    awaited: Vec<WireGoal>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct WireGoal {
+    namespace: String,
+    group: String,
+    kind: String,
+    name: String,
+    ready: u32,
 }
 
 fn was_cordoned_by_another(node: &Node) -> bool {
     let mut managers = node.metadata.managed_fields.iter().flatten().filter(|entry| {
-        entry
-            .fields_v1
-            .as_ref()
-            .is_some_and(|fields| !fields.0["f:spec"]["f:unschedulable"].is_null())
+        let fields = entry.fields_v1.as_ref();
+        fields.is_some_and(|fields| !fields.0["f:spec"]["f:unschedulable"].is_null())
     });
     managers.any(|entry| entry.manager.as_deref() != Some(FIELD_MANAGER))
 }
 
-/// Each returns false if the node has changed since it was read.
+/// Each write returns false if the node has changed since it was read.
 impl Cluster {
-    pub(super) async fn cordon(&self, node: &Node, awaited: Vec<Goal>) -> Result<bool, CallError> {
-        let cordoned = !node.model.is_cordoned || DrainMark::of(node)?.cordoned;
-        let mark = DrainMark { version: MARK_VERSION, cordoned, awaited };
-        self.mark(node, Some(mark), json!({"unschedulable": true})).await
+    /// A mark outlives a `kubectl uncordon`, and says nothing about a later cordon.
+    pub(super) fn mark_of(&self, node: &Node) -> Result<DrainMark, Stop> {
+        let Some(text) = node.annotation(ANNOTATION).filter(|_| node.model.is_cordoned) else {
+            return Ok(DrainMark::default());
+        };
+        let WireMark { cordoned, awaited, .. } = parse_mark(text).map_err(|cause| {
+            let command = format!("kubectl annotate node {} {ANNOTATION}-", node.model.name());
+            let remedy = format!("Remove it with `{command}`");
+            Stop::DamagedMark { mark: ANNOTATION.to_owned(), cause, remedy }
+        })?;
+        if cordoned && was_cordoned_by_another(node) {
+            return Ok(DrainMark::default());
+        }
+        let goal = |WireGoal { namespace, group, kind, name, ready }| {
+            (WorkloadId::new(self.kinds, (&group, &kind), &namespace, &name), ready)
+        };
+        Ok(DrainMark { cordoned, awaited: awaited.into_iter().map(goal).collect() })
     }
 
-    /// Keeps only what `--undo` needs.
-    pub(super) async fn forget_goals(&self, node: &Node) -> Result<bool, CallError> {
-        let mark = DrainMark { version: MARK_VERSION, cordoned: true, awaited: Vec::new() };
-        self.mark(node, DrainMark::of(node)?.cordoned.then_some(mark), json!({})).await
+    pub(super) async fn cordon(&self, node: &Node) -> Result<bool, Stop> {
+        if node.model.is_cordoned {
+            return Ok(true);
+        }
+        let mark = DrainMark { cordoned: true, awaited: Goals::new() };
+        self.mark(node, mark, json!({"unschedulable": true})).await
+    }
+
+    pub(super) async fn set_goals(&self, node: &Node, awaited: Goals) -> Result<bool, Stop> {
+        let mark = self.mark_of(node)?;
+        if mark.awaited == awaited {
+            return Ok(true);
+        }
+        self.mark(node, DrainMark { awaited, ..mark }, json!({})).await
     }
 
     /// Removes the mark, and the cordon if that is ours.
-    pub(super) async fn unmark(&self, node: &Node) -> Result<bool, CallError> {
+    pub(super) async fn unmark(&self, node: &Node) -> Result<bool, Stop> {
         if node.annotation(ANNOTATION).is_none() {
             return Ok(true);
         }
-        let spec =
-            if DrainMark::of(node)?.cordoned { json!({"unschedulable": null}) } else { json!({}) };
-        self.mark(node, None, spec).await
+        let is_ours = self.mark_of(node)?.cordoned;
+        let spec = if is_ours { json!({"unschedulable": null}) } else { json!({}) };
+        self.mark(node, DrainMark::default(), spec).await
     }
 
-    async fn mark(
-        &self,
-        node: &Node,
-        mark: Option<DrainMark>,
-        spec: Value,
-    ) -> Result<bool, CallError> {
-        let annotations = json!({ANNOTATION: mark.map(|mark| json!(mark).to_string())});
-        let changes = json!({"metadata": {"annotations": annotations}, "spec": spec});
-        self.patch(Kind::NODE, &node.metadata, changes, Write::Stored).await
+    /// A mark that says nothing is removed.
+    async fn mark(&self, node: &Node, mark: DrainMark, spec: Value) -> Result<bool, Stop> {
+        let goal = |(workload, ready): (WorkloadId, u32)| WireGoal {
+            namespace: workload.namespace.into(),
+            group: workload.group.into(),
+            kind: workload.kind_name.into(),
+            name: workload.name.into(),
+            ready,
+        };
+        let text = (mark.cordoned || !mark.awaited.is_empty()).then(|| {
+            let awaited = mark.awaited.into_iter().map(goal).collect();
+            json!(WireMark { version: MARK_VERSION, cordoned: mark.cordoned, awaited }).to_string()
+        });
+        let changes = json!({"metadata": {"annotations": {ANNOTATION: text}}, "spec": spec});
+        Ok(self.patch(Kind::NODE, &node.metadata, changes, Write::Stored).await?)
     }
 }

@@ -1,199 +1,100 @@
-//! Drains one node, resumes that, or undoes it.
+//! Carries out the plan for one cordoned node.
 
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use futures_util::{StreamExt, stream};
-use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 
-use super::api::Pod;
-use super::census::{Goal, WorkloadName};
-use super::cordon::DrainMark;
+use super::api::{Node, Pod};
+use super::cordon::Goals;
 use super::event::{Event, EventKind, Wait};
-use super::mover::Mover;
-use super::outlook::Outlook;
-use super::release::Release;
-use super::session::{Limits, Look, Session, Stop};
-use super::turns::Turns;
-use crate::forecast::{Code, Permits, Step};
-use crate::text::count;
+use super::mover::{Mover, Task};
+use super::owners::Owners;
+use super::session::{Look, Session, Stop};
+use super::turns::turns;
+use crate::evacuation::WorkloadPlan;
+use crate::forecast::{NodeForecast, Permits};
+use crate::inventory::WorkloadId;
 
 /// How many workloads have a call in flight.
 const AT_ONCE: usize = 8;
 
 struct Drain<'a> {
-    session: Session<'a>,
-    plan: &'a [Step],
+    session: &'a Session<'a>,
+    plan: &'a NodeForecast,
     permits: Permits,
-    movers: BTreeMap<WorkloadName, Mover>,
-    /// The uids of the pods that have to go, and of the replacements that came back to the node.
-    listed: HashSet<String>,
-    returned: HashMap<String, WorkloadName>,
-    cordoned_at: Option<Instant>,
+    movers: BTreeMap<WorkloadId, Mover>,
+    /// By a pod's uid and its controller's.
+    workloads: HashMap<(String, String), WorkloadId>,
+    /// The replacements that came back to the node, by uid.
+    returned: HashMap<String, WorkloadId>,
 }
 
 impl Session<'_> {
-    /// Waits for the replacements that an earlier run left starting, since a forecast would take them
-    /// for broken. Returns how many pods are still released.
-    pub async fn catch_up(self) -> Result<usize, Stop> {
-        let (goals, released) =
-            self.repeat(async || self.unfinished_work().await.map(Look::Done)).await?;
-        if goals.is_empty() {
-            return Ok(released);
-        }
-        self.tell(Event::of_node(EventKind::Resumed, "an earlier drain did not finish"));
-        let started = Instant::now();
-        let look = async || {
-            let mut waits = Vec::new();
-            for Goal { workload, ready } in &goals {
-                let Some(cause) = self.cluster.census(workload).await?.shortfall(*ready) else {
-                    continue;
-                };
-                if started.elapsed() > self.limits.ready {
-                    return Err(Stop::NotReplaced {
-                        workload: workload.to_string(),
-                        limit: self.limits.ready,
-                        cause,
-                    });
-                }
-                waits.push(Wait::of_workload(workload, cause));
-            }
-            Ok(if waits.is_empty() { Look::Done(released) } else { Look::Again(waits) })
-        };
-        let outcome = self.repeat(look).await;
-        self.give_back_on_failure(outcome).await
-    }
-
-    async fn unfinished_work(self) -> Result<(Vec<Goal>, usize), Stop> {
-        let node = self.cluster.node(self.node).await?.ok_or(Stop::NoNode)?;
-        let mut goals = DrainMark::of(&node)?.awaited;
-        let mut released = self.cluster.pods_on(self.node).await?;
-        released.retain(Pod::is_in_hand_over);
-        for pod in &released {
-            let workload = WorkloadName::of(pod);
-            goals.retain(|goal| goal.workload != workload);
-            goals.push(Goal { workload, ready: Release::of(pod)?.ready_needed });
-        }
-        Ok((goals, released.len()))
-    }
-
-    /// If it stops early, it gives back the released pods. The cordon stays, as with kubectl.
-    pub async fn drain(self, plan: &[Step], permits: Permits) -> Result<(), Stop> {
+    /// Returns once the node is empty and its workloads are available again, with the number of
+    /// replacements that came back to it as the plan foresaw.
+    pub async fn drain(&self, plan: &NodeForecast, permits: Permits) -> Result<usize, Stop> {
         let mut drain = Drain {
             session: self,
             plan,
             permits,
             movers: BTreeMap::new(),
-            listed: HashSet::default(),
+            workloads: HashMap::default(),
             returned: HashMap::default(),
-            cordoned_at: None,
         };
-        let outcome = self.repeat(async || drain.look().await).await;
-        self.give_back_on_failure(outcome).await?;
-        let is_foreseen = |workload| {
-            drain.movers.get(workload).is_some_and(|mover| mover.outlook.foresees_return)
-        };
-        if let Some(workload) = drain.returned.values().find(|workload| !is_foreseen(*workload)) {
-            return Err(Stop::Returned(workload.to_string()));
+        self.repeat(async || drain.look().await).await?;
+        let mut returned = drain.returned.values();
+        match returned.find(|workload| !drain.movers[workload].plan.foresees_return) {
+            Some(workload) => Err(Stop::Returned(Box::new(workload.clone()))),
+            None => Ok(drain.returned.len()),
         }
-        let message = match drain.returned.len() {
-            0 => String::new(),
-            pods => format!("but {} came back to it", count(pods, "replacement")),
-        };
-        self.tell(Event::of_node(EventKind::Drained, message));
-        Ok(())
     }
 
-    pub async fn undo(self) -> Result<(), Stop> {
-        let given_back = self.give_back_all("the drain is undone").await?;
-        let unmark = async || {
-            let node = self.cluster.node(self.node).await?.ok_or(Stop::NoNode)?;
-            let cordon = (node.model.is_cordoned, DrainMark::of(&node)?.cordoned);
-            Ok(Look::done_if(self.cluster.unmark(&node).await?, cordon))
-        };
-        let (was_cordoned, was_ours) = self.repeat(unmark).await?;
-        if was_ours {
-            self.tell(Event::of_node(EventKind::Uncordoned, ""));
-        }
-        let cordon = if was_cordoned && !was_ours {
-            ", and the cordon stays because another set it"
-        } else {
-            ""
-        };
-        self.tell(Event::of_node(
-            EventKind::Undone,
-            format!("{} given back{cordon}", count(given_back, "pod")),
-        ));
-        Ok(())
-    }
-
-    async fn give_back_on_failure<T>(self, outcome: Result<T, Stop>) -> Result<T, Stop> {
-        if outcome.is_err() {
-            let (limits, interrupt) =
-                (Limits { total: None, ..self.limits }, CancellationToken::new());
-            let undoing = Session { limits, interrupt: &interrupt, ..self };
-            // Its user now knows. The next run goes by a forecast, and does not wait again.
-            if let Err(Stop::NotReplaced { .. }) = outcome
-                && let Ok(Some(node)) = self.cluster.node(self.node).await
-            {
-                let _ = self.cluster.forget_goals(&node).await;
-            }
-            if let Err(error) = undoing.give_back_all("the drain has stopped").await {
-                self.tell(Event::of_node(
-                    EventKind::Stopped,
-                    format!("pods may still be released: {error}"),
-                ));
-            }
-        }
-        outcome
-    }
-
-    /// Returns how many. One pod that fails does not keep the others.
-    async fn give_back_all(self, why: &str) -> Result<usize, Stop> {
-        let mut given_back = 0;
-        let look = async || {
-            let (mut is_complete, mut failure) = (true, None);
-            for pod in
-                self.cluster.pods_on(self.node).await?.iter().filter(|pod| pod.is_in_hand_over())
-            {
-                match self.cluster.give_back(pod).await {
-                    Ok(true) => {
-                        given_back += 1;
-                        self.tell(Event::of_pod(EventKind::GivenBack, pod, why));
-                    }
-                    Ok(false) => is_complete = false,
-                    Err(error) => failure = Some(error),
-                }
-            }
-            failure.map_or(Ok(Look::done_if(is_complete, given_back)), |error| Err(error.into()))
-        };
-        self.repeat(look).await
+    /// The pods that the drain has to see gone.
+    pub async fn pods_to_drain(&self) -> Result<Vec<Pod>, Stop> {
+        let (mut pods, now) = (self.cluster.pods_on(self.node).await?, self.cluster.now().await?);
+        let margin = self.flags.skip_wait_for_delete;
+        pods.retain(|pod| {
+            self.flags.selects(&pod.model)
+                && !margin.is_some_and(|margin| pod.is_overdue(margin, now))
+        });
+        Ok(pods)
     }
 }
 
 impl Drain<'_> {
     async fn look(&mut self) -> Result<Look<()>, Stop> {
-        let Session { cluster, node: name, .. } = self.session;
-        let Some(cordoned_at) = self.cordoned_at else {
-            self.cordon().await?;
-            return Ok(Look::Again(Vec::new()));
-        };
+        let cluster = self.session.cluster;
         // An autoscaler may remove the node as soon as it is empty.
-        let node = cluster.node(name).await?;
+        let node = cluster.node(self.session.node).await?;
         if node.as_ref().is_some_and(|node| !node.model.is_cordoned) {
             return Err(Stop::Uncordoned);
         }
-        let pods = cluster.pods_on(name).await?;
-        let mut groups = self.take_on(&pods).await?;
-        let session = self.session;
-        let Turns { due, mut waits } = Turns::of(&self.movers, cordoned_at.elapsed());
-        let steps = self.movers.iter_mut().filter_map(|(workload, mover)| {
-            let held_back = *due.get(workload)?;
-            Some(mover.advance(session, groups.remove(workload).unwrap_or_default(), held_back))
+        let recorded = node.as_ref().map(|node| cluster.mark_of(node)).transpose()?;
+        let recorded = recorded.map(|mark| mark.awaited);
+        self.take_on(&self.session.pods_to_drain().await?).await?;
+        self.take_over(recorded.iter().flatten());
+        if self.movers.values().all(|mover| mover.is_done) {
+            let Some(node) = node else { return Ok(Look::Done(())) };
+            return Ok(Look::done_if(cluster.set_goals(&node, Goals::new()).await?, ()));
+        }
+        let waits = self.advance(recorded.as_ref()).await?;
+        if let Some((node, recorded)) = node.zip(recorded) {
+            self.record_goals(&node, recorded).await?;
+        }
+        Ok(Look::Again(waits))
+    }
+
+    /// One workload's failed call does not hold up the others. `recorded` is None without a node.
+    async fn advance(&mut self, recorded: Option<&Goals>) -> Result<Vec<Wait>, Stop> {
+        let (session, turns) = (self.session, turns(&self.movers));
+        let unfinished = self.movers.iter_mut().zip(turns).filter(|((_, mover), _)| !mover.is_done);
+        let steps = unfinished.map(|((workload, mover), turn)| {
+            let goal = recorded.map_or(Some(u32::MAX), |goals| goals.get(workload).copied());
+            mover.advance(session, turn, goal)
         });
         let outcomes: Vec<_> = stream::iter(steps).buffered(AT_ONCE).collect().await;
-        let mut failure = None;
+        let (mut waits, mut failure) = (Vec::new(), None);
         for outcome in outcomes {
             match outcome {
                 Ok(more) => waits.extend(more),
@@ -201,78 +102,98 @@ impl Drain<'_> {
                 Err(stop) => return Err(stop),
             }
         }
-        match (failure, node) {
-            (Some(error), _) => Err(error),
-            _ if !self.movers.values().all(|mover| mover.is_done) => Ok(Look::Again(waits)),
-            (None, Some(node)) => Ok(Look::done_if(cluster.forget_goals(&node).await?, ())),
-            (None, None) => Ok(Look::Done(())),
-        }
+        failure.map_or(Ok(waits), Err)
     }
 
-    /// The goals go into the same write as the cordon, so that a later run finds them.
-    async fn cordon(&mut self) -> Result<(), Stop> {
-        let Session { cluster, node: name, .. } = self.session;
-        for (workload, pods) in self.take_on(&cluster.pods_on(name).await?).await? {
-            let serving = pods.iter().find(|pod| pod.is_serving());
-            let Some((pod, mover)) = serving.zip(self.movers.get(&workload)) else { continue };
-            // Only a forecast can tell whether it needs a hand-over.
-            if workload.as_deployment().is_some() && !mover.outlook.is_in_plan() {
-                return Err(Stop::Unplanned(workload.to_string()));
+    async fn record_goals(&self, node: &Node, mut goals: Goals) -> Result<(), Stop> {
+        for (workload, mover) in self.movers.iter().filter(|(_, mover)| !mover.is_done) {
+            if let Some(goal) = mover.goal() {
+                let recorded = goals.entry(workload.clone()).or_default();
+                *recorded = goal.max(*recorded);
             }
-            mover.rehearse(self.session, pod).await?;
         }
-        let node = cluster.node(name).await?.ok_or(Stop::NoNode)?;
-        if cluster.cordon(&node, self.movers.values().filter_map(Mover::goal).collect()).await? {
-            self.cordoned_at = Some(Instant::now());
-            let message = if node.model.is_cordoned { "it was already" } else { "" };
-            self.session.tell(Event::of_node(EventKind::Cordoned, message));
+        self.session.cluster.set_goals(node, goals).await.map(drop)
+    }
+
+    /// Gives each pod to its workload's mover. A pod that arrives late has to go too, unless it
+    /// replaces one that this drain has moved, and would only come back again.
+    async fn take_on(&mut self, pods: &[Pod]) -> Result<(), Stop> {
+        self.identify(pods).await?;
+        let mut leaving: BTreeMap<WorkloadId, Vec<&Pod>> = BTreeMap::new();
+        for pod in
+            pods.iter().filter(|pod| !self.returned.contains_key(pod.uid())).collect::<Vec<_>>()
+        {
+            let workload = self.workloads[&identity(pod)].clone();
+            let mover = self.movers.get(&workload);
+            if mover.is_none_or(|mover| !mover.leaving.contains(pod.uid())) {
+                if mover.is_some_and(|mover| mover.has_acted) && pod.ignores_cordons() {
+                    let message = "it is on the drained node, and stays";
+                    let event = Event::of_workload(EventKind::Returned, &workload, message);
+                    self.session.tell(event.about(pod));
+                    self.returned.insert(pod.uid().to_owned(), workload);
+                    continue;
+                }
+                self.check_is_in_plan(pod, &workload)?;
+            }
+            leaving.entry(workload).or_default().push(pod);
+        }
+        self.movers.values_mut().for_each(|mover| mover.leaving.clear());
+        for (workload, pods) in leaving {
+            let mover = self.mover_of(&workload);
+            mover.leaving = pods.iter().map(|pod| pod.uid().to_owned()).collect();
+            mover.is_done = false;
         }
         Ok(())
     }
 
-    /// Returns the pods that have to go, by workload, and sees that each workload has a mover. A pod
-    /// that arrives late has to go too, unless it replaces one that this drain has moved.
-    async fn take_on<'p>(
-        &mut self,
-        pods: &'p [Pod],
-    ) -> Result<BTreeMap<WorkloadName, Vec<&'p Pod>>, Stop> {
-        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for pod in pods.iter().filter(|pod| !pod.model.meta.is_skipped_by_drains()) {
-            let workload = WorkloadName::of(pod);
-            if !self.listed.contains(pod.uid()) {
-                if self.movers.get(&workload).is_some_and(|mover| mover.has_acted) {
-                    if self.returned.insert(pod.uid().to_owned(), workload).is_none() {
-                        self.session.tell(Event::of_pod(
-                            EventKind::Returned,
-                            pod,
-                            "it is on the drained node, and stays",
-                        ));
-                    }
-                    continue;
-                }
-                self.check_permits(pod)?;
-                self.listed.insert(pod.uid().to_owned());
-            }
-            groups.entry(workload).or_default().push(pod);
-        }
-        for (workload, pods) in &groups {
-            if !self.movers.contains_key(workload) {
-                let outlook = Outlook::of(workload, pods, self.plan);
-                let mover = Mover::new(self.session, workload.clone(), pods, outlook).await?;
-                self.movers.insert(workload.clone(), mover);
+    /// Also waits for the workloads that another run has moved off the node.
+    fn take_over<'g>(&mut self, recorded: impl Iterator<Item = (&'g WorkloadId, &'g u32)>) {
+        for (workload, &goal) in recorded {
+            let mover = self.mover_of(workload);
+            if !mover.has_acted && mover.plan.stranded == 0 {
+                mover.take_over(goal);
             }
         }
-        Ok(groups)
     }
 
-    /// The forecast has checked this too, but the pod can be newer than that.
-    fn check_permits(&self, pod: &Pod) -> Result<(), Stop> {
-        let objection = self.permits.with_hand_overs(&pod.model).objection_to(&pod.model);
-        let flag = match objection.filter(|_| !pod.model.meta.is_terminating) {
-            None => return Ok(()),
-            Some(Code::OwnerlessPod) => "--force",
-            Some(_) => "--delete-emptydir-data",
-        };
-        Err(Stop::NeedsFlag { pod: pod.name(), flag })
+    fn mover_of(&mut self, workload: &WorkloadId) -> &mut Mover {
+        let Self { movers, plan, session, .. } = self;
+        movers.entry(workload.clone()).or_insert_with(|| {
+            let plan = plan.workloads.get(workload).cloned();
+            let plan = plan.unwrap_or_else(|| WorkloadPlan::cautious(session.flags.ready_timeout));
+            Mover::new(workload.clone(), plan, Task::Drain)
+        })
     }
+
+    async fn identify(&mut self, pods: &[Pod]) -> Result<(), Stop> {
+        let new: Vec<_> =
+            pods.iter().filter(|pod| !self.workloads.contains_key(&identity(pod))).collect();
+        let mut owners = Owners::default();
+        owners.read_above(self.session.cluster, &new).await?;
+        self.workloads.extend(new.into_iter().map(|pod| (identity(pod), owners.workload_of(pod))));
+        Ok(())
+    }
+
+    /// Only a forecast can tell what it costs to move a pod.
+    fn check_is_in_plan(&self, pod: &Pod, workload: &WorkloadId) -> Result<(), Stop> {
+        let is_shown = |code| {
+            self.plan
+                .reasons
+                .iter()
+                .any(|reason| reason.code == code && reason.workload == *workload)
+        };
+        let mut objections = self.permits.with_hand_overs(&pod.model).objections_to(&pod.model);
+        let is_planned = self.plan.workloads.contains_key(workload) && objections.all(is_shown);
+        if is_planned || !pod.model.is_active_pod() {
+            Ok(())
+        } else {
+            Err(Stop::Unforeseen(format!("{workload} has the pod {} on the node", pod.name())))
+        }
+    }
+}
+
+fn identity(pod: &Pod) -> (String, String) {
+    let mut owners = pod.metadata.owner_references.iter().flatten();
+    let controller = owners.find(|owner| owner.controller == Some(true));
+    (pod.uid().to_owned(), controller.map(|owner| owner.uid.clone()).unwrap_or_default())
 }

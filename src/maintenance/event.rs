@@ -5,18 +5,25 @@ use std::time::Duration;
 use strum::IntoStaticStr;
 
 use super::api::Pod;
-use super::census::WorkloadName;
+use crate::forecast::Forecast;
+use crate::inventory::WorkloadId;
+use crate::live::Progress;
+use crate::model::ObjectId;
 
 pub enum Update<'a> {
-    Happened(Event),
+    Planning(Progress),
+    Planned(&'a Forecast),
+    /// On the node with this name.
+    Happened(&'a str, &'a Event),
     /// All that is waited for at this moment.
-    Waiting(&'a [Wait]),
+    Waiting(&'a str, &'a [Wait]),
 }
 
 pub struct Event {
     pub kind: EventKind,
-    pub pod: Option<String>,
-    pub workload: Option<String>,
+    /// With its uid.
+    pub pod: Option<(ObjectId, String)>,
+    pub workload: Option<WorkloadId>,
     pub message: String,
 }
 
@@ -25,14 +32,21 @@ pub struct Event {
 pub enum EventKind {
     Resumed,
     Cordoned,
+    /// The cluster has changed so much that the drain plans again.
+    Outdated,
     Released,
     Evicted,
+    Deleted,
     Replaced,
     /// A replacement is not waited for, because the forecast found no way for it to start.
     Stranded,
     Returned,
     GivenBack,
+    /// A pod stays released, because giving it back would be an outage.
+    Kept,
     LeftAlone,
+    /// A volume is no longer waited for.
+    Attached,
     Drained,
     Uncordoned,
     Undone,
@@ -41,8 +55,8 @@ pub enum EventKind {
 
 pub struct Wait {
     pub reason: WaitReason,
-    pub pod: Option<String>,
-    pub workload: Option<String>,
+    pub pod: Option<ObjectId>,
+    pub workload: Option<WorkloadId>,
     pub message: String,
     pub so_far: Duration,
 }
@@ -53,31 +67,31 @@ pub enum WaitReason {
     Replacement,
     Eviction,
     Termination,
+    /// Of a pod that something else has started.
+    StartUp,
+    Job,
+    Volumes,
     ApiServer,
 }
 
 /// Tells one wait from another, whatever its message is at the moment.
-pub type WaitKey = (WaitReason, Option<String>);
+pub type WaitKey = (WaitReason, Option<ObjectId>, Option<WorkloadId>);
 
 impl Event {
-    pub fn of_node(kind: EventKind, message: impl Into<String>) -> Self {
+    pub(super) fn of_node(kind: EventKind, message: impl Into<String>) -> Self {
         Self { kind, pod: None, workload: None, message: message.into() }
     }
 
     pub(super) fn of_workload(
         kind: EventKind,
-        name: &WorkloadName,
+        id: &WorkloadId,
         message: impl Into<String>,
     ) -> Self {
-        Self { workload: Some(name.to_string()), ..Self::of_node(kind, message) }
+        Self { workload: Some(id.clone()), ..Self::of_node(kind, message) }
     }
 
-    pub(super) fn of_pod(kind: EventKind, pod: &Pod, message: impl Into<String>) -> Self {
-        Self { pod: Some(pod.name()), ..Self::of_workload(kind, &WorkloadName::of(pod), message) }
-    }
-
-    pub(super) fn released(pod: &Pod) -> Self {
-        Self::of_pod(EventKind::Released, pod, "it serves on while its replacement starts")
+    pub(super) fn about(self, pod: &Pod) -> Self {
+        Self { pod: Some((pod.model.meta.id.clone(), pod.uid().to_owned())), ..self }
     }
 }
 
@@ -86,21 +100,19 @@ impl Wait {
         Self { reason, pod: None, workload: None, message: message.into(), so_far: Duration::ZERO }
     }
 
-    pub(super) fn of_workload(name: &WorkloadName, message: String) -> Self {
-        Self { workload: Some(name.to_string()), ..Self::new(WaitReason::Replacement, message) }
+    pub(super) fn of_workload(
+        reason: WaitReason,
+        id: &WorkloadId,
+        message: impl Into<String>,
+    ) -> Self {
+        Self { workload: Some(id.clone()), ..Self::new(reason, message) }
     }
 
-    pub(super) fn for_turn(name: &WorkloadName, first: &WorkloadName) -> Self {
-        let message = format!("it serves an admission webhook, so {first} moves first");
-        Self { reason: WaitReason::Eviction, ..Self::of_workload(name, message) }
-    }
-
-    pub(super) fn of_pod(reason: WaitReason, pod: &Pod, message: impl Into<String>) -> Self {
-        let workload = Some(WorkloadName::of(pod).to_string());
-        Self { pod: Some(pod.name()), workload, ..Self::new(reason, message) }
+    pub(super) fn about(self, pod: &Pod) -> Self {
+        Self { pod: Some(pod.model.meta.id.clone()), ..self }
     }
 
     pub fn key(&self) -> WaitKey {
-        (self.reason, self.pod.clone().or_else(|| self.workload.clone()))
+        (self.reason, self.pod.clone(), self.workload.clone())
     }
 }

@@ -1,22 +1,34 @@
 //! Changes a cluster: cordons, hand-overs, evictions and their undoing.
 //!
 //! A hand-over releases a pod from its ReplicaSet, which then makes a replacement while the pod goes
-//! on serving. All state is kept in marks on the pod and the node. Each step is decided from a fresh
-//! look at the cluster, so a run can die at any point, and another can run beside it.
+//! on serving. All state is kept in marks on the pod and the node. `evacuation` decides each step from
+//! a fresh look at the cluster, so a run can die at any point, and others can run beside it.
 
+mod acceptance;
 mod api;
 mod assistant;
-mod census;
+mod budgets;
+mod claim;
 mod cordon;
 mod drain;
 mod event;
+mod eviction;
+mod give_back;
 mod mover;
-mod outlook;
+mod notices;
+mod owners;
+mod planning;
+mod pod;
 mod release;
+mod replicas;
+mod run;
 mod session;
 mod turns;
+mod undo;
+mod waits;
 
+pub use acceptance::Acceptance;
 pub use api::Cluster;
 pub use assistant::{Assistant, Planner};
 pub use event::{Event, EventKind, Update, Wait, WaitKey};
-pub use session::{Limits, Session, Stop};
+pub use run::{Ending, Request, Run};

@@ -1,66 +1,58 @@
 //! Taking a pod from its ReplicaSet, and giving it back. Each is one write.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::{CallError, Cluster, Pod, Stored, Write};
-use crate::forecast::{LeftAlone, check_consent};
-use crate::model::{Kind, RELEASED_LABEL, TEMPLATE_HASH_LABEL, Workload};
+use super::api::{Cluster, Pod, Stored, Write, unless_unreadable};
+use super::replicas::Replicas;
+use super::session::Stop;
+use crate::evacuation::{Consent, LeftAlone, Readiness, check_consent};
+use crate::live::ApiError;
+use crate::model::{
+    Annotations, Kind, MARK_VERSION, OLD_RELEASED_LABEL, ObjectId, RELEASED_HASH, Release,
+    TEMPLATE_HASH_LABEL, Workload,
+};
 
-const ANNOTATION: &str = "drainable.io/release";
-/// Of this mark and of a node's. Every later release has to read it.
-pub const MARK_VERSION: u32 = 1;
-
-/// The mark on a released pod.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Release {
-    version: u32,
-    pub deployment: String,
-    pub replica_set: OwnerReference,
-    pod_template_hash: String,
-    /// How many ready pods the Deployment needs, without this one, before this one may go.
-    pub ready_needed: u32,
-}
-
-pub fn parse_mark<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    let mark: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
-    if mark["version"] != MARK_VERSION {
-        return Err(format!(
-            "its version is {}, and this release reads {MARK_VERSION}",
-            mark["version"]
-        ));
-    }
-    T::deserialize(mark).map_err(|error| error.to_string())
-}
-
-impl Release {
-    pub fn of(pod: &Pod) -> Result<Self, CallError> {
-        let mark = pod.annotation(ANNOTATION).ok_or_else(|| "it is missing".to_owned());
-        mark.and_then(parse_mark).map_err(|cause| {
-            let what = format!("read the annotation {ANNOTATION} of {}", pod.name());
-            CallError::lasting(
-                &what,
-                format!("{cause}. Delete that pod once its replacement is ready"),
-            )
+impl Pod {
+    /// None for a pod that is not released.
+    pub fn release(&self) -> Result<Option<Release>, Stop> {
+        self.model.meta.release().transpose().map_err(|cause| Stop::DamagedMark {
+            mark: format!("{} of {}", Annotations::RELEASE, self.name()),
+            cause,
+            remedy: "Delete that pod once its replacement is ready".to_owned(),
         })
     }
 }
 
-impl Cluster {
-    /// Reads it afresh, since the owners may have changed their minds after the plan was made. True
-    /// means that they have opted in, and false that they have not objected.
-    pub(super) async fn consent(
-        &self,
-        deployment: &Stored<Workload>,
-        pod: &Pod,
-    ) -> Result<Result<bool, LeftAlone>, CallError> {
-        let surroundings = self.surroundings(&pod.model.meta.id.namespace).await?;
-        Ok(check_consent(&surroundings, &deployment.model, &pod.model))
+impl Replicas {
+    /// How many available pods the workload has once `pod` is replaced. None if releasing `pod` would
+    /// bring no replacement, as when its ReplicaSet has too many pods already.
+    pub fn needed_once_released(&self, pod: &Pod) -> Option<u32> {
+        let needed =
+            self.owned_available() + u32::from(self.readiness(pod) != Readiness::Available);
+        self.size.is_none_or(|size| size >= needed).then_some(needed)
     }
 
+    /// It is read afresh, since the owners may have changed their minds after the plan was made.
+    pub async fn consent(
+        &self,
+        cluster: &Cluster,
+        pod: &Pod,
+    ) -> Result<Result<Consent, LeftAlone>, ApiError> {
+        let deployment = self.owners.deployment_of(pod);
+        let Some(deployment) = deployment.filter(|found| !found.model.meta.is_terminating) else {
+            return Ok(Err(LeftAlone::NotADeployment));
+        };
+        let namespace = ObjectId::new(Kind::NAMESPACE, "", &pod.model.meta.id.namespace);
+        let mut inventory = self.owners.inventory.clone();
+        if let Some(namespace) = unless_unreadable(cluster.object(&namespace).await)? {
+            inventory.insert(namespace);
+        }
+        Ok(check_consent(&inventory, &deployment.model, &pod.model))
+    }
+}
+
+impl Cluster {
     /// Returns false if the pod has changed since it was read.
     ///
     /// The Deployment becomes the pod's controller, which it never acts on. That has the pod collected
@@ -72,7 +64,7 @@ impl Cluster {
         deployment: &Stored<Workload>,
         ready_needed: u32,
         write: Write,
-    ) -> Result<bool, CallError> {
+    ) -> Result<bool, ApiError> {
         let mut owners = pod.metadata.owner_references.iter().flatten();
         let replica_set = owners.find(|owner| owner.controller == Some(true));
         let hash = pod.model.meta.labels.value(TEMPLATE_HASH_LABEL);
@@ -85,8 +77,8 @@ impl Cluster {
             ready_needed,
         };
         let changes = json!({"metadata": {
-            "labels": {TEMPLATE_HASH_LABEL: null, RELEASED_LABEL: "true"},
-            "annotations": {ANNOTATION: json!(mark).to_string()},
+            "labels": {TEMPLATE_HASH_LABEL: RELEASED_HASH},
+            "annotations": {Annotations::RELEASE: json!(mark).to_string()},
         }});
         let controller = OwnerReference {
             api_version: "apps/v1".to_owned(),
@@ -96,44 +88,51 @@ impl Cluster {
             controller: Some(true),
             block_owner_deletion: None,
         };
-        self.change_controller(pod, &controller, changes, write).await
+        self.change_controller(pod, controller, changes, write).await
     }
 
     /// Returns false if the pod has changed since it was read. If its ReplicaSet is gone, Kubernetes
     /// collects it, as it would have without the hand-over.
-    pub(super) async fn give_back(&self, pod: &Pod) -> Result<bool, CallError> {
-        let Release { replica_set, pod_template_hash, .. } = Release::of(pod)?;
+    pub(super) async fn give_back(&self, pod: &Pod, release: Release) -> Result<bool, ApiError> {
         let changes = json!({"metadata": {
-            "labels": {TEMPLATE_HASH_LABEL: pod_template_hash, RELEASED_LABEL: null},
-            "annotations": {ANNOTATION: null},
+            "labels": {TEMPLATE_HASH_LABEL: release.pod_template_hash, OLD_RELEASED_LABEL: null},
+            "annotations": {Annotations::RELEASE: null},
         }});
-        self.change_controller(pod, &replica_set, changes, Write::Stored).await
+        self.change_controller(pod, release.replica_set, changes, Write::Stored).await
     }
 
-    /// OpenShift lets only those who may delete a pod change its owners. There the other changes are
-    /// made alone, and the ReplicaSet lets go of the pod or adopts it by itself.
+    /// Under `OwnerReferencesPermissionEnforcement`, as on OpenShift, `blockOwnerDeletion` takes a
+    /// right on the owner, and any change of owners takes the right to delete the pod. Without that
+    /// the other changes are made alone, and the ReplicaSet lets go of the pod or adopts it by itself.
     async fn change_controller(
         &self,
         pod: &Pod,
-        controller: &OwnerReference,
+        controller: OwnerReference,
         changes: Value,
         write: Write,
-    ) -> Result<bool, CallError> {
-        let others = pod
-            .metadata
-            .owner_references
-            .iter()
-            .flatten()
-            .filter(|owner| owner.controller != Some(true));
-        let mut with_owners = changes.clone();
-        with_owners["metadata"]["ownerReferences"] =
-            json!(Vec::from_iter(others.chain([controller])));
-        let can_do_without = pod.model.meta.controller_kind() != Some(Kind::DEPLOYMENT);
-        match self.patch(Kind::POD, &pod.metadata, with_owners, write).await {
-            Err(CallError { code: Some(403), .. }) if can_do_without => {
-                self.patch(Kind::POD, &pod.metadata, changes, write).await
-            }
-            answer => answer,
+    ) -> Result<bool, ApiError> {
+        let patch = async |changes| self.patch(Kind::POD, &pod.metadata, changes, write).await;
+        let with_controller = |controller: &OwnerReference| {
+            let owners = pod.metadata.owner_references.iter().flatten();
+            let others = owners.filter(|owner| owner.controller != Some(true));
+            let mut changes = changes.clone();
+            changes["metadata"]["ownerReferences"] =
+                json!(Vec::from_iter(others.chain([controller])));
+            changes
+        };
+        let is_forbidden =
+            |answer: &Result<_, ApiError>| answer.as_ref().is_err_and(ApiError::is_forbidden);
+        let mut answer = patch(with_controller(&controller)).await;
+        if is_forbidden(&answer) && controller.block_owner_deletion.is_some() {
+            answer = patch(with_controller(&OwnerReference {
+                block_owner_deletion: None,
+                ..controller
+            }))
+            .await;
         }
+        if is_forbidden(&answer) && pod.model.meta.controller_kind() != Some(Kind::DEPLOYMENT) {
+            answer = patch(changes).await;
+        }
+        answer
     }
 }

@@ -26,6 +26,7 @@ pub struct Budget {
 pub struct Observed {
     pub expected: u32,
     pub healthy: u32,
+    pub desired: u32,
     pub allowed: u32,
 }
 
@@ -198,6 +199,7 @@ struct WireBudgetSpec {
 struct WireBudgetStatus {
     expected_pods: u32,
     current_healthy: u32,
+    desired_healthy: u32,
     disruptions_allowed: u32,
     conditions: Vec<WireCondition>,
 }
@@ -234,6 +236,7 @@ impl From<WireBudget> for Budget {
             observed: (status.expected_pods > 0).then_some(Observed {
                 expected: status.expected_pods,
                 healthy: status.current_healthy,
+                desired: status.desired_healthy,
                 allowed: status.disruptions_allowed,
             }),
             sync_failed: status.conditions.iter().any(|condition| condition.reason == "SyncFailed"),

@@ -7,7 +7,10 @@ use serde::{Deserialize, Deserializer};
 use super::job::{FailurePolicy, Retries};
 use super::node::Condition;
 use super::workload::Stateful;
-use super::{Annotations, Kind, Labels, Meta, Phase, PodSpec, Sizing, Surge, Workload};
+use super::{
+    Annotations, Kind, Labels, Meta, Phase, PodSpec, RELEASED_HASH, Selector, Sizing, Surge,
+    TEMPLATE_HASH_LABEL, Workload,
+};
 
 pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<Workload, D::Error> {
     if kind == Kind::POD {
@@ -83,8 +86,25 @@ pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<W
         start_seconds: None,
         is_paused: spec.paused,
         surge: Surge::of(&spec.strategy),
+        min_ready_seconds: spec.min_ready_seconds,
+        adopts: adopting_selector(kind, &spec.selector).map(Box::new),
         successor: None,
     })
+}
+
+/// It takes any value, since a selector is no cause to refuse a manifest.
+fn adopting_selector(kind: Kind, selector: &serde_json::Value) -> Option<Selector> {
+    let parsed = if kind == Kind::REPLICATION_CONTROLLER {
+        Selector::new(Labels::deserialize(selector).ok()?, Vec::new()).ok()?
+    } else if kind == Kind::REPLICA_SET || kind == Kind::DAEMON_SET {
+        Selector::deserialize(selector).ok()?
+    } else {
+        return None;
+    };
+    let excludes_released = parsed.requirements().iter().any(|requirement| {
+        requirement.key == TEMPLATE_HASH_LABEL && !requirement.allows(Some(RELEASED_HASH))
+    });
+    (!excludes_released && !parsed.is_empty()).then_some(parsed)
 }
 
 #[derive(Default, Deserialize)]
@@ -152,6 +172,8 @@ struct ControllerSpec {
     ordinals: Ordinals,
     update_strategy: UpdateStrategy,
     strategy: serde_json::Value,
+    selector: serde_json::Value,
+    min_ready_seconds: u32,
 }
 
 #[derive(Default, Deserialize)]

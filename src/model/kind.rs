@@ -29,6 +29,7 @@ pub enum Role {
     Budget,
     Autoscaler,
     Service,
+    NetworkPolicy,
     Claim,
     Volume,
     Namespace,
@@ -160,6 +161,8 @@ table! {
         Role::Autoscaler;
     SCALED_OBJECT: "keda.sh", None, "ScaledObject", "scaledobjects", Role::Autoscaler;
     SERVICE: "", Some("v1"), "Service", "services", Role::Service;
+    NETWORK_POLICY: "networking.k8s.io", Some("v1"), "NetworkPolicy", "networkpolicies",
+        Role::NetworkPolicy;
     CLAIM: "", Some("v1"), "PersistentVolumeClaim", "persistentvolumeclaims", Role::Claim;
     VOLUME: "", Some("v1"), "PersistentVolume", "persistentvolumes", Role::Volume;
     NAMESPACE: "", Some("v1"), "Namespace", "namespaces", Role::Namespace;
@@ -227,7 +230,7 @@ impl Kind {
 
     /// Whether no rule reads it.
     pub(super) fn is_for_forecast_only(self) -> bool {
-        matches!(self.role(), Role::CsiNode | Role::Webhooks)
+        matches!(self.role(), Role::CsiNode | Role::Webhooks | Role::NetworkPolicy)
     }
 
     pub fn is_sized_by(self, sizing: Sizing) -> bool {

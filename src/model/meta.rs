@@ -8,9 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Kind, Kinds, Labels, Sizing, group_of};
 
-/// On a Pod that a hand-over has taken from its ReplicaSet.
-pub const RELEASED_LABEL: &str = "drainable.io/released";
-
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectId {
     /// Empty for a cluster-scoped kind.
@@ -165,11 +162,6 @@ impl Meta {
         self.finalizers.iter().map(String::as_str).filter(|name| !BUILT_IN.contains(name))
     }
 
-    /// Whether it is a Pod whose replacement has been made already.
-    pub fn is_released(&self) -> bool {
-        self.id.kind == Kind::POD && self.labels.get(RELEASED_LABEL).is_some()
-    }
-
     pub fn is_mirror_pod(&self) -> bool {
         self.id.kind == Kind::POD && self.annotations.get(Annotations::MIRROR).is_some()
     }
@@ -217,6 +209,7 @@ pub struct Annotations(Labels);
 impl Annotations {
     pub const IGNORE: &str = "drainable.io/ignore";
     pub const HAND_OVER: &str = "drainable.io/hand-over";
+    pub const RELEASE: &str = "drainable.io/release";
     pub const MIRROR: &str = "kubernetes.io/config.mirror";
     pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
     pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
@@ -228,8 +221,9 @@ impl Annotations {
     pub const DAEMON_SET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
     pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
     pub const MACHINE_OWNER: &str = "cluster.x-k8s.io/owner-name";
-    const READ: [&str; 10] = [
+    const READ: [&str; 11] = [
         Self::HAND_OVER,
+        Self::RELEASE,
         Self::SAFE_LOCAL_VOLUMES,
         Self::DAEMON_SET_POD,
         Self::SCALE_DOWN_DISABLED,

@@ -14,11 +14,13 @@ mod kind;
 mod kinds;
 mod labels;
 mod meta;
+mod network_policy;
 mod node;
 mod object;
 mod pod;
 mod quantity;
 mod reference;
+mod release;
 mod requests;
 mod selector;
 mod service;
@@ -42,7 +44,8 @@ pub use kind::{
 };
 pub use kinds::Kinds;
 pub use labels::Labels;
-pub use meta::{Annotations, Meta, ObjectId, ObjectName, OwnerReference, RELEASED_LABEL};
+pub use meta::{Annotations, Meta, ObjectId, ObjectName, OwnerReference};
+pub use network_policy::NetworkPolicy;
 pub use node::{
     HOSTNAME_LABEL, KARPENTER_POOL_LABEL, KARPENTER_TAINT, Node, OUT_OF_SERVICE_TAINT,
     SCALE_DOWN_TAINT, ZONE_LABEL,
@@ -51,6 +54,7 @@ pub use object::{Object, ObjectType};
 pub use pod::{PodSpec, VolumeSource};
 pub use quantity::{Quantity, Resources};
 pub use reference::Reference;
+pub use release::{MARK_VERSION, OLD_RELEASED_LABEL, RELEASED_HASH, Release, parse_mark};
 pub use selector::{Requirement, Selector, SelectorOperator};
 pub use service::Service;
 pub use storage::{Claim, CsiNode, Volume};

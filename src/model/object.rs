@@ -7,8 +7,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::{
-    Autoscaler, Budget, Claim, CsiNode, Kind, Kinds, Meta, Node, ObjectId, Role, Service, Volume,
-    WebhookConfiguration, Workload, core_workload, custom_workload,
+    Autoscaler, Budget, Claim, CsiNode, Kind, Kinds, Meta, NetworkPolicy, Node, ObjectId, Role,
+    Service, Volume, WebhookConfiguration, Workload, core_workload, custom_workload,
 };
 use crate::document::wire::Wire;
 
@@ -18,6 +18,7 @@ pub enum Object {
     Budget(Arc<Budget>),
     Autoscaler(Arc<Autoscaler>),
     Service(Arc<Service>),
+    NetworkPolicy(Arc<NetworkPolicy>),
     Claim(Arc<Claim>),
     Volume(Arc<Volume>),
     Namespace(Arc<Meta>),
@@ -35,6 +36,7 @@ impl Object {
             Self::Budget(object) => &object.meta,
             Self::Autoscaler(object) => &object.meta,
             Self::Service(object) => &object.meta,
+            Self::NetworkPolicy(object) => &object.meta,
             Self::Claim(object) => &object.meta,
             Self::Volume(object) => &object.meta,
             Self::Namespace(meta) | Self::Unreadable(meta) => meta,
@@ -50,6 +52,7 @@ impl Object {
             Self::Budget(object) => &mut Arc::make_mut(object).meta,
             Self::Autoscaler(object) => &mut Arc::make_mut(object).meta,
             Self::Service(object) => &mut Arc::make_mut(object).meta,
+            Self::NetworkPolicy(object) => &mut Arc::make_mut(object).meta,
             Self::Claim(object) => &mut Arc::make_mut(object).meta,
             Self::Volume(object) => &mut Arc::make_mut(object).meta,
             Self::Namespace(meta) | Self::Unreadable(meta) => Arc::make_mut(meta),
@@ -146,6 +149,7 @@ impl<'de> DeserializeSeed<'de> for ObjectType {
                 Object::Autoscaler(autoscaler.into())
             }
             Role::Service => Object::Service(Service::deserialize(from)?.into()),
+            Role::NetworkPolicy => Object::NetworkPolicy(NetworkPolicy::deserialize(from)?.into()),
             Role::Claim => Object::Claim(Claim::deserialize(from)?.into()),
             Role::Volume => Object::Volume(Volume::deserialize(from)?.into()),
             Role::Namespace => Object::Namespace(MetadataOnly::deserialize(from)?.metadata.into()),

@@ -38,6 +38,8 @@ pub struct PodSpec {
     pub scheduler: Option<String>,
     pub scheduling_gates: Box<[SchedulingGate]>,
     pub has_resource_claims: bool,
+    /// The first ResourceClaim that is not made anew for each pod.
+    pub named_resource_claim: Option<Box<str>>,
     pub restarts_always: bool,
     pub grace_seconds: i64,
     pub longest_pre_stop_sleep: Option<PreStopSleep>,
@@ -67,6 +69,7 @@ pub struct PodVolume {
 #[derive(Debug, Clone, PartialEq)]
 pub enum VolumeSource {
     EmptyDir {
+        name: CompactString,
         is_memory: bool,
     },
     /// A hostPath that is mounted writable and is no socket or device.
@@ -74,6 +77,9 @@ pub enum VolumeSource {
     Claim(String),
     /// A generic ephemeral volume, by its name in the pod. Each pod gets a new claim for it.
     Ephemeral(String),
+    /// Storage without a claim that is not made to be shared, such as an iSCSI disk. By its name in
+    /// the pod.
+    InlineDisk(String),
 }
 
 impl PodSpec {
@@ -88,7 +94,23 @@ impl PodSpec {
     }
 
     pub fn has_empty_dir(&self) -> bool {
-        self.volumes.iter().any(|volume| matches!(volume.source, VolumeSource::EmptyDir { .. }))
+        self.empty_dirs().next().is_some()
+    }
+
+    /// Their names.
+    pub fn empty_dirs(&self) -> impl Iterator<Item = &str> {
+        self.volumes.iter().filter_map(|volume| match &volume.source {
+            VolumeSource::EmptyDir { name, .. } => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    /// The name of the first.
+    pub fn inline_disk(&self) -> Option<&str> {
+        self.volumes.iter().find_map(|volume| match &volume.source {
+            VolumeSource::InlineDisk(name) => Some(name.as_str()),
+            _ => None,
+        })
     }
 
     /// Whether it has `system-cluster-critical` or `system-node-critical`.
@@ -187,7 +209,7 @@ struct WirePodSpec {
     preemption_policy: CompactString,
     scheduler_name: CompactString,
     scheduling_gates: Vec<SchedulingGate>,
-    resource_claims: Vec<IgnoredAny>,
+    resource_claims: Vec<ResourceClaim>,
     readiness_gates: Vec<IgnoredAny>,
     restart_policy: CompactString,
     termination_grace_period_seconds: Option<i64>,
@@ -207,6 +229,27 @@ struct WireVolume {
     host_path: Option<HostPath>,
     persistent_volume_claim: Option<ClaimSource>,
     ephemeral: Option<IgnoredAny>,
+    csi: Option<InlineCsi>,
+    // These are made to be shared, or are copied for each pod.
+    nfs: Option<IgnoredAny>,
+    cephfs: Option<IgnoredAny>,
+    glusterfs: Option<IgnoredAny>,
+    azure_file: Option<IgnoredAny>,
+    git_repo: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct InlineCsi {
+    read_only: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ResourceClaim {
+    resource_claim_name: Option<Box<str>>,
+    /// Where the name stood up to Kubernetes 1.30.
+    source: Option<Box<ResourceClaim>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -242,6 +285,13 @@ impl WireVolume {
             && configuration.iter().all(Option::is_none)
             && self.host_path.as_ref().is_none_or(HostPath::can_hold_data)
     }
+
+    fn is_shareable(&self) -> bool {
+        let shared = [self.nfs, self.cephfs, self.glusterfs, self.azure_file, self.git_repo];
+        !self.is_lasting()
+            || shared.iter().any(Option::is_some)
+            || self.csi.as_ref().is_some_and(|csi| csi.read_only)
+    }
 }
 
 impl HostPath {
@@ -269,8 +319,8 @@ impl WirePodSpec {
             written.extend(mounts.filter(|mount| !mount.read_only).map(|mount| &mount.name));
         }
         let source = |volume: &WireVolume| match volume {
-            WireVolume { empty_dir: Some(EmptyDir { medium }), .. } => {
-                Some(VolumeSource::EmptyDir { is_memory: medium == "Memory" })
+            WireVolume { empty_dir: Some(EmptyDir { medium }), name, .. } => {
+                Some(VolumeSource::EmptyDir { name: name.clone(), is_memory: medium == "Memory" })
             }
             WireVolume { host_path: Some(host), name, .. } => {
                 let keeps_data = host.can_hold_data() && written.contains(name);
@@ -279,8 +329,11 @@ impl WirePodSpec {
             WireVolume { ephemeral: Some(_), name, .. } => {
                 Some(VolumeSource::Ephemeral(name.to_string()))
             }
-            WireVolume { persistent_volume_claim: claim, .. } => {
-                claim.as_ref().map(|claim| VolumeSource::Claim(claim.claim_name.clone()))
+            WireVolume { persistent_volume_claim: Some(claim), .. } => {
+                Some(VolumeSource::Claim(claim.claim_name.clone()))
+            }
+            WireVolume { name, .. } => {
+                (!volume.is_shareable()).then(|| VolumeSource::InlineDisk(name.to_string()))
             }
         };
         let volumes = self.volumes.iter().enumerate();
@@ -341,6 +394,11 @@ impl From<WirePodSpec> for PodSpec {
                 .map(String::from),
             scheduling_gates: wire.scheduling_gates.into(),
             has_resource_claims: !wire.resource_claims.is_empty(),
+            named_resource_claim: (wire.resource_claims.into_iter()).find_map(|claim| {
+                claim
+                    .resource_claim_name
+                    .or(claim.source.and_then(|source| source.resource_claim_name))
+            }),
             restarts_always: matches!(wire.restart_policy.as_str(), "" | "Always"),
             grace_seconds: wire.termination_grace_period_seconds.unwrap_or(30),
             longest_pre_stop_sleep,

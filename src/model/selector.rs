@@ -121,6 +121,10 @@ impl Selector {
         self.0.is_empty()
     }
 
+    pub fn reads(&self, key: &str) -> bool {
+        self.0.iter().any(|requirement| requirement.key == key)
+    }
+
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|requirement| requirement.allows(labels.value(&requirement.key)))
     }

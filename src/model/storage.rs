@@ -48,6 +48,12 @@ impl Claim {
         single_node_mode(&self.spec.access_modes)
     }
 
+    /// Whether pods on several nodes can use it at once, whatever they do with it.
+    pub fn is_shareable(&self) -> bool {
+        let modes = &self.spec.access_modes;
+        modes.iter().any(|mode| mode == "ReadWriteMany") || *modes == ["ReadOnlyMany"]
+    }
+
     pub fn is_for_one_pod(&self) -> bool {
         self.single_node_mode() == Some("ReadWriteOncePod")
     }

@@ -34,6 +34,10 @@ pub struct Workload {
     /// Whether it is a Deployment that rolls out no change.
     pub(super) is_paused: bool,
     pub surge: Surge,
+    pub min_ready_seconds: u32,
+    /// The selector of a controller that would adopt a released pod. None for a ReplicaSet that
+    /// keeps to one `pod-template-hash`, as a Deployment's do.
+    pub adopts: Option<Box<Selector>>,
     /// In a what-if, the different pod that will replace this one.
     pub successor: Option<Box<Workload>>,
 }

@@ -27,7 +27,12 @@ pub async fn run(
     let counts = latest.clone();
     let mut assistant = Assistant::start(cluster, planner, ready_timeout, move |event: &Event| {
         let outcome: &str = event.kind.into();
-        tracing::info!(outcome, pod = event.pod, cause = plain(&event.message), "hand-over");
+        tracing::info!(
+            outcome,
+            pod = event.pod.as_ref().map(|(id, _)| id.qualified_name()),
+            cause = plain(&event.message),
+            "hand-over"
+        );
         counts.lock().hand_overs.get_or_insert_default().count(event.kind);
     });
     let mut last_failure = None;

@@ -51,6 +51,7 @@ pub enum RuleId {
     SharedRwoClaim,
     PdbProtectsNothing,
     StatefulEmptyDir,
+    ReleasedPod,
 }
 
 impl RuleId {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::forecast::{self, Report};
 use crate::forecast::spoken;
 use crate::maintenance::{Event, Wait};
+use crate::model::ObjectId;
 use crate::text::plain;
 
 #[derive(Serialize)]
@@ -15,9 +16,9 @@ pub struct Line<'a> {
     event: &'static str,
     node: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pod: Option<&'a str>,
+    pod: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    workload: Option<&'a str>,
+    workload: Option<String>,
     #[serde(rename = "for", skip_serializing_if = "Option::is_none")]
     reason: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -28,7 +29,8 @@ pub struct Line<'a> {
 
 impl<'a> Line<'a> {
     pub fn of_event(node: &'a str, Event { kind, pod, workload, message }: &'a Event) -> Self {
-        let (pod, workload) = (pod.as_deref(), workload.as_deref());
+        let pod = pod.as_ref().map(|(id, _)| id.qualified_name());
+        let workload = workload.as_ref().map(ToString::to_string);
         Self { event: kind.into(), node, pod, workload, reason: None, seconds: None, message }
     }
 
@@ -36,14 +38,15 @@ impl<'a> Line<'a> {
         node: &'a str,
         Wait { reason, pod, workload, message, so_far }: &'a Wait,
     ) -> Self {
-        let (pod, workload) = (pod.as_deref(), workload.as_deref());
+        let pod = pod.as_ref().map(ObjectId::qualified_name);
+        let workload = workload.as_ref().map(ToString::to_string);
         let (reason, seconds) = (Some(reason.into()), Some(so_far.as_secs()));
         Self { event: "waiting", node, pod, workload, reason, seconds, message }
     }
 
     /// "waiting     shop/web-1: for replacement, 12s: 0 of 1 ready".
     pub fn text(&self) -> String {
-        let subject = self.pod.or(self.workload).unwrap_or(self.node);
+        let subject = self.pod.as_deref().or(self.workload.as_deref()).unwrap_or(self.node);
         let wait = self
             .reason
             .zip(self.seconds)

@@ -30,7 +30,8 @@ spec:
 
 fn check(case: &WorkloadCase) -> Problems {
     let pod = case.workload;
-    if !pod.is_pod() || !pod.is_long_running() || pod.meta.controller().is_some() {
+    let is_replaced = pod.meta.controller().is_some() || pod.meta.is_released();
+    if !pod.is_pod() || !pod.is_long_running() || is_replaced {
         return Problems::NONE;
     }
     Problems::one(Problem::new(

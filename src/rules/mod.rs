@@ -21,6 +21,7 @@ mod pdb_traps_unready_pods;
 mod pdb_unscalable_pods;
 mod pinned_to_node;
 mod problem;
+mod released_pod;
 mod rule;
 mod shared_rwo_claim;
 mod single_replica;
@@ -43,7 +44,7 @@ use crate::policy::RuleId;
 use crate::text::nearest;
 
 /// In the order of `RuleId`.
-pub static RULES: [&Rule; 27] = [
+pub static RULES: [&Rule; 28] = [
     &operator_tolerates_cordon::RULE,
     &tolerates_cordon::RULE,
     &unbounded_toleration::RULE,
@@ -71,6 +72,7 @@ pub static RULES: [&Rule; 27] = [
     &shared_rwo_claim::RULE,
     &pdb_protects_nothing::RULE,
     &stateful_empty_dir::RULE,
+    &released_pod::RULE,
 ];
 
 pub fn rule(id: RuleId) -> &'static Rule {

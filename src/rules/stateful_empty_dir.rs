@@ -49,7 +49,7 @@ fn check(case: &WorkloadCase) -> Problems {
     let on_disk = spec
         .volumes
         .iter()
-        .find(|volume| volume.source == VolumeSource::EmptyDir { is_memory: false });
+        .find(|volume| matches!(volume.source, VolumeSource::EmptyDir { is_memory: false, .. }));
     let problem = on_disk.map(|volume| {
         let message = "its only storage is an emptyDir, which every eviction wipes".to_owned();
         case.problem(

@@ -12,8 +12,8 @@ use super::tally::{Tally, TallyId, Topology, TopologyId};
 use super::volumes::Volumes;
 use crate::inventory::{Inventory, SelectorIndex};
 use crate::model::{
-    HOSTNAME_LABEL, ObjectId, PodAffinityTerm, Selector, SpreadConstraint, WeightedPodTerm,
-    Workload, ZONE_LABEL,
+    HOSTNAME_LABEL, Labels, ObjectId, PodAffinityTerm, Selector, SpreadConstraint,
+    TEMPLATE_HASH_LABEL, WeightedPodTerm, Workload, ZONE_LABEL,
 };
 
 pub type PlanId = usize;
@@ -83,7 +83,7 @@ pub struct Spread {
 
 /// The pods that one term or constraint selects.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Query {
+pub struct Query {
     selector: Selector,
     namespaces: Vec<String>,
     namespace_selector: Option<Selector>,
@@ -168,6 +168,19 @@ impl<'a> Planner<'a> {
             }
         }
         tallies
+    }
+
+    /// The tallies whose members depend on `pod-template-hash`, which a release changes.
+    pub fn tallies_by_hash(&self) -> HashMap<TallyId, Vec<Query>> {
+        let reads_hash = |query: &Query| query.selector.reads(TEMPLATE_HASH_LABEL);
+        let sets = self.sets.values.iter().enumerate();
+        let by_hash = sets.filter_map(|(tally, (set, ..))| match set {
+            PodSet::Matching(queries) if queries.iter().any(reads_hash) => {
+                Some((tally, queries.clone()))
+            }
+            _ => None,
+        });
+        by_hash.collect()
     }
 
     fn plan(&mut self, pod: &'a Workload) -> Plan<'a> {
@@ -318,7 +331,9 @@ impl<'a> Planner<'a> {
             let indexes = by_namespace.get(&*pod.meta.id.namespace).into_iter().chain([&anywhere]);
             let candidates = indexes.flat_map(|index| index.candidates(pod.pod_labels()));
             let matched = candidates.filter(|(_, queries)| {
-                queries.iter().all(|query| query.matches(pod, self.inventory))
+                queries
+                    .iter()
+                    .all(|query| query.matches(&pod.meta.id, pod.pod_labels(), self.inventory))
             });
             let as_sibling = pod.meta.creator().and_then(|creator| by_creator.get(&creator));
             plan.member_of
@@ -339,10 +354,10 @@ impl Query {
         Some(Self { selector, namespaces, namespace_selector: term.namespace_selector.clone() })
     }
 
-    fn matches(&self, pod: &Workload, inventory: &Inventory) -> bool {
-        let namespace = &pod.meta.id.namespace;
+    pub fn matches(&self, pod: &ObjectId, labels: &Labels, inventory: &Inventory) -> bool {
+        let namespace = &pod.namespace;
         let selects_namespace = |selector| inventory.selects_namespace(selector, namespace);
-        self.selector.matches(pod.pod_labels())
+        self.selector.matches(labels)
             && (self.namespaces.contains(namespace)
                 || self.namespace_selector.as_ref().is_some_and(selects_namespace))
     }

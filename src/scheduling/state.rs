@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::eligibility::Eligibility;
 use super::node_rules::{Class, NodeMatch};
 use super::node_state::{NodeState, Occupant};
-use super::plan::{CPU, ClassId, DemandId, MEMORY, Plan, PlanId, Planner, Requests};
+use super::plan::{CPU, ClassId, DemandId, MEMORY, Plan, PlanId, Planner, Query, Requests};
 use super::shortlist::{Journal, Shortlist};
 use super::tally::{Counts, Domain, Tally, TallyId, Topology};
 use super::{Budgets, NoFit, NodeId, NodeRules, PodId};
@@ -26,6 +26,7 @@ pub struct Scheduler<'a> {
     pods: Vec<PodState>,
     terminating: Vec<(PlanId, NodeId)>,
     pub(super) tallies: Vec<Tally>,
+    tallies_by_hash: Arc<HashMap<TallyId, Vec<Query>>>,
     pub(super) topologies: Vec<Topology>,
     /// Each with its number of eligible nodes in each domain, counted on first use.
     pub(super) eligibilities: Vec<(Eligibility, OnceCell<Counts>)>,
@@ -82,6 +83,7 @@ impl<'a> Scheduler<'a> {
             nodes: Vec::new(),
             real_nodes,
             tallies: planner.tallies(&plans),
+            tallies_by_hash: planner.tallies_by_hash().into(),
             plans: plans.into(),
             pods,
             terminating: Vec::new(),
@@ -198,13 +200,54 @@ impl<'a> Scheduler<'a> {
         state.plan = if is_replaced { state.replacement } else { pod };
     }
 
-    /// The best node for the replacement of a pod that goes on running on `node`.
-    pub fn choose_beside(&mut self, pod: PodId, node: NodeId) -> Result<NodeId, NoFit> {
+    /// The best node for the replacement of a pod that is released, and goes on running on `node`.
+    pub fn choose_beside(
+        &mut self,
+        pod: PodId,
+        node: NodeId,
+        inventory: &Inventory,
+    ) -> Result<NodeId, NoFit> {
         let running = self.pods[pod];
+        let changes = self.changes_by_release(running, inventory);
+        let recount = |scheduler: &mut Self, sign| {
+            for &(id, change) in &changes {
+                let domain = scheduler.domain(&scheduler.tallies[id], node);
+                scheduler.tallies[id].members.add(domain, sign * change);
+            }
+        };
+        recount(self, 1);
         self.set_replaced(pod, true);
         let chosen = self.choose(pod, node);
         self.pods[pod] = running;
+        recount(self, -1);
         chosen
+    }
+
+    /// The tallies that decide where the replacement fits, and which the running pod joins (1) or
+    /// leaves (-1) when its labels change.
+    fn changes_by_release(&self, pod: PodState, inventory: &Inventory) -> Vec<(TallyId, i64)> {
+        let (running, new) = (&self.plans[pod.plan], &self.plans[pod.replacement]);
+        let spreads = new.required_spread.iter().map(|spread| &spread.tally);
+        let deciding: BTreeSet<_> =
+            new.affinity.iter().flatten().chain(&new.anti_affinity).chain(spreads).collect();
+        let meta = &running.pod.meta;
+        let change = |id: &TallyId| {
+            let (queries, labels) = (self.tallies_by_hash.get(id)?, meta.labels_once_released());
+            let is_member = queries.iter().all(|query| query.matches(&meta.id, &labels, inventory));
+            Some((*id, i64::from(is_member) - i64::from(running.member_of.contains(id))))
+        };
+        deciding.into_iter().filter_map(change).collect()
+    }
+
+    /// Whether its selectors and volumes rule out every node but this one.
+    pub fn is_pinned_to(&self, pod: PodId, home: NodeId) -> bool {
+        let plan = self.plan(pod);
+        let volumes = || plan.volumes.iter().flat_map(|volumes| &volumes.placed);
+        let could_run_on = |node: NodeId| {
+            self.node_match(plan.class, node).is_selected
+                && volumes().all(|volume| volume.affinity_allows(self.node(node)))
+        };
+        (0..self.real_nodes).all(|node| could_run_on(node) == (node == home))
     }
 
     /// Takes the pod off its node, if it has one, and binds it to `node`.

@@ -11,6 +11,7 @@
 {{- $metadata := merge (dict "namespace" (include "drainable.namespace" $)) $clusterMetadata }}
 {{- $resources := dict
   "storage.k8s.io" (list "csinodes")
+  "networking.k8s.io" (list "networkpolicies")
   "admissionregistration.k8s.io" (list "mutatingwebhookconfigurations" "validatingwebhookconfigurations") }}
 {{- range include "drainable.kinds" $ | fromJsonArray }}
   {{- $_ := set $resources .group (append (get $resources .group | default list) .resource) }}

@@ -3,39 +3,33 @@
 mod interrupt;
 mod screen;
 
-use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
-use interrupt::Interrupt;
 use screen::Screen;
-use tokio::runtime::Runtime;
 
-use super::cluster::{Connection, Listing, Need};
-use super::forecast::{forecast_changed, read_cluster};
-use super::{Status, load_policy, terminal};
-use crate::forecast::{
-    self, Action, Code, Drainer, Forecast, Mode, Permits, Question, Step, Verdict,
-};
-use crate::maintenance::{Cluster, Event, EventKind, Limits, Session, Stop};
-use crate::model::{Kind, Selector};
-use crate::policy::Policy;
-use crate::report::forecast::Report;
-use crate::text::{count, plain, shell_word};
+use super::cluster::Connection;
+use super::{Status, load_policy};
+use crate::forecast::{DrainFlags, Permits};
+use crate::maintenance::{Acceptance, Cluster, Ending, Request, Run, Update};
+use crate::model::{Kind, ObjectId, Selector};
+use crate::text::shell_word;
 
-/// A node takes new pods until it is cordoned, and each new Deployment calls for a new plan.
-const MOST_PLANS: usize = 5;
+/// How long a run that was cut short waits for a terminal that is paused.
+const TIME_TO_WRITE: Duration = Duration::from_secs(5);
+/// Longer times would overflow a clock.
+const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit status: 0 every node is drained, 1 one is blocked or was stopped, 2 could not run."
+    after_help = "Exit status: 0 every node is drained, 1 the plan was refused or the drain stopped, 2 could not run."
 )]
 pub struct Args {
-    /// The nodes to drain, one at a time
-    #[arg(value_name = "NODE", required_unless_present = "selector")]
+    /// The nodes to drain. All are cordoned first, and then drained one at a time
+    #[arg(value_name = "NODE", required_unless_present = "selector", conflicts_with = "selector")]
     nodes: Vec<String>,
     /// Choose nodes by label, as with kubectl
     #[arg(short = 'l', long)]
@@ -43,23 +37,46 @@ pub struct Args {
     /// Only print the plan
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask before each node. Required without a terminal
+    /// Do not ask. Required without a terminal. A plan that does harm then needs --accept
     #[arg(short, long)]
     yes: bool,
+    /// Accept a cause in the plan: CODE, CODE=NAMESPACE/NAME for one workload, or all. Repeatable
+    #[arg(long, value_name = "CAUSE", value_delimiter = ',')]
+    accept: Vec<Acceptance>,
     /// Give released pods back to their ReplicaSets, and lift a cordon that drain has set
-    #[arg(long, conflicts_with_all = ["dry_run", "force", "delete_emptydir_data"])]
+    #[arg(long, conflicts_with_all = [
+        "dry_run", "force", "delete_emptydir_data", "accept", "override_budget", "wait_for_jobs", "pod_selector",
+    ])]
     undo: bool,
     #[command(flatten)]
     permits: Permits,
+    /// If this budget refuses, delete its pods one at a time, waiting for each replacement. Repeatable
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = budget_id)]
+    override_budget: Vec<ObjectId>,
+    /// After the cordon, let running Jobs' pods finish for up to this long
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    wait_for_jobs: Option<Duration>,
+    /// Give each pod this long to stop, as with kubectl. If negative, its own grace period counts
+    #[arg(long, value_name = "SECONDS", default_value = "-1", allow_negative_numbers = true)]
+    grace_period: i32,
+    /// Move only the pods with these labels, as with kubectl
+    #[arg(long, value_name = "SELECTOR")]
+    pod_selector: Option<Selector>,
+    /// Do not wait for a pod whose deletion is overdue by more than this, as with kubectl. 0 waits
+    #[arg(long, value_name = "SECONDS", default_value = "0")]
+    skip_wait_for_delete_timeout: u32,
     /// Accepted for kubectl's sake: DaemonSets' pods are always skipped
     #[arg(long, hide = true)]
     ignore_daemonsets: bool,
     /// Give up on a node after this long. 0s waits for ever
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
     timeout: Duration,
-    /// Give up when a replacement is not ready after this long
+    /// Give up when a replacement is not available after this long
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = super::positive_duration)]
     ready_timeout: Duration,
+    /// Wait this long for an empty node's volumes to detach
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = humantime::parse_duration)]
+    detach_timeout: Duration,
     /// A policy file, or default, audit or strict. It says whose budgets block on purpose [default: default]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
@@ -76,30 +93,6 @@ enum DrainFormat {
     Json,
 }
 
-/// Why a node is not drained, or not undone.
-enum Failure {
-    Stopped(String),
-    CouldNotRun(anyhow::Error),
-}
-
-impl From<anyhow::Error> for Failure {
-    fn from(error: anyhow::Error) -> Self {
-        Self::CouldNotRun(error)
-    }
-}
-
-/// What a person agrees to: each workload's reasons, and its hand-overs, which have no code.
-type Consequences = BTreeSet<(String, Option<Code>)>;
-
-struct Run<'a> {
-    args: &'a Args,
-    policy: Policy,
-    screen: Screen,
-    runtime: Runtime,
-    cluster: Cluster,
-    interrupt: Interrupt,
-}
-
 pub fn run(args: &Args) -> anyhow::Result<Status> {
     ensure!(
         args.yes || args.dry_run || args.undo || io::stdin().is_terminal(),
@@ -109,155 +102,64 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         args.selector.as_ref().is_none_or(|selector| !selector.is_empty()),
         "the selector is empty, and would choose every node"
     );
-    let policy = load_policy(args.policy.as_deref())?;
+    let (policy, request) = (load_policy(args.policy.as_deref())?, args.to_request());
+    let access = args.connection.access()?;
+    let interrupt = interrupt::listen().context("cannot listen for signals")?;
+    let screen = Screen::open(args.output, args.connection.kubectl())?;
+    let (show, ask) = (|update: Update| screen.show(update), |question| screen.ask(question));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let cluster = runtime.block_on(args.connection.for_maintenance(policy.kinds))?;
-    let interrupt = Interrupt::listen().context("cannot listen for signals")?;
-    let run = Run { args, policy, screen: Screen::new(args.output), runtime, cluster, interrupt };
-    let nodes = run.chosen_nodes()?;
-    if args.dry_run {
-        let forecast = run.forecast(nodes)?;
-        run.show(&forecast)?;
-        return Ok(Status::failed_if(is_blocked(&forecast)));
-    }
-    let mut has_failed = false;
-    for node in &nodes {
-        match if args.undo { run.undo(node) } else { run.drain(node) } {
-            Ok(()) => {}
-            Err(Failure::CouldNotRun(error)) => return Err(error),
-            Err(Failure::Stopped(cause)) => {
-                run.screen.tell(node, &Event::of_node(EventKind::Stopped, cause));
-                has_failed = true;
-            }
+    let ending = runtime.block_on(async {
+        let cluster = Cluster::new(access, policy.kinds)?;
+        let ask = (!args.yes).then_some(&ask as _);
+        let run = Run::new(&cluster, &policy, &request, &show, ask, interrupt);
+        match args {
+            Args { dry_run: true, .. } => run.dry_run().await,
+            Args { undo: true, .. } => run.undo().await,
+            _ => run.drain().await,
         }
-        // One node that cannot be undone is no reason to leave the others.
-        if (has_failed && !args.undo) || run.interrupt.token.is_cancelled() {
-            return Ok(Status::Failed);
-        }
-    }
-    Ok(Status::failed_if(has_failed))
+    });
+    runtime.shutdown_background();
+    screen.close(if matches!(ending, Ok(Ending::CutShort)) {
+        TIME_TO_WRITE
+    } else {
+        Duration::MAX
+    });
+    Ok(Status::failed_if(ending? != Ending::Finished))
 }
 
-fn is_blocked(forecast: &Forecast) -> bool {
-    forecast.nodes.iter().any(|node| node.verdict() == Verdict::Blocked)
-}
-
-fn consequences(forecast: &Forecast) -> Consequences {
-    let reasons = forecast.nodes.iter().flat_map(|node| &node.reasons);
-    let steps = forecast.nodes.iter().flat_map(|node| &node.plan);
-    let hand_overs = steps
-        .filter(|step| step.action == Action::HandOver)
-        .map(|step| (step.workload.clone(), None));
-    reasons.map(|reason| (reason.workload.clone(), Some(reason.code))).chain(hand_overs).collect()
-}
-
-impl Run<'_> {
-    fn chosen_nodes(&self) -> anyhow::Result<Vec<String>> {
-        let only_nodes = |kind| if kind == Kind::NODE { Need::Required } else { Need::None };
-        let listing =
-            Listing { kinds: self.policy.kinds.for_forecast(), namespaces: None, need: only_nodes };
-        let (names, selector) = (self.args.nodes.clone(), self.args.selector.clone());
-        let question = Question { names, selector, ..Question::default() };
-        Ok(forecast::chosen_names(&self.args.connection.read(&listing)?, &self.policy, &question)?)
-    }
-
-    fn show(&self, forecast: &Forecast) -> anyhow::Result<()> {
-        self.screen.show_plan(&Report::whole(forecast, self.args.connection.kubectl()))
-    }
-
-    /// With a rehearsal.
-    fn forecast(&self, names: Vec<String>) -> anyhow::Result<Forecast> {
-        let Self { args: Args { connection, permits, .. }, policy, .. } = self;
-        let mut question = Question {
-            names,
-            mode: Mode::InTurn,
-            drainer: Drainer::Drainable,
-            permits: *permits,
-            ..Question::default()
-        };
-        let inventory = read_cluster(connection, policy.kinds.for_forecast())?;
-        let samples = forecast::samples(&inventory, policy, &question)?;
-        question.rehearsal = Some(connection.rehearse(policy.kinds.for_forecast(), samples)?);
-        forecast_changed(inventory, policy, &question, &[], false)
-    }
-
-    fn undo(&self, node: &str) -> Result<(), Failure> {
-        self.act(node, async |session| session.undo().await)
-            .map_err(|stop| Failure::Stopped(stop.to_string()))
-    }
-
-    fn drain(&self, node: &str) -> Result<(), Failure> {
-        let undo = self.undo_command(node);
-        let stopped = |stop: Stop| {
-            Failure::Stopped(format!("{stop}. A new run goes on from here, and `{undo}` goes back"))
-        };
-        let released = self.act(node, async |session| session.catch_up().await).map_err(stopped)?;
-        let unchanged = |cause: &str| {
-            Failure::Stopped(match released {
-                0 => format!("{cause}, so nothing was changed"),
-                _ => format!(
-                    "{cause}. An earlier run has released {}, which `{undo}` gives back",
-                    count(released, "pod")
-                ),
-            })
-        };
-        let (mut agreed, mut plans_left) = (None, MOST_PLANS);
-        loop {
-            let plan = self.agree_on_plan(node, &mut agreed, unchanged)?;
-            plans_left -= 1;
-            match self.act(node, async |session| session.drain(&plan, self.args.permits).await) {
-                Err(change @ Stop::Unplanned(_)) if plans_left > 0 => terminal::warning(change),
-                outcome => return outcome.map_err(stopped),
-            }
+impl Args {
+    fn to_request(&self) -> Request {
+        let unless_zero = |time: Duration| Some(time).filter(|time| !time.is_zero());
+        let skip_wait = Duration::from_secs(self.skip_wait_for_delete_timeout.into());
+        let connection = self.connection.kubectl().flags;
+        let undo = [super::program_name().to_owned(), "drain --undo".to_owned()];
+        let undo = undo.into_iter().chain(connection.iter().map(|flag| shell_word(flag)));
+        Request {
+            names: self.nodes.clone(),
+            selector: self.selector.clone(),
+            permits: self.permits,
+            flags: DrainFlags {
+                ready_timeout: self.ready_timeout,
+                overridden_budgets: self.override_budget.clone(),
+                grace_seconds: self.grace_period.try_into().ok(),
+                pod_selector: self.pod_selector.clone(),
+                skip_wait_for_delete: unless_zero(skip_wait),
+            },
+            accepted: self.accept.clone(),
+            timeout: unless_zero(self.timeout),
+            wait_for_jobs: self
+                .wait_for_jobs
+                .and_then(unless_zero)
+                .map(|time| time.min(LONGEST_WAIT)),
+            detach_timeout: self.detach_timeout,
+            undo_command: Vec::from_iter(undo).join(" "),
         }
     }
+}
 
-    /// The cluster may change while the question stands. So after a yes it plans again, and asks
-    /// again if the consequences differ.
-    fn agree_on_plan(
-        &self,
-        node: &str,
-        agreed: &mut Option<Consequences>,
-        refusal: impl Fn(&str) -> Failure,
-    ) -> Result<Vec<Step>, Failure> {
-        loop {
-            let forecast = self.forecast(vec![node.to_owned()])?;
-            let is_new = *agreed != Some(consequences(&forecast));
-            if is_new {
-                self.show(&forecast)?;
-            }
-            if is_blocked(&forecast) {
-                return Err(refusal("the drain would not finish"));
-            }
-            if self.args.yes || !is_new {
-                return Ok(forecast.nodes.into_iter().flat_map(|node| node.plan).collect());
-            }
-            if !terminal::confirm(&format!("Drain {}?", plain(node)))? {
-                return Err(refusal("the answer was not yes"));
-            }
-            *agreed = Some(consequences(&forecast));
-        }
-    }
-
-    fn undo_command(&self, node: &str) -> String {
-        let flags = self.args.connection.kubectl().flags;
-        let words = flags.iter().map(String::as_str).chain([node]).map(shell_word);
-        format!("{} drain --undo {}", super::program_name(), Vec::from_iter(words).join(" "))
-    }
-
-    fn act<T>(
-        &self,
-        node: &str,
-        work: impl AsyncFnOnce(Session) -> Result<T, Stop>,
-    ) -> Result<T, Stop> {
-        let total = Some(self.args.timeout).filter(|limit| !limit.is_zero());
-        let session = Session {
-            cluster: &self.cluster,
-            node,
-            limits: Limits { total, ready: self.args.ready_timeout },
-            interrupt: &self.interrupt.token,
-            observer: &|update| self.screen.show(node, update),
-        };
-        self.interrupt.defer(|| self.runtime.block_on(work(session)))
-    }
+fn budget_id(text: &str) -> Result<ObjectId, &'static str> {
+    let parts =
+        text.split_once('/').filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
+    let (namespace, name) = parts.ok_or("name the budget as NAMESPACE/NAME")?;
+    Ok(ObjectId::new(Kind::BUDGET, namespace, name))
 }

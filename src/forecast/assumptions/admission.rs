@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::Assumptions;
+use crate::forecast::delays::QUOTE_CHARS;
 use crate::forecast::rehearsal::{Answer, Answers};
 use crate::forecast::webhooks;
+use crate::text::clip;
 
 impl Assumptions<'_> {
     pub(super) fn about_admission(&mut self) {
@@ -45,6 +47,23 @@ impl Assumptions<'_> {
         self.about_the_rehearsal();
     }
 
+    /// `drainable drain` asks again for as long as it takes.
+    pub(super) fn about_delayed_evictions(&mut self) {
+        let mut delayed: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for pod in &self.evicted {
+            if let Some(Answers { eviction: Some(Answer::Delayed(message)), .. }) = pod.answers {
+                delayed.entry(message).or_default().push(&self.world.groups[pod.group].id);
+            }
+        }
+        for (message, workloads) in delayed {
+            let quote = clip(message, QUOTE_CHARS);
+            let text = format!(
+                "a webhook that refuses their eviction now ({quote}) relents while the drain waits"
+            );
+            self.say_of(&text, workloads);
+        }
+    }
+
     fn about_the_rehearsal(&mut self) {
         fn cause<T>(answer: &Option<Answer<T>>) -> Option<&str> {
             match answer {
@@ -61,7 +80,7 @@ impl Assumptions<'_> {
                     untried
                         .entry((what, cause))
                         .or_default()
-                        .push(&self.world.groups[pod.group].name);
+                        .push(&self.world.groups[pod.group].id);
                 }
             }
         }

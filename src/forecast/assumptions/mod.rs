@@ -62,7 +62,7 @@ impl<'a> Assumptions<'a> {
 
     fn say_of_evicted(&mut self, text: &str, applies: impl Fn(&Pod<'a>) -> bool) {
         let pods = self.evicted.iter().filter(|pod| applies(pod));
-        let names: Vec<_> = pods.map(|pod| &self.world.groups[pod.group].name).collect();
+        let names: Vec<_> = pods.map(|pod| &self.world.groups[pod.group].id).collect();
         self.say_of(text, names);
     }
 
@@ -130,7 +130,7 @@ impl<'a> Assumptions<'a> {
         let unplaced = pods.iter().filter(|pod| pod.home.is_none());
         self.say_of(
             "pods that are on no known node stay so, and take no room",
-            unplaced.map(|pod| &groups[pod.group].name),
+            unplaced.map(|pod| &groups[pod.group].id),
         );
     }
 
@@ -176,6 +176,7 @@ impl<'a> Assumptions<'a> {
         if drainer != Drainer::Drainable || self.evicted.is_empty() {
             return;
         }
+        self.about_delayed_evictions();
         self.say(
             self.world.rehearsal.is_none(),
             "quotas have room for the extra pod of a hand-over. That was not tried: --rehearse does",

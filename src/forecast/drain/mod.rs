@@ -3,7 +3,7 @@
 //! A drainer asks to evict all pods at once and retries the refused ones. So each round evicts all
 //! that budgets allow, and only then do the replacements start and refill those budgets.
 
-mod hand_overs;
+mod evacuations;
 mod plan;
 #[cfg(test)]
 mod tests;
@@ -11,8 +11,8 @@ mod tests;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
+use evacuations::Evacuations;
 use foldhash::{HashMap, HashSet};
-use hand_overs::HandOvers;
 use plan::Journal;
 
 use super::simulation::{Simulation, Wait};
@@ -33,7 +33,7 @@ struct Drain<'s, 'a> {
     clock: Clock,
     /// Stopped pods that have no running replacement, and the node whose drain is to blame.
     down: BTreeMap<PodId, NodeId>,
-    hand_overs: HandOvers,
+    evacuations: Evacuations,
     journal: Journal,
 }
 
@@ -61,14 +61,14 @@ impl Simulation<'_> {
             evicted: Vec::new(),
             clock: Clock::default(),
             down: BTreeMap::new(),
-            hand_overs: HandOvers::default(),
+            evacuations: Evacuations::default(),
             journal: Journal::default(),
         };
         batch.iter().for_each(|&node| drain.list(node));
-        while drain.evict_round() || drain.retry_pending() || drain.hand_over_round() {}
+        while drain.evict_round() || drain.retry_pending() || drain.last_resort_round() {}
         drain.report_undeletable(batch);
         drain.explain_what_is_left();
-        if drain.hands_over() {
+        if drain.is_ours() {
             drain.write_plan();
         }
         batch.iter().for_each(|&node| drain.conclude(node));
@@ -81,7 +81,7 @@ impl Drain<'_, '_> {
         let simulation = &*self.simulation;
         let (world, drainer) = (simulation.world, simulation.question.drainer);
         let mut pods = simulation.scheduler.pods_on(node);
-        pods.retain(|&pod| world.pods[pod].fate != Fate::Stays);
+        pods.retain(|&pod| simulation.question.flags.selects(world.pods[pod].object));
         let skipped: Vec<PodId> =
             pods.extract_if(.., |pod| drainer.skips(world.pods[*pod].object)).collect();
         let objections = drainer.objections(simulation, node);
@@ -91,27 +91,30 @@ impl Drain<'_, '_> {
         let name = world.nodes[node].name().to_owned();
         let forecast = NodeForecast { name, pods: pods.len(), ..NodeForecast::default() };
         self.forecasts.insert(node, forecast);
-        self.journal.list(&pods, node);
-        // A drainer that objects refuses the whole node before it evicts anything.
-        if objections.is_empty() {
+        // A drainer that objects refuses the whole node before it evicts anything. Our own plan goes
+        // on, so that it shows all that its user would have to accept.
+        if self.is_ours() {
+            self.journal.list(world, &pods, node);
+        }
+        if objections.is_empty() || self.is_ours() {
             pods.iter().for_each(|&pod| self.enqueue(pod, node));
             self.simulation.was_drained[node] = true;
         }
         objections.into_iter().chain(of_skipped).for_each(|reason| self.report(node, reason));
-        for reason in lingering::reasons(world, drainer, node, &pods) {
+        for reason in lingering::reasons(world, self.simulation.question, node, &pods) {
             self.report(node, reason);
         }
     }
 
     fn enqueue(&mut self, pod: PodId, node: NodeId) {
-        let world = self.simulation.world;
+        let (world, drainer) = (self.simulation.world, self.simulation.question.drainer);
         let key = QueueKey {
-            goes_last: self.simulation.question.drainer.evicts_last(world.pods[pod].object),
+            goes_last: drainer.evicts_last(world.pods[pod].object),
             serves_no_webhook: !world.serves_webhook(pod),
             budgets: self.simulation.budgets_of(pod),
             is_ready: self.simulation.is_ready[pod],
             has_started: self.simulation.has_started(pod),
-            is_refused: world.pods[pod].eviction_refusal().is_some(),
+            is_refused: world.pods[pod].eviction_refusal(drainer).is_some(),
             namespace: &world.pods[pod].object.meta.id.namespace,
         };
         self.queues.entry(key).or_default().push_back((pod, node));
@@ -142,12 +145,19 @@ impl Drain<'_, '_> {
             false
         });
         self.queues = queues;
+        self.end_round();
+        let has_evicted = !evicted.is_empty();
+        self.follow_up(evicted);
+        has_evicted
+    }
+
+    /// Starts the replacements of pods that went at the same moment.
+    fn follow_up(&mut self, mut evicted: Vec<(PodId, NodeId)>) {
         evicted.sort_by_key(|&(pod, node)| (self.queue_rank(pod), node, pod));
         self.evicted.extend(&evicted);
         self.replace_early(&evicted);
         self.clock.record_round(self.simulation, &evicted);
         self.replace(evicted.iter().map(|&(pod, _)| pod).collect());
-        !evicted.is_empty()
     }
 
     /// The scheduler's queue hands out the highest priority first.
@@ -323,8 +333,18 @@ impl Drain<'_, '_> {
             self.record_move(pod, blamed, self.simulation.scheduler.node_of(pod));
             let reason =
                 delays::explain(self.simulation, pod, Verdict::Disruptive, "the replacement");
-            self.report(blamed, reason);
+            let needs_consent = !(self.is_ours() && self.waits_for_its_node(pod, blamed));
+            self.report(blamed, Reason { needs_consent, ..reason });
         }
+    }
+
+    /// Whether it can run only on the drained node, and its siblings serve until that is back.
+    fn waits_for_its_node(&self, pod: PodId, node: NodeId) -> bool {
+        let Simulation { world, scheduler, pending, ready_in_group, .. } = &*self.simulation;
+        matches!(pending[&pod], Wait::ForRoom(_))
+            && ready_in_group[world.pods[pod].group] > 0
+            && !self.evacuations.was_deleted(pod)
+            && scheduler.is_pinned_to(pod, node)
     }
 
     /// Times a drain that ends, and holds it to the limits.
@@ -339,7 +359,8 @@ impl Drain<'_, '_> {
             reason.verdict = Verdict::Blocked;
         }
         if forecast.verdict() != Verdict::Blocked {
-            forecast.time = Some(self.clock.time_of(self.simulation.world, drainer, node));
+            forecast.time =
+                Some(self.clock.time_of(self.simulation.world, self.simulation.question, node));
             self.clock
                 .overruns(self.simulation, node)
                 .into_iter()
@@ -360,11 +381,12 @@ impl Drain<'_, '_> {
     /// A node gets each code once for each workload. The first report is the gravest, so it stays.
     fn report(&mut self, node: NodeId, reason: Reason) {
         let Some(NodeForecast { reasons, .. }) = self.forecasts.get_mut(&node) else { return };
-        if !reasons
-            .iter()
-            .any(|earlier| earlier.code == reason.code && earlier.workload == reason.workload)
-        {
-            reasons.push(reason);
+        let is_same = |earlier: &&mut Reason| {
+            earlier.code == reason.code && earlier.workload == reason.workload
+        };
+        match reasons.iter_mut().find(is_same) {
+            Some(earlier) => earlier.needs_consent |= reason.needs_consent,
+            None => reasons.push(reason),
         }
     }
 }

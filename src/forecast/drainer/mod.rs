@@ -48,16 +48,13 @@ impl Permits {
     pub const ALL: Self = Self { force: true, delete_emptydir_data: true };
 
     /// Why the pod may not be evicted, as `Code::OwnerlessPod` or `Code::EmptyDir`.
-    pub fn objection_to(self, pod: &Workload) -> Option<Code> {
-        if pod.meta.is_skipped_by_drains() || pod.phase == Phase::Finished {
-            None
-        } else if pod.meta.controller().is_none() && !self.force {
-            Some(Code::OwnerlessPod)
-        } else if pod.spec.has_empty_dir() && !self.delete_emptydir_data {
-            Some(Code::EmptyDir)
-        } else {
-            None
-        }
+    pub fn objections_to(self, pod: &Workload) -> impl Iterator<Item = Code> + use<> {
+        let is_exempt = pod.meta.is_skipped_by_drains() || pod.phase == Phase::Finished;
+        let ownerless =
+            (pod.meta.controller().is_none() && !self.force).then_some(Code::OwnerlessPod);
+        let empty_dir =
+            (pod.spec.has_empty_dir() && !self.delete_emptydir_data).then_some(Code::EmptyDir);
+        ownerless.into_iter().chain(empty_dir).filter(move |_| !is_exempt)
     }
 
     /// As `drainable drain` applies them: it knows that a released pod is not lost.
@@ -165,7 +162,9 @@ impl Drainer {
         match self {
             Self::Force | Self::Relist => Vec::new(),
             Self::Kubectl | Self::Drainable => {
-                pods.filter_map(|pod| reasons::objection(simulation, pod)).collect()
+                let flags = &simulation.question.flags;
+                let selected = pods.filter(|&pod| flags.selects(simulation.world.pods[pod].object));
+                selected.flat_map(|pod| reasons::objections(simulation, pod)).collect()
             }
             Self::Karpenter => {
                 let of_pods = pods.filter_map(|pod| karpenter::pod_gate(simulation, pod));
@@ -199,12 +198,13 @@ fn held_node(node: &Node, message: String, fix: impl Into<Fix>) -> Reason {
         code: Code::NodeHeld,
         verdict: Blocked,
         pod: String::new(),
-        workload: node.meta.id.to_string(),
+        workload: (&node.meta.id).into(),
         owner,
         budget: None,
         team: None,
         message,
         fix: fix.into(),
+        needs_consent: true,
     }
 }
 

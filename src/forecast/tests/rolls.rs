@@ -82,7 +82,7 @@ fn a_preempted_daemon_is_no_outage_and_returns_with_its_node() {
         .nodes
         .iter()
         .flat_map(|node| &node.reasons)
-        .filter(|reason| reason.workload.contains("agent"));
+        .filter(|reason| reason.workload.name == "agent");
     assert!(of_daemon.map(|reason| reason.code).eq([Code::Preempted]));
 }
 
@@ -117,7 +117,10 @@ fn blocked_nodes_leave_no_surge_node_behind() {
 
 #[test]
 fn a_roll_names_the_workloads_that_only_its_waiting_protects() {
-    let at_risk = |objects: &[Vec<Value>]| ask(objects, &roll(1, 0)).roll.unwrap().at_risk;
+    let at_risk = |objects: &[Vec<Value>]| {
+        let workloads = ask(objects, &roll(1, 0)).roll.unwrap().at_risk;
+        Vec::from_iter(workloads.iter().map(ToString::to_string))
+    };
     assert_eq!(at_risk(&[nodes(3), web(&[0, 1], 1)]), ["StatefulSet default/web"]);
     assert_eq!(at_risk(&[nodes(3), web(&[0, 1], 1), budget("web", 1)]), [""; 0]);
 }

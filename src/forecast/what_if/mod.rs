@@ -1,12 +1,15 @@
 //! Changes the cluster before it is forecast: manifests are applied, and controllers do their work.
 
-pub mod apply;
-pub mod fixes;
+mod apply;
+mod fixes;
+mod question;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+
+pub use question::WhatIf;
 
 use super::Question;
 use super::simulation::Simulation;
@@ -24,7 +27,7 @@ use crate::text::{count, listing};
 /// The most that Kubernetes supports in a cluster.
 const MOST_PODS: u32 = 150_000;
 
-struct WhatIf<'a> {
+struct Controllers<'a> {
     inventory: &'a mut Inventory,
     policy: &'a Policy,
     /// Pods that need a node, each with the pod that it replaces.
@@ -34,7 +37,7 @@ struct WhatIf<'a> {
 }
 
 /// `manifests` are the objects as they would be stored. Returns what the result assumes.
-pub fn change(
+fn change(
     inventory: &mut Inventory,
     policy: &Policy,
     manifests: &[Object],
@@ -43,23 +46,23 @@ pub fn change(
     if manifests.is_empty() && !at_minimum {
         return Vec::new();
     }
-    let mut what_if =
-        WhatIf { inventory, policy, unplaced: HashMap::default(), unplayed: Vec::new() };
-    manifests.iter().for_each(|manifest| what_if.apply(manifest.clone()));
+    let mut controllers =
+        Controllers { inventory, policy, unplaced: HashMap::default(), unplayed: Vec::new() };
+    manifests.iter().for_each(|manifest| controllers.apply(manifest.clone()));
     let autoscaled =
-        what_if.inventory.objects().filter(|_| at_minimum).chain(manifests).filter_map(|object| {
-            match object {
+        controllers.inventory.objects().filter(|_| at_minimum).chain(manifests).filter_map(
+            |object| match object {
                 Object::Autoscaler(autoscaler) => autoscaler.target(),
                 _ => None,
-            }
-        });
+            },
+        );
     let applied =
         manifests.iter().filter_map(Object::as_workload).map(|workload| workload.meta.id.clone());
     for id in autoscaled.chain(applied).collect::<Vec<_>>() {
-        what_if.resize(&id, at_minimum);
+        controllers.resize(&id, at_minimum);
     }
-    what_if.inventory.forget_observed_counts();
-    let pending = what_if.place();
+    controllers.inventory.forget_observed_counts();
+    let pending = controllers.place();
 
     let say_of = |text, names: &[ObjectId]| {
         (!names.is_empty()).then(|| format!("{text}: {}", listing(names)))
@@ -78,13 +81,13 @@ pub fn change(
         ),
         say_of(
             "these keep their present pods, since their changes are not played out",
-            &what_if.unplayed,
+            &controllers.unplayed,
         ),
     ];
     assumptions.into_iter().flatten().collect()
 }
 
-impl WhatIf<'_> {
+impl Controllers<'_> {
     fn apply(&mut self, manifest: Object) {
         match (&manifest, self.inventory.get(manifest.id()).cloned()) {
             (Object::Node(node), None) => self.add_daemons(node),

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::World;
-use crate::forecast::timing::Time;
-use crate::inventory::Owner;
+use crate::forecast::Drainer;
+use crate::forecast::timing::{ASSUMED_START, Time};
+use crate::inventory::{Owner, WorkloadId};
 use crate::model::Workload;
 use crate::policy::Operator;
 use crate::scheduling::PodId;
 
 pub struct Group<'a> {
-    /// "Deployment shop/web".
-    pub name: String,
+    pub id: WorkloadId,
     /// The top of its pods' owner chain, which may be an operator's resource above the workload.
     pub owner: Owner<'a>,
     /// None for an ownerless pod, and where the controller is not among the objects.
@@ -29,7 +29,7 @@ impl<'a> Group<'a> {
         let workload = view.workload_of(pod);
         let top = view.owners(&pod.meta).last().filter(|_| !pod.meta.is_mirror_pod());
         Self {
-            name: workload.to_string(),
+            id: workload.into(),
             owner: top.unwrap_or(workload),
             workload: view
                 .ancestors(&pod.meta)
@@ -41,8 +41,16 @@ impl<'a> Group<'a> {
         }
     }
 
+    /// How long a new pod takes until the drainer counts on it. `drainable drain` waits until it is
+    /// available, and a budget only until it is ready.
+    pub fn start_time(&self, drainer: Drainer) -> Time {
+        let counted = self.workload.filter(|_| drainer == Drainer::Drainable);
+        let seconds = counted.map_or(0, |workload| workload.min_ready_seconds.into());
+        self.start.unwrap_or(ASSUMED_START) + Time::exactly(seconds)
+    }
+
     /// How many of its replicas have no pod.
-    pub(super) fn missing(&self) -> u64 {
+    pub fn missing(&self) -> u64 {
         let replicated = self.workload.filter(|workload| workload.kind().has_replicas());
         replicated
             .map_or(0, |workload| u64::from(workload.replicas))

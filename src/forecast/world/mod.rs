@@ -10,15 +10,15 @@ use foldhash::HashMap;
 pub use group::Group;
 pub use pod::{Fate, Pod, Turn};
 
-use super::hand_over;
 use super::ledger::Ledger;
 use super::lingering::is_held_by_finalizer;
 use super::rehearsal::Rehearsal;
 use super::replacement::Evidence;
 use super::timing::Time;
 use super::webhooks::{self, Gatekeeper};
+use crate::evacuation::HashReaders;
 use crate::inventory::{Inventory, View};
-use crate::model::{KARPENTER_POOL_LABEL, Kind, Node, Object, ObjectId, Selector, Workload};
+use crate::model::{KARPENTER_POOL_LABEL, Kind, Node, Object, ObjectId, Workload};
 use crate::policy::Policy;
 use crate::scheduling::{Budgets, NodeId, PodId};
 
@@ -43,7 +43,7 @@ pub struct World<'a> {
     ledger_ids: HashMap<&'a ObjectId, LedgerId>,
 
     priorities_and_budgets: OnceLock<BTreeSet<(i32, Budgets)>>,
-    sensitive_selectors: OnceLock<Vec<(&'a ObjectId, Option<Selector>)>>,
+    hash_readers: OnceLock<HashReaders<'a>>,
 }
 
 impl<'a> World<'a> {
@@ -70,7 +70,7 @@ impl<'a> World<'a> {
             ledger_ids: HashMap::default(),
 
             priorities_and_budgets: OnceLock::new(),
-            sensitive_selectors: OnceLock::new(),
+            hash_readers: OnceLock::new(),
         };
         for object in inventory.of_kind(Kind::BUDGET) {
             let Object::Budget(budget) = object else { continue };
@@ -219,8 +219,8 @@ impl<'a> World<'a> {
             .get_or_init(|| self.pods.iter().enumerate().flat_map(of_both).collect())
     }
 
-    pub fn sensitive_selectors(&self) -> &[(&'a ObjectId, Option<Selector>)] {
-        self.sensitive_selectors.get_or_init(|| hand_over::sensitive_selectors(self.inventory))
+    pub fn hash_readers(&self) -> &HashReaders<'a> {
+        self.hash_readers.get_or_init(|| HashReaders::of(self.inventory))
     }
 
     pub fn replacement_of(&self, pod: PodId) -> &Workload {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::forecast::Drainer;
 use crate::forecast::rehearsal::{Answer, Answers};
 use crate::forecast::replacement::Replacement;
 use crate::inventory::View;
@@ -49,12 +50,15 @@ impl<'a> Pod<'a> {
     /// Whether it is an outage if this is the last ready pod of its group to go.
     pub fn serves_its_workload(&self) -> bool {
         let meta = &self.object.meta;
-        self.fate != Fate::WaitsForNode && !meta.belongs_to_node() && meta.controller().is_some()
+        let is_replica = meta.controller().is_some() || self.fate == Fate::Released;
+        is_replica && self.fate != Fate::WaitsForNode && !meta.belongs_to_node()
     }
 
-    pub fn eviction_refusal(&self) -> Option<&'a str> {
+    /// The message of a refusal that the drainer does not get past.
+    pub fn eviction_refusal(&self, drainer: Drainer) -> Option<&'a str> {
         match self.answers?.eviction.as_ref()? {
             Answer::Refused(message) => Some(message),
+            Answer::Delayed(message) if drainer != Drainer::Drainable => Some(message),
             _ => None,
         }
     }

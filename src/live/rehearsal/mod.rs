@@ -7,19 +7,19 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use hyper::Request;
 use kube::Client;
-use kube::core::Status;
+use kube::api::PostParams;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+pub use refusal::{is_denied_by_webhook, is_from_admission};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::Mutex;
 use tokio::time::{Interval, MissedTickBehavior};
 
-use super::client::{CALL_TIMEOUT, cause_of};
-use super::{Access, ApiError, Collection};
-use crate::forecast::{Answer, Answers, Sample};
+use super::{Access, ApiError, Call, Collection, Progress};
+use crate::forecast::{Answer, Answers, Rehearsal, Sample};
 use crate::model::{Kind, Kinds, Object, ObjectId, ObjectType, Workload};
+use crate::text::count;
 
 const AT_ONCE: usize = 4;
 /// Between two requests, so 20 a second.
@@ -43,17 +43,13 @@ struct Stage {
     pace: Mutex<Interval>,
 }
 
-enum Failure {
-    Status(Box<Status>),
-    NoAnswer(String),
-}
-
 pub async fn rehearse(
     access: &Access,
     kinds: Kinds,
     samples: Vec<Sample>,
-    on_answer: impl Fn(),
-) -> anyhow::Result<Vec<Answers>> {
+    tell: &dyn Fn(Progress),
+) -> anyhow::Result<Rehearsal> {
+    tell(Progress::Rehearsing { templates: samples.len() });
     let mut pace = tokio::time::interval(PAUSE);
     pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut stage = Stage {
@@ -78,7 +74,13 @@ pub async fn rehearse(
     }
     let answers =
         stream::iter(samples).map(|sample| stage.try_out(sample)).buffer_unordered(AT_ONCE);
-    Ok(answers.inspect(|_| on_answer()).collect().await)
+    let answers: Vec<_> = answers.inspect(|_| tell(Progress::Advanced)).collect().await;
+    let untried = answers.iter().filter(|answers| answers.is_incomplete()).count();
+    if untried > 0 {
+        let untried = count(untried, "template");
+        tell(Progress::Warning(format!("could not rehearse {untried}; the assumptions say why")));
+    }
+    Ok(answers.into_iter().collect())
 }
 
 /// The object from which the replacement is made.
@@ -110,35 +112,34 @@ impl Stage {
             Ok(model) => bodies::replacement(sample, model),
             Err(cause) => return Answer::NotTried(cause),
         };
-        match self.post(client, &format!("{}?dryRun=All", pods_path(namespace)), &pod).await {
+        match self.post(client, "pods", pods_path(namespace), &pod).await {
             Ok(admitted) => {
                 match ObjectType::new(self.kinds, Kind::POD).decode_or_name(&admitted) {
                     Object::Workload(pod) => Answer::Admitted(Box::new(Workload::clone(&pod))),
                     _ => Answer::NotTried("the admitted pod cannot be read".to_owned()),
                 }
             }
-            Err(Failure::NoAnswer(cause)) => Answer::NotTried(cause),
-            Err(Failure::Status(status)) => {
-                let lacking = self.missing_permission(client, &status, namespace, "").await;
-                lacking.map_or_else(|| refusal::of_creation(&status), Answer::NotTried)
-            }
+            Err(error) => match error.status() {
+                Some(status) if !self.lacks_permission(client, &error, namespace, "").await => {
+                    refusal::of_creation(status)
+                }
+                _ => not_tried(&error, "pods"),
+            },
         }
     }
 
     async fn evict(&self, ObjectId { namespace, name, .. }: &ObjectId) -> Answer<()> {
-        let path = format!(
-            "{}/{}/eviction?dryRun=All",
-            pods_path(namespace),
-            utf8_percent_encode(name, ESCAPED)
-        );
-        match self.post(&self.client, &path, &bodies::eviction(namespace, name)).await {
-            Ok(_) => Answer::Admitted(()),
-            Err(Failure::NoAnswer(cause)) => Answer::NotTried(cause),
-            Err(Failure::Status(status)) => {
-                let lacking =
-                    self.missing_permission(&self.client, &status, namespace, "eviction").await;
-                lacking.map_or_else(|| refusal::of_eviction(&status), Answer::NotTried)
+        let path =
+            format!("{}/{}/eviction", pods_path(namespace), utf8_percent_encode(name, ESCAPED));
+        let (client, eviction) = (&self.client, bodies::eviction(namespace, name));
+        let Err(error) = self.post(client, "pods/eviction", path, &eviction).await else {
+            return Answer::Admitted(());
+        };
+        match error.status() {
+            Some(status) if !self.lacks_permission(client, &error, namespace, "eviction").await => {
+                refusal::of_eviction(status)
             }
+            _ => not_tried(&error, "pods/eviction"),
         }
     }
 
@@ -152,43 +153,45 @@ impl Stage {
     }
 
     /// Admission answers 403 too, so this asks the authorizer.
-    async fn missing_permission(
+    async fn lacks_permission(
         &self,
         client: &Client,
-        status: &Status,
+        error: &ApiError,
         namespace: &str,
         subresource: &str,
-    ) -> Option<String> {
-        let is_missing =
-            status.code == 403 && !self.may_create(client, namespace, subresource).await;
-        let resource = ["pods", subresource].join("/").trim_end_matches('/').to_owned();
-        is_missing.then(|| ApiError::Forbidden { verb: "create", resource }.to_string())
+    ) -> bool {
+        error.is_forbidden() && !self.may_create(client, namespace, subresource).await
     }
 
     /// An empty namespace stands for all.
     async fn may_create(&self, client: &Client, namespace: &str, subresource: &str) -> bool {
-        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-        let answer = self.post(client, path, &bodies::access_review(namespace, subresource)).await;
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".to_owned();
+        let review = bodies::access_review(namespace, subresource);
+        let answer = self.post(client, "selfsubjectaccessreviews", path, &review).await;
         let review = answer.ok().and_then(|text| serde_json::from_str::<Value>(text.get()).ok());
         review.is_some_and(|review| review["status"]["allowed"] == true)
     }
 
+    /// Always as a dry run.
     async fn post(
         &self,
         client: &Client,
-        path: &str,
+        resource: &str,
+        path: String,
         body: &Value,
-    ) -> Result<Box<RawValue>, Failure> {
-        let request = Request::post(path).header("Content-Type", "application/json");
-        let request = request
-            .body(body.to_string().into_bytes())
-            .map_err(|error| Failure::NoAnswer(error.to_string()))?;
+    ) -> Result<Box<RawValue>, ApiError> {
+        let dry_run = PostParams { dry_run: true, field_manager: None };
+        let request =
+            kube::core::Request::new(path).create(&dry_run, body.to_string().into_bytes());
         self.pace.lock().await.tick().await;
-        match tokio::time::timeout(CALL_TIMEOUT, client.request(request)).await {
-            Ok(Ok(answer)) => Ok(answer),
-            Ok(Err(kube::Error::Api(status))) => Err(Failure::Status(status)),
-            Ok(Err(other)) => Err(Failure::NoAnswer(cause_of(other))),
-            Err(_) => Err(Failure::NoAnswer("no answer in time".to_owned())),
-        }
+        Call::new("create", resource).send(client, request).await
     }
+}
+
+fn not_tried<T>(error: &ApiError, resource: &str) -> Answer<T> {
+    Answer::NotTried(if error.is_forbidden() {
+        Call::new("create", resource).missing_permission()
+    } else {
+        error.to_string()
+    })
 }

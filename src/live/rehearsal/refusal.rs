@@ -21,13 +21,24 @@ pub fn of_eviction(status: &Status) -> Answer<()> {
     let is_from_budget = ["disruption budget", "PodDisruptionBudget", "poddisruptionbudget"]
         .iter()
         .any(|words| status.message.contains(words));
-    if is_from_webhook(status) || status.message.contains("ValidatingAdmissionPolicy") {
+    if is_denied_by_webhook(status) && matches!(status.code, 429 | 500) {
+        Answer::Delayed(status.message.clone())
+    } else if is_from_admission(status) {
         Answer::Refused(status.message.clone())
     } else if is_from_budget {
         Answer::Admitted(())
     } else {
         Answer::NotTried(status.message.clone())
     }
+}
+
+pub fn is_from_admission(status: &Status) -> bool {
+    is_from_webhook(status) || status.message.contains("ValidatingAdmissionPolicy")
+}
+
+/// Whether a webhook was reached, and said no.
+pub fn is_denied_by_webhook(Status { message, .. }: &Status) -> bool {
+    message.contains("admission webhook \"") && message.contains("\" denied the request")
 }
 
 fn is_from_webhook(Status { message, .. }: &Status) -> bool {

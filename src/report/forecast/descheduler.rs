@@ -9,11 +9,15 @@ use crate::text::plain;
 pub fn write(out: &mut dyn Write, forecast: &Forecast) -> io::Result<()> {
     let after_roll = forecast.roll.iter().flat_map(|roll| &roll.bunched_after);
     let bunched = || forecast.bunched.iter().chain(after_roll.clone());
-    let namespaces: BTreeSet<_> = bunched().map(|workload| plain(&workload.namespace)).collect();
+    let namespaces: BTreeSet<_> = bunched().map(|one| plain(&one.workload.namespace)).collect();
     let spared: BTreeSet<_> =
         bunched().filter_map(|one| Some((&one.workload, one.spared_for?))).collect();
     for (workload, cause) in spared {
-        writeln!(out, "# This will not move {}, whose pods have {cause}.", plain(workload))?;
+        writeln!(
+            out,
+            "# This will not move {}, whose pods have {cause}.",
+            plain(&workload.to_string())
+        )?;
     }
     let scope = if namespaces.is_empty() {
         "          {} # Nothing is bunched now, so this covers every namespace.".to_owned()

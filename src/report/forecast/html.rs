@@ -85,7 +85,7 @@ fn cause(reason: &Reason) -> Value {
     json!({
         "verdict": reason.verdict.to_string(),
         "code": reason.code.to_string(),
-        "workload": plain(&reason.workload),
+        "workload": plain(&reason.workload.to_string()),
         "owner": reason.owner.above_workload.as_deref().map(plain),
         "message": plain(&reason.message),
         "fix": plain(&reason.fix.to_string()),
@@ -102,13 +102,13 @@ fn timeline(roll: &Roll, total_seconds: u64) -> Value {
         let slowest = batches
             .iter()
             .max_by_key(|batch| batch.time.settled.expected)
-            .and_then(|batch| batch.time.slowest.as_deref());
+            .and_then(|batch| batch.time.slowest.as_ref());
         json!({
             "nodes": plain(&listing(batches.iter().flat_map(|batch| &batch.nodes))),
             "verdict": batches.iter().map(|batch| batch.verdict).max().map(|verdict| verdict.to_string()),
             "start": spoken(start),
             "duration": spoken(seconds),
-            "slowest": slowest.map(plain),
+            "slowest": slowest.map(|workload| plain(&workload.to_string())),
             "left": format!("{:.1}", percent(start)),
             "width": format!("{:.1}", percent(seconds)),
         })

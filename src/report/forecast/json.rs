@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::Report;
 use crate::forecast::{self, DrainTime, Time};
+use crate::inventory::WorkloadId;
 use crate::model::ObjectName;
 use crate::report::patches::{self, PatchJson};
 
@@ -18,6 +19,7 @@ struct ForecastJson<'a> {
     time: TimeJson<'a>,
     shut_at_minimum: Vec<ObjectName>,
     bunched: Vec<BunchingJson<'a>>,
+    released: Vec<ReleasedJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     roll: Option<RollJson<'a>>,
 }
@@ -27,16 +29,12 @@ struct ForecastJson<'a> {
 struct TimeJson<'a> {
     expected_seconds: u64,
     longest_seconds: u64,
-    slowest: Option<&'a str>,
+    slowest: Option<&'a WorkloadId>,
 }
 
 impl<'a> TimeJson<'a> {
     fn new(Time { expected, longest }: Time, of: &'a DrainTime) -> Self {
-        Self {
-            expected_seconds: expected,
-            longest_seconds: longest,
-            slowest: of.slowest.as_deref(),
-        }
+        Self { expected_seconds: expected, longest_seconds: longest, slowest: of.slowest.as_ref() }
     }
 }
 
@@ -59,9 +57,16 @@ struct NodeJson<'a> {
 #[serde(rename_all = "camelCase")]
 struct StepJson<'a> {
     pod: String,
-    workload: &'a str,
+    workload: &'a WorkloadId,
     action: &'static str,
     left_alone: Option<LeftAloneJson>,
+    empty_dirs: &'a [String],
+}
+
+#[derive(Serialize)]
+struct ReleasedJson<'a> {
+    pod: String,
+    node: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -75,7 +80,7 @@ struct ReasonJson<'a> {
     code: &'static str,
     verdict: &'static str,
     pod: &'a str,
-    workload: &'a str,
+    workload: &'a WorkloadId,
     owner: ObjectName,
     budget: Option<ObjectName>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -94,7 +99,7 @@ struct MoveJson<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct BunchingJson<'a> {
-    workload: &'a str,
+    workload: &'a WorkloadId,
     node: &'a str,
     on_node: usize,
     replicas: usize,
@@ -106,7 +111,7 @@ struct RollJson<'a> {
     batch_size: usize,
     largest_batch: usize,
     bunched_after: Vec<BunchingJson<'a>>,
-    at_risk: &'a [String],
+    at_risk: &'a [WorkloadId],
 }
 
 pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
@@ -122,6 +127,12 @@ pub fn value<'a>(report: &'a Report) -> impl Serialize + 'a {
         time: TimeJson::new(forecast.total_time.settled, &forecast.total_time),
         shut_at_minimum: forecast.shut_at_minimum.iter().map(Into::into).collect(),
         bunched: forecast.bunched.iter().map(bunching).collect(),
+        released: (forecast.released.iter())
+            .map(|pod| ReleasedJson {
+                pod: pod.meta.id.qualified_name(),
+                node: pod.spec.node_name.as_deref(),
+            })
+            .collect(),
         roll: forecast.roll.as_ref().map(|roll| RollJson {
             batch_size: roll.batch_size,
             largest_batch: roll.largest_batch,
@@ -148,13 +159,15 @@ fn node<'a>(node: &'a forecast::NodeForecast, report: &Report<'a>) -> NodeJson<'
     }
 }
 
-fn step(step: &forecast::Step) -> StepJson<'_> {
+fn step(step: &forecast::PlannedPod) -> StepJson<'_> {
     StepJson {
         pod: step.pod.qualified_name(),
         workload: &step.workload,
-        action: if step.action == forecast::Action::HandOver { "hand-over" } else { "evict" },
+        action: step.action.into(),
+        empty_dirs: &step.empty_dirs,
         left_alone: step
-            .left_alone()
+            .left_alone
+            .as_ref()
             .map(|reason| LeftAloneJson { code: reason.into(), message: reason.to_string() }),
     }
 }

@@ -36,7 +36,7 @@ fn write_cause(
     report: &Report,
 ) -> io::Result<()> {
     let Reason { verdict, code, workload, owner, message, fix, .. } = reason;
-    writeln!(out, "\n### {}: {verdict}, `{code}`\n", inert(workload))?;
+    writeln!(out, "\n### {}: {verdict}, `{code}`\n", inert(&workload.to_string()))?;
     if let Some(owner) = &owner.above_workload {
         writeln!(out, "- Owner: {}", inert(owner))?;
     }

@@ -153,15 +153,16 @@ impl<'a> Report<'a> {
 
     /// Those that are not empty.
     fn sections(&self) -> Vec<Section> {
-        let Forecast { nodes, roll, bunched, shut_at_minimum, .. } = self.forecast;
+        let Forecast { nodes, roll, bunched, released, shut_at_minimum, .. } = self.forecast;
         let outages = nodes
             .iter()
             .flat_map(|node| &node.reasons)
             .filter(|reason| reason.code == Code::Outage);
-        let outages: BTreeSet<&String> = outages.map(|reason| &reason.workload).collect();
+        let outages: BTreeSet<_> = outages.map(|reason| &reason.workload).collect();
         let bunched_lines = |all: &[Bunching]| {
             let shown = all.iter().filter(|one| {
-                self.shows(&one.namespace) && (self.shows_notes || outages.contains(&one.workload))
+                self.shows(&one.workload.namespace)
+                    && (self.shows_notes || outages.contains(&one.workload))
             });
             let line = |Bunching { workload, node, on_node, replicas, .. }: &Bunching| {
                 format!("{workload}: {on_node} of {replicas} replicas on {node}")
@@ -174,16 +175,43 @@ impl<'a> Report<'a> {
             let all = nodes.iter().flat_map(|node| node.plan.iter().map(move |step| (node, step)));
             all.filter(|(_, step)| self.shows(&step.pod.namespace))
         };
-        let handed_over = steps().filter(|(_, step)| step.action == Action::HandOver);
-        let left_alone = steps()
-            .filter_map(|(_, step)| Some(format!("{}: {}", step.workload, step.left_alone()?)));
+        let with_action = |action| {
+            let pods = steps().filter(|(_, step)| step.action == action);
+            pods.map(|(node, step)| format!("{} on {}", step.pod.qualified_name(), node.name))
+                .collect()
+        };
+        let left_alone = steps().filter_map(|(_, step)| {
+            Some(format!("{}: {}", step.workload, step.left_alone.as_ref()?))
+        });
+        let empty_dirs =
+            steps().filter(|(_, step)| !step.empty_dirs.is_empty()).map(|(_, step)| {
+                format!("{}: {}", step.pod.qualified_name(), step.empty_dirs.join(", "))
+            });
+        let released =
+            released.iter().filter(|pod| self.shows(&pod.meta.id.namespace)).map(|pod| {
+                let node = pod.spec.node_name.as_deref().unwrap_or_default();
+                format!("{} on {node}", pod.meta.id.qualified_name())
+            });
         let mut sections = vec![
+            Section {
+                title: "Released by a hand-over that has not finished",
+                aside: "`drainable drain` finishes it, and --undo goes back",
+                lines: released.collect(),
+            },
             Section {
                 title: "Handed over",
                 aside: "the replacement starts first",
-                lines: handed_over
-                    .map(|(node, step)| format!("{} on {}", step.pod.qualified_name(), node.name))
-                    .collect(),
+                lines: with_action(Action::HandOver),
+            },
+            Section {
+                title: "Deleted in spite of their budget",
+                aside: "one at a time",
+                lines: with_action(Action::Delete),
+            },
+            Section {
+                title: "Data that is deleted",
+                aside: "emptyDir volumes",
+                lines: empty_dirs.collect(),
             },
             Section {
                 title: "Not handed over",
@@ -199,9 +227,7 @@ impl<'a> Report<'a> {
         ];
         if let Some(roll) = roll {
             let title = "At risk of an outage if the roll does not wait for replacements";
-            let is_shown = |name: &&String| {
-                self.namespace.is_none_or(|only| name.contains(&format!(" {only}/")))
-            };
+            let at_risk = roll.at_risk.iter().filter(|workload| self.shows(&workload.namespace));
             sections.push(Section {
                 title: "Bunched after the roll",
                 aside: remedy,
@@ -210,7 +236,7 @@ impl<'a> Report<'a> {
             sections.push(Section {
                 title,
                 aside: "they have no budget",
-                lines: roll.at_risk.iter().filter(is_shown).cloned().collect(),
+                lines: at_risk.map(ToString::to_string).collect(),
             });
         }
         sections.retain(|section| !section.lines.is_empty());

@@ -86,7 +86,11 @@ fn write_cause(
 ) -> io::Result<()> {
     let Reason { verdict, code, workload, owner, message, fix, .. } = reason;
     let style = style(*verdict);
-    writeln!(out, "\n{style}{verdict}[{code}]{style:#}: {BOLD}{}{BOLD:#}", plain(workload))?;
+    writeln!(
+        out,
+        "\n{style}{verdict}[{code}]{style:#}: {BOLD}{}{BOLD:#}",
+        plain(&workload.to_string())
+    )?;
     if let Some(owner) = &owner.above_workload {
         writeln!(out, "  owner: {}", plain(owner))?;
     }

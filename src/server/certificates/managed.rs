@@ -19,7 +19,7 @@ use tokio::time::Instant;
 
 use super::rotation::Material;
 pub use super::rotation::Terms;
-use crate::live::{ApiError, FIELD_MANAGER};
+use crate::live::{ApiError, Call, FIELD_MANAGER};
 use crate::server::App;
 use crate::server::metrics::CERTIFICATE;
 use crate::server::tls::Identity;
@@ -65,7 +65,7 @@ pub(in crate::server) async fn keep_valid(app: Arc<App>, settings: ManagedSettin
     loop {
         let cause = match keeper.reconcile().await {
             // Another replica wrote first.
-            Err(error) if matches!(error.downcast_ref(), Some(ApiError::Conflict { .. })) => {
+            Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => {
                 tokio::time::sleep(SHORTEST_POLL).await;
                 continue;
             }
@@ -128,7 +128,7 @@ impl Keeper {
             let api = Api::all_with(self.settings.client.clone(), &kind);
             let name = &self.settings.configuration;
             let resource = format!("{}.{}/{name}", kind.plural, kind.group);
-            if let Some(object) = ApiError::call("get", &resource, api.get_opt(name)).await? {
+            if let Some(object) = Call::new("get", &resource).make(api.get_opt(name)).await? {
                 found.push(Configuration { api, resource, object });
             }
         }
@@ -139,7 +139,7 @@ impl Keeper {
         let ManagedSettings { client, namespace, secret: name, terms, .. } = &self.settings;
         let api: Api<Secret> = Api::namespaced(client.clone(), namespace);
         let resource = format!("secrets/{name} in namespace {namespace}");
-        let mut secret = ApiError::call("get", &resource, api.get(name)).await?;
+        let mut secret = Call::new("get", &resource).make(api.get(name)).await?;
         let data = secret.data.get_or_insert_default();
         let stored = Material::read(data);
 
@@ -155,7 +155,7 @@ impl Keeper {
         if stored.as_ref() != Some(&material) {
             material.write(data);
             let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
-            ApiError::call("update", &resource, api.replace(name, &params, &secret)).await?;
+            Call::new("update", &resource).make(api.replace(name, &params, &secret)).await?;
             tracing::info!(secret = name, "wrote the certificates");
         }
         Ok(material)
@@ -196,7 +196,7 @@ impl Configuration {
         }));
         let params =
             PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };
-        ApiError::call("patch", &self.resource, self.api.patch(name, &params, &patch)).await?;
+        Call::new("patch", &self.resource).make(self.api.patch(name, &params, &patch)).await?;
         tracing::info!(resource = self.resource, "set caBundle");
         Ok(())
     }

@@ -22,7 +22,8 @@ use super::objects::{merged, object};
 
 /// The name of its Service, and its pods' `app` label.
 pub const HOOK: &str = "hook";
-const PORT: u16 = 8443;
+pub const PORT: u16 = 8443;
+pub const RETRY_AFTER_SECONDS: u64 = 9;
 
 pub struct ForeignWebhook {
     /// Of each AdmissionReview that it got.
@@ -32,7 +33,8 @@ pub struct ForeignWebhook {
 
 impl ForeignWebhook {
     /// Registers it for one operation on `resource` in `namespace`. `extra` is merged into its entry.
-    /// At the path `/refuse` it denies them.
+    /// At the path `/refuse` it denies them. At `/delay/CODE` it denies them with that code and a
+    /// Retry-After, until one has been no dry run.
     pub fn start(
         api: &Api,
         namespace: &str,
@@ -111,10 +113,22 @@ impl Backend {
         if !pods["items"].as_array().unwrap().iter().any(is_ready) {
             return Err("no ready pod");
         }
-        let allowed = request.uri().path() != "/refuse";
+        let path = request.uri().path().to_owned();
         let body = request.collect().await.or(Err("no body"))?.to_bytes();
         let mut review: Value = serde_json::from_slice(&body).unwrap();
-        let status = (!allowed).then(|| json!({"code": 429, "message": "a backup is running"}));
+        let was_asked = self.requests.lock().iter().any(|request| request["dryRun"] != true);
+        let refusal = json!({"code": 429, "message": "a backup is running"});
+        let status = match path.strip_prefix("/delay/").filter(|_| !was_asked) {
+            Some(code) => {
+                let details = json!({"retryAfterSeconds": RETRY_AFTER_SECONDS});
+                Some(merged(
+                    refusal,
+                    json!({"code": code.parse::<u16>().unwrap(), "details": details}),
+                ))
+            }
+            None => (path == "/refuse").then_some(refusal),
+        };
+        let allowed = status.is_none();
         review["response"] =
             json!({"uid": review["request"]["uid"], "allowed": allowed, "status": status});
         self.requests.lock().push(review["request"].take());

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Failure, has_condition, name, pod_path};
 
-/// A pod with this annotation runs but never turns Ready.
+/// A pod with this annotation crashes, and never turns Ready.
 pub const NEVER_READY: &str = "test.drainable.io/never-ready";
 /// A pod with this annotation takes that many seconds to turn Ready.
 pub const START_SECONDS: &str = "test.drainable.io/start-seconds";
@@ -92,7 +92,11 @@ async fn settle(api: Api, pod: Value) -> Result<(), Failure> {
         conditions.retain(|condition| condition["type"] == "PodScheduled");
         let ready = if meta["annotations"][NEVER_READY].is_null() { "True" } else { "False" };
         conditions.insert(0, json!({"type": "Ready", "status": ready, "lastTransitionTime": now}));
-        let status = json!({"phase": "Running", "conditions": conditions});
+        let mut status = json!({"phase": "Running", "conditions": conditions});
+        if ready == "False" {
+            let state = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+            status["containerStatuses"] = json!([{"name": "app", "state": state}]);
+        }
         let patch = json!({"metadata": {"uid": meta["uid"]}, "status": status});
         write(&api, "PATCH", &format!("{path}/status"), &patch).await?;
     }

@@ -39,7 +39,7 @@ fn drain_copy(
 
 fn with_drainable(stage: &Stage) -> bool {
     let mut run =
-        stage.start_drain(" --force --delete-emptydir-data --timeout=3m --ready-timeout=90s");
+        stage.start_drain(" --force --delete-emptydir-data --accept outage,pod-lost,preempted,returns-to-node --timeout=3m --ready-timeout=90s");
     let status = loop {
         match run.0.status() {
             Some(status) => break status,

@@ -1,21 +1,54 @@
 //! Running `drainable drain` on a scenario, and looking at what it leaves.
 
 use std::process::Command;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::cluster::forecast::changes::WEB;
 use crate::cluster::forecast::scenario::Scenario;
 use crate::cluster::forecast::stage::Stage;
-use crate::support::api::is_ready;
+use crate::support::api::{is_ready, pod_path};
+use crate::support::control_plane::{ControlPlane, Options};
 use crate::support::process::Daemon;
 use crate::support::{HOLD, wait_for, wait_until};
 
 pub struct Run(pub Daemon);
 
+/// One for all tests that run at the same time. Each has nodes and a namespace of its own there.
+pub fn shared_plane() -> Arc<ControlPlane> {
+    static RUNNING: Mutex<Weak<ControlPlane>> = Mutex::new(Weak::new());
+    let mut running = RUNNING.lock();
+    running.upgrade().unwrap_or_else(|| {
+        let plane = Arc::new(ControlPlane::start(&Options {
+            controllers: true,
+            controller_accounts: true,
+            // As on OpenShift. It binds only the tests that take an account with few rights.
+            api_server_flags: &["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"],
+            ..Options::default()
+        }));
+        *running = Arc::downgrade(&plane);
+        plane
+    })
+}
+
+/// Builds the scenario on the shared control plane, and removes it after `test`.
+pub fn on_stage(name: &str, scenario: Scenario, test: impl FnOnce(&Stage)) {
+    let plane = shared_plane();
+    let stage = Stage::build(&plane, name, &scenario);
+    test(&stage);
+    stage.clear();
+}
+
+/// `Stage::hold_starts` holds the replacements of the workload that was added last.
+pub fn holdable(scenario: Scenario) -> Scenario {
+    scenario.with_pod_annotations(json!({HOLD: ""}))
+}
+
 /// One replica on the first of three nodes. `Stage::hold_starts` holds its replacement.
 pub fn sole_replica(spec: Value) -> Scenario {
-    Scenario::of(3).deployment(WEB, &[0], spec).with_pod_annotations(json!({HOLD: ""}))
+    holdable(Scenario::of(3).deployment(WEB, &[0], spec))
 }
 
 pub fn kept(scenario: Scenario) -> Scenario {
@@ -27,7 +60,15 @@ pub fn annotated(value: &str) -> Value {
 }
 
 pub fn is_released(pod: &Value) -> bool {
-    pod["metadata"]["labels"]["drainable.io/released"] == "true"
+    !pod["metadata"]["annotations"]["drainable.io/release"].is_null()
+}
+
+pub fn uid(object: &Value) -> &str {
+    object["metadata"]["uid"].as_str().unwrap()
+}
+
+pub fn uids(pods: &[Value]) -> Vec<&str> {
+    pods.iter().map(uid).collect()
 }
 
 impl Run {
@@ -38,14 +79,30 @@ impl Run {
     }
 
     /// Returns once a pod is released and its replacement is being waited for.
-    pub fn awaiting_replacement(mut self) -> Self {
-        wait_until("a hand-over", || {
+    pub fn awaiting_replacement(self) -> Self {
+        self.waiting("replacement", "")
+    }
+
+    /// Returns once it has said that it waits for this, in these words.
+    #[track_caller]
+    pub fn waiting(mut self, reason: &str, words: &str) -> Self {
+        let is_it =
+            |wait: &Value| wait["for"] == reason && wait["message"].to_string().contains(words);
+        wait_until(&format!("a wait for {reason}"), || {
             let has_ended = self.0.status().is_some();
-            let is_waiting = self.events("waiting").iter().any(|wait| wait["for"] == "replacement");
+            let is_waiting = self.events("waiting").iter().any(is_it);
             assert!(is_waiting || !has_ended, "{}", self.0.log());
             is_waiting
         });
         self
+    }
+
+    /// The names of the workloads, in the order of these events.
+    pub fn workloads(&self, kind: &str) -> Vec<String> {
+        let name = |event: &Value| {
+            event["workload"].as_str().unwrap().rsplit('/').next().unwrap().to_owned()
+        };
+        self.events(kind).iter().map(name).collect()
     }
 
     #[track_caller]
@@ -70,15 +127,59 @@ impl Run {
 impl Stage<'_> {
     /// Drains the first node. Each of `flags` starts with a space.
     pub fn start_drain(&self, flags: &str) -> Run {
-        let args = format!("drain {} --yes -o json{flags}", self.drained[0]);
-        let log = self.plane.path().join(format!("{}-{}.log", self.name, fastrand::u32(..)));
-        Run(Daemon::start(&mut self.plane.command("drainable", &args), &log))
+        self.start(&format!("drain @-0 --yes -o json{flags}"))
     }
 
-    pub fn drain_at_terminal(&self) -> Command {
+    /// `@` stands for the scenario's name.
+    pub fn start(&self, args: &str) -> Run {
+        self.start_command(&mut self.plane.command("drainable", &args.replace('@', self.name)))
+    }
+
+    pub fn start_command(&self, command: &mut Command) -> Run {
+        let log = self.plane.path().join(format!("{}-{}.log", self.name, fastrand::u32(..)));
+        Run(Daemon::start(command, &log))
+    }
+
+    pub fn drain_at_terminal(&self, flags: &str) -> Command {
         let mut script = self.plane.command("script", "--quiet --return /dev/null --command");
-        script.arg(format!("{} drain {}", env!("CARGO_BIN_EXE_drainable"), self.drained[0]));
+        script.arg(format!("{} drain {}{flags}", env!("CARGO_BIN_EXE_drainable"), self.drained[0]));
         script
+    }
+
+    /// As its kubelet would. A pod that has gone meanwhile is no error.
+    pub fn set_ready(&self, pod: &Value, is_ready: bool) {
+        let now = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
+        let status = if is_ready { "True" } else { "False" };
+        let ready = json!({"type": "Ready", "status": status, "lastTransitionTime": now});
+        let patch = json!({"metadata": {"uid": uid(pod)}, "status": {"conditions": [ready]}});
+        let _ = self.plane.api.call("PATCH", &format!("{}/status", pod_path(pod)), &patch);
+    }
+
+    /// Waits for one.
+    pub fn pod_off_the_node(&self, is_it: impl Fn(&Value) -> bool) -> Value {
+        let is_elsewhere =
+            |pod: &Value| pod["spec"]["nodeName"].as_str().is_some_and(|it| it != self.drained[0]);
+        wait_for("a pod on another node", || {
+            self.pods().into_iter().find(|pod| is_elsewhere(pod) && is_it(pod))
+        })
+    }
+
+    /// The flag that makes a run act as an account with only these rights, besides `list` on all.
+    pub fn account_with(&self, rights: &[(&str, &str)]) -> String {
+        let rule = |(verb, resource): &(&str, &str)| json!({"apiGroups": ["*"], "resources": [resource], "verbs": [verb]});
+        let rules = Vec::from_iter([("list", "*")].iter().chain(rights).map(rule));
+        let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": self.name}, "rules": rules});
+        self.plane.apply(self.name, &role).succeeds();
+        self.kubectl("create serviceaccount @");
+        self.kubectl("create clusterrolebinding @ --clusterrole=@ --serviceaccount=@:@");
+        let user = format!("--as=system:serviceaccount:{0}:{0}", self.name);
+        wait_until("the rights", || {
+            self.plane.kubectl(&format!("auth can-i list nodes {user}")).status == 0
+        });
+        format!(
+            " --kubeconfig={}",
+            self.plane.service_account_kubeconfig(self.name, self.name).display()
+        )
     }
 
     pub fn kubectl(&self, args: &str) {
@@ -115,6 +216,7 @@ impl Stage<'_> {
                 && owners.len() == 1
                 && owners[0]["kind"] != "Deployment"
                 && !visible.contains("\"drainable.io/")
+                && !visible.contains("pod-deletion-cost")
         };
         let mut pods = wait_for(&format!("{count} ordinary pods in {}", self.name), || {
             Some(self.pods()).filter(|pods| pods.len() == count && pods.iter().all(is_ordinary))

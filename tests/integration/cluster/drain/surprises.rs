@@ -2,102 +2,151 @@
 
 use serde_json::{Value, json};
 
-use super::run::{Run, kept, sole_replica};
+use super::run::{holdable, is_released, kept, on_stage, sole_replica};
 use super::witness::Witness;
 use crate::cluster::forecast::changes::{Change, WEB};
-use crate::cluster::forecast::scenario::{HOST, Scenario, cpu, node_term, pod_term, required};
+use crate::cluster::forecast::scenario::{Scenario, cpu, node_term, preferred};
 use crate::cluster::forecast::stage::Stage;
-use crate::cluster::forecast::traps::{Setting, dead_node};
-use crate::support::api::{is_ready, name as name_of, pod_path};
-use crate::support::control_plane::ControlPlane;
-use crate::support::foreign_webhook::HOOK;
+use crate::support::api::{is_ready, pod_path};
 use crate::support::objects::{merged, object, tolerating_cordon};
-use crate::support::process::Daemon;
-use crate::support::{HOLD, wait_until};
+use crate::support::wait_until;
 
-pub fn a_replacement_that_never_starts_ends_any_wait(plane: &ControlPlane, name: &str) {
-    let scenario = Scenario::of(2).workload("StatefulSet", WEB, WEB, &[0, 0], json!({}));
-    let scenario = kept(scenario.with_pod_annotations(json!({HOLD: ""})));
-    let stage = Stage::build(plane, name, &scenario);
-    stage.hold_starts(true);
-    stage.start_drain(" --ready-timeout=3s").stops("gave up on StatefulSet");
-    // The next run does not wait for it again.
-    stage.start_drain("").stops("would not finish");
-}
-
-pub fn consent_and_readiness_are_read_again_before_each_step(plane: &ControlPlane, name: &str) {
-    let scenario =
-        Scenario::of(2).deployment(WEB, &[0, 0], json!({})).with_pod_annotations(json!({HOLD: ""}));
-    let scenario = scenario.budget(WEB, json!({"minAvailable": 2}));
-    let stage = Stage::build(plane, name, &scenario);
-    stage.hold_starts(true);
-    let run = stage.start_drain("").awaiting_replacement();
-    stage.kubectl("annotate deployment web drainable.io/hand-over=false");
-    stage.hold_starts(false);
-    wait_until("the second pod to be left alone", || run.events("left-alone").len() == 1);
-    assert_eq!(run.events("released").len(), 1);
-
-    // Without the budget it could go, were it not the last ready pod.
-    let witness = Witness::start(&plane.api, name);
-    let replacement =
-        stage.pods().into_iter().find(|pod| pod["spec"]["nodeName"] != stage.drained[0]).unwrap();
-    let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
-    plane.api.call("PATCH", &format!("{}/status", pod_path(&replacement)), &unready).unwrap();
-    let waits_so_far = run.events("waiting").len();
-    let has_noticed =
-        || run.events("waiting")[waits_so_far..].iter().any(|wait| wait["for"] == "replacement");
-    wait_until("the drain to notice", has_noticed);
-    stage.kubectl("delete poddisruptionbudgets --all");
-    let waits_so_far = run.events("waiting").len();
-    wait_until("a reminder", || run.events("waiting").len() > waits_so_far);
-    assert_eq!(witness.fewest_ready()[WEB], 1);
-}
-
-pub fn a_plan_that_changes_at_the_prompt_needs_a_new_yes(plane: &ControlPlane, name: &str) {
-    let scenario = sole_replica(json!({}));
-    let stage = Stage::build(plane, name, &scenario);
-    let mut drain =
-        Daemon::start(&mut stage.drain_at_terminal(), &plane.path().join(format!("{name}.log")));
-    let questions = |drain: &Daemon| drain.log().matches("[y/N]").count();
-    wait_until("the question", || questions(&drain) == 1);
-    assert!(!drain.log().contains("1 disruptive"), "{}", drain.log());
-    stage.kubectl("annotate deployment web drainable.io/hand-over=false");
-    drain.type_line("y");
-    wait_until("a second question", || questions(&drain) == 2);
-    drain.type_line("n");
-    assert!(
-        drain.wait() == 1 && drain.log().contains("1 disruptive") && !stage.is_cordoned(),
-        "{}",
-        drain.log()
-    );
-}
-
-pub fn a_return_that_was_not_forecast_is_a_failure(plane: &ControlPlane, name: &str) {
-    let second_node =
-        json!({"matchExpressions": [{"key": "index", "operator": "In", "values": ["1"]}]});
-    let preferred = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": second_node}]});
-    let spec = merged(
-        merged(cpu(1), tolerating_cordon()),
-        json!({"affinity": {"nodeAffinity": preferred}}),
-    );
-    let scenario = Scenario::of(2)
-        .room(1, json!({"cpu": "2"}))
-        .deployment(WEB, &[0, 0], spec)
-        .with_pod_annotations(json!({HOLD: ""}));
-    let scenario = scenario.budget(WEB, json!({"maxUnavailable": 1}));
-    let stage = Stage::build(plane, name, &scenario);
-    stage.hold_starts(true);
-    let run = stage.start_drain("").awaiting_replacement();
-    wait_until("the first replacement's node", || {
-        stage.pods().iter().any(|pod| pod["spec"]["nodeName"] == format!("{name}-1"))
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_replacement_that_never_starts_ends_any_wait() {
+    let scenario = holdable(Scenario::of(2).workload("StatefulSet", WEB, WEB, &[0, 0], json!({})));
+    on_stage("never-starts", kept(scenario), |stage| {
+        stage.hold_starts(true);
+        let flags = " --ready-timeout=3s --accept timeout";
+        stage.start_drain(flags).stops("gave up on StatefulSet");
+        // The next run does not wait for it again.
+        stage.start_drain(flags).stops("would not finish");
     });
-    let filler = json!({"nodeName": format!("{name}-1"), "containers": [{"name": "app", "image": "app", "resources": {"requests": {"cpu": 1}}}]});
-    plane.api.create(name, &object("v1", "Pod", "filler", filler));
-    stage.hold_starts(false);
-    assert_eq!(run.ends_with(1).events("returned").len(), 1);
 }
 
-pub fn a_refused_release_is_found_before_the_cordon(plane: &ControlPlane, name: &str) {
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_replacement_has_to_stay_ready_for_its_min_ready_seconds() {
+    let scenario = kept(sole_replica(json!({})).patched(json!({"spec": {"minReadySeconds": 30}})));
+    on_stage("min-ready", scenario, |stage| {
+        let (witness, original) =
+            (Witness::start(&stage.plane.api, stage.name), stage.pods().remove(0));
+        let long_ago = json!({"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+        let status = json!({"status": {"conditions": [long_ago]}});
+        stage.plane.api.call("PATCH", &format!("{}/status", pod_path(&original)), &status).unwrap();
+        let run = stage.start_drain("").waiting("replacement", "minReadySeconds");
+        stage.set_ready(&stage.pod_off_the_node(is_ready), false);
+        let run = run.waiting("replacement", "is not ready yet");
+        run.0.signal("INT");
+        assert!(run.stops("interrupted").events("evicted").is_empty());
+        assert_eq!((stage.settles_at(1).len(), witness.fewest_ready()[WEB]), (1, 1));
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_sole_pod_that_turns_ready_after_the_cordon_is_handed_over() {
+    on_stage("flap", sole_replica(json!({})), |stage| {
+        let pod = stage.pods().remove(0);
+        stage.set_ready(&pod, false);
+        let run = stage.start_drain("").waiting("eviction", "ready again");
+        stage.set_ready(&pod, true);
+        let witness = Witness::start(&stage.plane.api, stage.name);
+        assert_eq!(
+            (run.ends_with(0).workloads("released"), witness.fewest_ready()[WEB]),
+            (vec![WEB.into()], 1)
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn an_orphaned_replica_set_is_not_taken_for_empty() {
+    on_stage("orphan-before", sole_replica(json!({})), |stage| {
+        stage.kubectl("delete deployment web --cascade=orphan");
+        stage.start_drain("").stops("--accept outage=orphan-before/web-");
+        stage.hold_starts(true);
+        let run = stage.start_drain(" --accept outage").waiting("replacement", "0 of 1");
+        stage.hold_starts(false);
+        run.ends_with(0);
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_replica_set_that_is_orphaned_during_a_hand_over_is_waited_for() {
+    on_stage("orphan-during", sole_replica(json!({})), |stage| {
+        let witness = Witness::start(&stage.plane.api, stage.name);
+        stage.hold_starts(true);
+        let run = stage.start_drain("").awaiting_replacement();
+        stage.kubectl("delete deployment web --cascade=orphan");
+        let waits_so_far = run.events("waiting").len();
+        wait_until("another wait", || run.events("waiting").len() > waits_so_far);
+        assert!(
+            stage.pods().iter().any(|pod| is_released(pod) && is_ready(pod)),
+            "{}",
+            run.0.log()
+        );
+        stage.hold_starts(false);
+        run.ends_with(0);
+        assert_eq!((stage.settles_at(1).len(), witness.fewest_ready()[WEB]), (0, 1));
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn consent_and_readiness_are_read_again_before_each_step() {
+    let scenario = holdable(Scenario::of(2).deployment(WEB, &[0, 0], json!({})));
+    on_stage("consent", scenario.budget(WEB, json!({"minAvailable": 2})), |stage| {
+        stage.hold_starts(true);
+        let run = stage.start_drain("").awaiting_replacement();
+        stage.kubectl("annotate deployment web drainable.io/hand-over=false");
+        stage.hold_starts(false);
+        let run = run.waiting("eviction", "disruption budget");
+        assert_eq!([run.events("left-alone").len(), run.events("released").len()], [1, 1]);
+
+        // Without the budget it could go, were it not the last ready pod.
+        let witness = Witness::start(&stage.plane.api, stage.name);
+        stage.set_ready(&stage.pod_off_the_node(is_ready), false);
+        stage.kubectl("delete poddisruptionbudgets --all");
+        let waits_so_far = run.events("waiting").len();
+        wait_until("two more waits", || run.events("waiting").len() > waits_so_far + 1);
+        assert_eq!(witness.fewest_ready()[WEB], 1);
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_workload_that_arrives_after_the_plan_gets_a_plan_too() {
+    on_stage("late", sole_replica(json!({})), |stage| {
+        stage.hold_starts(true);
+        let run = stage.start_drain("").awaiting_replacement();
+        stage.create(&crate::support::objects::pod("late", json!({"nodeName": "@-0"})));
+        wait_until("the drain to notice", || !run.events("outdated").is_empty());
+        stage.hold_starts(false);
+        assert!(run.stops("add --force").events("evicted").is_empty());
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_return_that_was_not_forecast_is_a_failure() {
+    let second_node = preferred("nodeAffinity", &[(100, node_term("index", "In", &["1"]))]);
+    let spec = merged(merged(cpu(1), tolerating_cordon()), second_node);
+    let scenario =
+        holdable(Scenario::of(2).room(1, json!({"cpu": "2"})).deployment(WEB, &[0, 0], spec));
+    on_stage("return", scenario.budget(WEB, json!({"maxUnavailable": 1})), |stage| {
+        stage.hold_starts(true);
+        let run = stage.start_drain("").awaiting_replacement();
+        stage.pod_off_the_node(|_| true);
+        stage.create(&object("v1", "Pod", "filler", merged(cpu(1), json!({"nodeName": "@-1"}))));
+        stage.hold_starts(false);
+        assert_eq!(run.stops("came back to the node").events("returned").len(), 1);
+    });
+}
+
+/// An admission policy refuses every change to a pod.
+fn frozen(name: &str, scenario: Scenario, test: fn(&Stage)) {
     const API: &str = "admissionregistration.k8s.io/v1";
     let constraints = json!({
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "@"}},
@@ -105,103 +154,36 @@ pub fn a_refused_release_is_found_before_the_cordon(plane: &ControlPlane, name: 
     });
     let policy = json!({"matchConstraints": constraints, "validations": [{"expression": "false", "message": "pods are frozen"}]});
     let binding = json!({"policyName": "@", "validationActions": ["Deny"]});
-    let scenario = kept(sole_replica(json!({})))
+    let scenario = scenario
         .then(Change::Create(object(API, "ValidatingAdmissionPolicy", "@", policy)))
         .then(Change::Create(object(API, "ValidatingAdmissionPolicyBinding", "@", binding)));
-    let stage = Stage::build(plane, name, &scenario);
-    let path = format!("{}?dryRun=All", pod_path(&stage.pods()[0]));
-    wait_until("the policy", || {
-        plane.api.call("PATCH", &path, &json!({"metadata": {"labels": {"a": "b"}}})).is_err()
+    on_stage(name, scenario, |stage| {
+        let path = format!("{}?dryRun=All", pod_path(&stage.pods()[0]));
+        let change: Value = json!({"metadata": {"labels": {"a": "b"}}});
+        wait_until("the policy", || stage.plane.api.call("PATCH", &path, &change).is_err());
+        test(stage);
     });
-    stage.start_drain("").stops("pods are frozen");
-    assert!(!stage.is_cordoned());
 }
 
-pub fn scarce_room_goes_where_the_plan_put_it(plane: &ControlPlane, name: &str) {
-    let scenario = Scenario::of(2).room(1, json!({"cpu": "1"})).deployment("cart", &[0], cpu(1));
-    let scenario = kept(scenario.deployment(WEB, &[0], cpu(1)));
-    let stage = Stage::build(plane, name, &scenario);
-    let run = stage.start_drain("").ends_with(0);
-    let ready = Vec::from_iter(stage.pods().into_iter().filter(is_ready));
-    assert!(ready.len() == 1 && name_of(&ready[0]).starts_with(WEB), "{}", run.0.log());
-    assert_eq!(run.events("stranded")[0]["workload"], format!("Deployment {name}/cart"));
-}
-
-/// Of the two `cart` pods, the plan finds room for one.
-pub fn only_the_pods_without_room_go_last(plane: &ControlPlane, name: &str) {
-    let scenario = Scenario::of(3)
-        .deployment("cart", &[0, 0, 2], required("podAntiAffinity", pod_term("cart", HOST)))
-        .deployment(WEB, &[0, 2], json!({}))
-        .with_pod_annotations(json!({HOLD: ""}));
-    let stage = Stage::build(plane, name, &scenario);
-    stage.hold_starts(true);
-    let run = stage.start_drain("");
-    let awaits_web = |wait: &Value| wait["for"] == "replacement" && workload_of(wait) == WEB;
-    wait_until("the wait for web", || run.events("waiting").iter().any(awaits_web));
-    let carts_evicted = |run: &Run| evicted(run).iter().filter(|name| *name == "cart").count();
-    assert_eq!(carts_evicted(&run), 1, "{}", run.0.log());
-    stage.hold_starts(false);
-    assert_eq!(carts_evicted(&run.ends_with(0)), 2);
-}
-
-/// The `cart` pod of the drained node finds room. The other one loses its own to `web`.
-pub fn a_pod_that_is_preempted_for_good_is_not_waited_for(plane: &ControlPlane, name: &str) {
-    let choosy = required("nodeAffinity", node_term("index", "NotIn", &["2"]));
-    let important = merged(merged(cpu(2), choosy), json!({"priorityClassName": "@-high"}));
-    let scenario = Scenario::of(3)
-        .priority("high", 100, "PreemptLowerPriority")
-        .room(1, json!({"cpu": "2"}))
-        .room(2, json!({"cpu": "2"}))
-        .deployment("cart", &[0, 1], cpu(2))
-        .deployment(WEB, &[0], important);
-    let stage = Stage::build(plane, name, &scenario);
-    let run = stage.start_drain(" --ready-timeout=20s").ends_with(0);
-    assert_eq!(run.events("stranded")[0]["workload"], format!("Deployment {name}/cart"));
-}
-
-pub fn a_replacement_on_a_dead_node_is_not_waited_for(plane: &ControlPlane, name: &str) {
-    let scenario = dead_node(Setting { scenario: Scenario::of(3), on: vec![0], bites: true });
-    let stage = Stage::build(plane, name, &scenario);
-    let run = stage.start_drain(" --ready-timeout=10s").ends_with(0);
-    assert_eq!(run.events("stranded")[0]["workload"], format!("Deployment {name}/{WEB}"));
-}
-
-/// Its pod cannot start elsewhere, and its going would end all evictions.
-pub fn a_webhook_stays_up_until_the_others_have_moved(plane: &ControlPlane, name: &str) {
-    let pinned = json!({"nodeSelector": {"index": "0"}});
-    // Nothing but the webhook would keep it from going together with another stranded workload.
-    let scenario = Scenario::of(2)
-        .workload("StatefulSet", WEB, WEB, &[0, 0, 0], cpu(1))
-        .with_pod_annotations(json!({HOLD: ""}))
-        .budget(WEB, json!({"maxUnavailable": 1}))
-        .room(1, json!({"cpu": "2"}))
-        .deployment(HOOK, &[0], pinned)
-        .then(Change::RegisterWebhook(("CREATE", "pods/eviction"), json!({})));
-    let stage = Stage::build(plane, name, &scenario);
-    stage.hold_starts(true);
-    let run = stage.start_drain("");
-    wait_until("the budget to refuse an eviction", || {
-        run.events("waiting").iter().any(|wait| wait["message"].to_string().contains("budget"))
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_refused_release_is_found_before_the_cordon() {
+    frozen("frozen", kept(sole_replica(json!({}))), |stage| {
+        stage.start_drain("").stops("pods are frozen");
+        assert!(!stage.is_cordoned());
     });
-    assert_eq!(evicted(&run), [WEB], "{}", run.0.log());
-    stage.hold_starts(false);
-    assert_eq!(evicted(&run.ends_with(0)), [WEB, WEB, WEB, HOOK]);
 }
 
-fn evicted(run: &Run) -> Vec<String> {
-    run.events("evicted").iter().map(workload_of).collect()
-}
-
-fn workload_of(event: &Value) -> String {
-    event["workload"].as_str().unwrap().rsplit('/').next().unwrap().to_owned()
-}
-
-pub fn a_damaged_mark_is_named_with_its_remedy(plane: &ControlPlane, name: &str) {
-    let scenario = Scenario::of(1);
-    let stage = Stage::build(plane, name, &scenario);
-    stage.kubectl("cordon @-0");
-    for (mark, cause) in [("junk", "expected value"), (r#"{"version":2}"#, "its version is 2")] {
-        stage.kubectl(&format!("annotate node @-0 --overwrite drainable.io/drain={mark}"));
-        stage.start_drain(" --undo").stops(cause).stops("drainable.io/drain-`");
-    }
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn pods_that_cannot_be_claimed_are_still_evicted() {
+    frozen(
+        "frozen-pair",
+        Scenario::of(3).deployment(WEB, &[0, 0], json!({})).starting_in(2),
+        |stage| {
+            let witness = Witness::start(&stage.plane.api, stage.name);
+            stage.start_drain("").ends_with(0);
+            assert_eq!((stage.settles_at(2).len(), witness.fewest_ready()[WEB]), (0, 1));
+        },
+    );
 }

@@ -1,7 +1,8 @@
-//! Stands between the command and the API server. It records the writes, and can freeze after one.
+//! Stands between the command and the API server. It records the writes, and can fail on cue.
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
@@ -17,7 +18,7 @@ use crate::support::api::{Api, RUNTIME};
 use crate::support::control_plane::{ControlPlane, write_kubeconfig};
 
 pub struct Tap {
-    pub kubeconfig: PathBuf,
+    kubeconfig: PathBuf,
     state: Arc<State>,
     _task: AbortOnDropHandle<()>,
 }
@@ -26,18 +27,41 @@ struct State {
     api: Api,
     /// The method and path of each one that succeeded.
     writes: Mutex<Vec<String>>,
-    /// That write is stored and never answered, and no later one is passed on.
-    last_write: usize,
+    fault: Fault,
+    is_down: AtomicBool,
+    has_recovered: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fault {
+    None,
+    /// The write with this number is stored and never answered, and no later one is passed on.
+    FreezeAfter(usize),
+    /// It closes every connection from the moment that a node is drained, until `recover`.
+    DownAfterFirstNode,
 }
 
 impl Tap {
-    pub fn start(plane: &ControlPlane, name: &str, last_write: usize) -> Self {
+    pub fn start(plane: &ControlPlane, name: &str, fault: Fault) -> Self {
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let state =
-            Arc::new(State { api: plane.api.clone(), writes: Mutex::default(), last_write });
+        let state = Arc::new(State {
+            api: plane.api.clone(),
+            writes: Mutex::default(),
+            fault,
+            is_down: false.into(),
+            has_recovered: false.into(),
+        });
         let task = AbortOnDropHandle::new(RUNTIME.spawn(serve(listener, state.clone())));
         Self { kubeconfig: write_kubeconfig(plane.path(), &url, name, "none"), state, _task: task }
+    }
+
+    pub fn flag(&self) -> String {
+        format!(" --kubeconfig={}", self.kubeconfig.display())
+    }
+
+    pub fn recover(&self) {
+        self.state.has_recovered.store(true, Ordering::SeqCst);
     }
 
     pub fn writes(&self) -> Vec<String> {
@@ -59,17 +83,23 @@ impl State {
     async fn pass_on(&self, request: Request<Incoming>) -> anyhow::Result<Response<Full<Bytes>>> {
         let (line, uri) =
             (format!("{} {}", request.method(), request.uri().path()), request.uri().to_string());
-        if request.method() == Method::GET
-            || uri.contains("dryRun=All")
-            || uri.contains("accessreviews")
-        {
+        let is_down =
+            self.is_down.load(Ordering::SeqCst) && !self.has_recovered.load(Ordering::SeqCst);
+        anyhow::ensure!(!is_down, "the API server is down");
+        let is_last_look =
+            self.fault == Fault::DownAfterFirstNode && uri.contains("volumeattachments");
+        self.is_down.fetch_or(is_last_look, Ordering::SeqCst);
+        let moves_nothing = ["dryRun=All", "accessreviews", "/events", "/status"];
+        if request.method() == Method::GET || moves_nothing.iter().any(|part| uri.contains(part)) {
             return self.forward(request).await;
         }
+        let last_write =
+            if let Fault::FreezeAfter(write) = self.fault { write } else { usize::MAX };
         let mut writes = self.writes.lock().await;
-        if writes.len() < self.last_write {
+        if writes.len() < last_write {
             let response = self.forward(request).await?;
             writes.extend(response.status().is_success().then_some(line));
-            if writes.len() < self.last_write {
+            if writes.len() < last_write {
                 return Ok(response);
             }
         }

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::run::{Run, kept, sole_replica};
+use super::run::{Run, kept, on_stage, sole_replica};
 use super::witness::Witness;
+use crate::cluster::forecast::AT_ONCE;
 use crate::cluster::forecast::changes::WEB;
 use crate::cluster::forecast::stage::Stage;
-use crate::cluster::forecast::{AT_ONCE, control_plane};
 use crate::support::{in_parallel, wait_until};
 
 struct Upset {
@@ -62,8 +62,11 @@ const UPSETS: [Upset; 10] = [
         run.stops("someone has uncordoned");
     }),
     Upset {
-        flags: " --ready-timeout=4s",
-        ..upset("never-ready", (1, true), |_, run| drop(run.stops("gave up on Deployment")))
+        flags: " --ready-timeout=4s --accept timeout",
+        ..upset("never-ready", (1, true), |_, run| {
+            run.stops("gave up on Deployment")
+                .stops("annotate the Deployment drainable.io/hand-over");
+        })
     },
     Upset {
         flags: " --timeout=20s",
@@ -74,45 +77,17 @@ const UPSETS: [Upset; 10] = [
 #[test]
 #[ignore = "needs a control plane: use tests/run"]
 fn every_upset_ends_with_the_right_pods_and_no_stray_one() {
-    let mut plane = control_plane();
-    let scenario = kept(sole_replica(json!({})));
     in_parallel(&UPSETS, AT_ONCE, |&Upset { name, flags, happen, leaves: (pods, first_stays) }| {
-        let stage = Stage::build(&plane, name, &scenario);
-        let (first, witness) = (stage.pods().remove(0), Witness::start(&plane.api, name));
-        stage.hold_starts(true);
-        happen(&stage, stage.start_drain(flags).awaiting_replacement());
-        let lasting = |pod: &Value| {
-            ["uid", "labels", "ownerReferences"].map(|field| pod["metadata"][field].clone())
-        };
-        let on_node = Vec::from_iter(stage.settles_at(pods).iter().map(lasting));
-        assert_eq!(on_node, Vec::from_iter(first_stays.then(|| lasting(&first))), "{name}");
-        assert_eq!(witness.fewest_ready()[WEB], pods.min(1), "{name}");
+        on_stage(name, kept(sole_replica(json!({}))), |stage| {
+            let (first, witness) = (stage.pods().remove(0), Witness::start(&stage.plane.api, name));
+            stage.hold_starts(true);
+            happen(stage, stage.start_drain(flags).awaiting_replacement());
+            let lasting = |pod: &Value| {
+                ["uid", "labels", "ownerReferences"].map(|field| pod["metadata"][field].clone())
+            };
+            let on_node = Vec::from_iter(stage.settles_at(pods).iter().map(lasting));
+            assert_eq!(on_node, Vec::from_iter(first_stays.then(|| lasting(&first))), "{name}");
+            assert_eq!(witness.fewest_ready()[WEB], pods.min(1), "{name}");
+        });
     });
-
-    // Without a budget, nothing but the two runs' own care prevents an outage.
-    let unprotected = sole_replica(json!({}))
-        .starting_in(2)
-        .deployment("cart", &[0, 0], json!({}))
-        .starting_in(2);
-    let stage = Stage::build(&plane, "side-by-side", &unprotected);
-    let witness = Witness::start(&plane.api, stage.name);
-    for run in [stage.start_drain(""), stage.start_drain("")] {
-        run.ends_with(0);
-    }
-    assert_eq!(stage.settles_at(3).len(), 0);
-    assert_eq!(Vec::from_iter(witness.fewest_ready().into_values()), [1, 1]);
-
-    let stage = Stage::build(&plane, "restart", &scenario);
-    let witness = Witness::start(&plane.api, stage.name);
-    stage.hold_starts(true);
-    let run = stage.start_drain("").awaiting_replacement();
-    drop(stage);
-    plane.kill_api_server();
-    wait_until("the drain to notice", || {
-        run.events("waiting").iter().any(|wait| wait["for"] == "api-server")
-    });
-    plane.start_api_server();
-    let stage = Stage::new(&plane, "restart", &scenario);
-    goes_on(&stage, run);
-    assert_eq!((stage.settles_at(1).len(), witness.fewest_ready()[WEB]), (0, 1));
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::{AsyncBufReadExt, StreamExt};
 use parking_lot::Mutex;
@@ -26,6 +26,15 @@ struct Record {
     /// By the `workload` label, for those that had a ready pod at the start.
     fewest_ready: BTreeMap<String, usize>,
     version: String,
+    history: Vec<Sighting>,
+}
+
+/// One version of a pod.
+#[derive(Clone)]
+pub struct Sighting {
+    pub at: SystemTime,
+    pub pod: Value,
+    pub is_gone: bool,
 }
 
 fn text(value: &Value) -> String {
@@ -52,13 +61,22 @@ impl Record {
 
     fn start_from(&mut self, list: &Value) {
         (self.pods, self.version) = (by_uid(list), text(&list["metadata"]["resourceVersion"]));
+        let sighting =
+            |pod: &Value| Sighting { at: SystemTime::now(), pod: pod.clone(), is_gone: false };
+        self.history.extend(self.pods.values().map(sighting));
         self.count();
     }
 
     fn apply(&mut self, event: &Value) {
         let metadata = &event["object"]["metadata"];
         self.version = text(&metadata["resourceVersion"]);
-        if event["type"] == "DELETED" {
+        let is_gone = event["type"] == "DELETED";
+        self.history.push(Sighting {
+            at: SystemTime::now(),
+            pod: event["object"].clone(),
+            is_gone,
+        });
+        if is_gone {
             self.pods.remove(&text(&metadata["uid"]));
         } else {
             self.pods.insert(text(&metadata["uid"]), event["object"].clone());
@@ -82,6 +100,17 @@ impl Witness {
 
     /// Up to this moment.
     pub fn fewest_ready(&self) -> BTreeMap<String, usize> {
+        self.catch_up();
+        self.record.lock().fewest_ready.clone()
+    }
+
+    /// Up to this moment, in the order in which the API server stored them.
+    pub fn history(&self) -> Vec<Sighting> {
+        self.catch_up();
+        self.record.lock().history.clone()
+    }
+
+    fn catch_up(&self) {
         let versions = |pods: &BTreeMap<String, Value>| {
             Vec::from_iter(pods.values().map(|pod| text(&pod["metadata"]["resourceVersion"])))
         };
@@ -89,7 +118,6 @@ impl Witness {
             let now = by_uid(&self.api.get(&self.path));
             versions(&now) == versions(&self.record.lock().pods)
         });
-        self.record.lock().fewest_ready.clone()
     }
 }
 

@@ -1,0 +1,203 @@
+//! Plays the steps of `drainable drain`, which `evacuation::next_step` decides.
+//!
+//! Evictions come first. Steps that need room or time are taken only when no eviction is possible,
+//! so a hand-over is planned only if it has room whatever else has moved.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+
+use super::Drain;
+use crate::evacuation::{
+    Awaited, BudgetState, HandOver, LeavingPod, LeftAlone, Readiness, Released, SETTLE_TIME, State,
+    Step, WorkloadPlan, next_step,
+};
+use crate::fix::Remedy;
+use crate::forecast::world::Fate;
+use crate::forecast::{Action, Code, Drainer, Reason, Verdict, spoken};
+use crate::scheduling::{NodeId, PodId};
+
+#[derive(Default)]
+pub struct Evacuations {
+    /// Pods that the API server would evict, and that the drain does not ask it to.
+    held: Vec<(PodId, NodeId)>,
+    /// By group: how many ready pods this round has evicted. Their replacements start after it.
+    missing: HashMap<usize, u32>,
+    /// The pods that have been given the time to settle.
+    settled: HashSet<PodId>,
+    /// For each pod that needed a hand-over, whether it got one.
+    hand_overs: BTreeMap<PodId, Result<(), LeftAlone>>,
+    deleted: BTreeSet<PodId>,
+}
+
+impl Evacuations {
+    pub fn was_deleted(&self, pod: PodId) -> bool {
+        self.deleted.contains(&pod)
+    }
+}
+
+impl Drain<'_, '_> {
+    pub(super) fn is_ours(&self) -> bool {
+        self.simulation.question.drainer == Drainer::Drainable
+    }
+
+    /// The plan allows everything here, since the forecast is what finds out the cost.
+    fn step_for(&self, pod: PodId) -> Step {
+        let Evacuations { missing, settled, hand_overs, .. } = &self.evacuations;
+        let (simulation, original) = (&*self.simulation, &self.simulation.world.pods[pod]);
+        let (world, flags) = (simulation.world, &simulation.question.flags);
+        let budgets = world.ledgers_of(pod).map(|ledger| &world.ledgers[ledger].budget.meta.id);
+        let budget = if simulation.budget_allows(pod) {
+            BudgetState::Open
+        } else if flags.overrides(budgets) {
+            BudgetState::Overridden
+        } else {
+            BudgetState::Shut
+        };
+        let is_ready = simulation.is_ready[pod];
+        let release = Released { victim: None, is_scaled_down: false, is_rolling: false };
+        let state = State {
+            pods: vec![LeavingPod {
+                readiness: if is_ready { Readiness::Available } else { Readiness::Unready },
+                budget,
+                release: (original.fate == Fate::Released).then_some(release),
+            }],
+            available: simulation.ready_in_group[original.group].try_into().unwrap_or(u32::MAX),
+            missing: missing.get(&original.group).copied().unwrap_or(0),
+            allows_hand_over: original.is_replaced_for_good() && !hand_overs.contains_key(&pod),
+            waited: if settled.contains(&pod) { SETTLE_TIME } else { Duration::ZERO },
+            ..State::default()
+        };
+        let plan = WorkloadPlan {
+            hand_over: HandOver::Planned,
+            may_go_down: is_ready || !original.serves_its_workload(),
+            ..WorkloadPlan::cautious(flags.ready_timeout)
+        };
+        next_step(&state, &plan)
+    }
+
+    /// Sets aside a pod that the drain would not evict now, and tells whether it did.
+    pub(super) fn hold_back(&mut self, pod: PodId, node: NodeId) -> bool {
+        if !self.is_ours() {
+            return false;
+        }
+        // A hand-over that is ruled out needs no room, and so does not wait for its turn.
+        if let Step::Release(_) = self.step_for(pod)
+            && let Err(reason) = self.simulation.check_hand_over(pod)
+        {
+            self.evacuations.hand_overs.insert(pod, Err(reason));
+        }
+        let original = &self.simulation.world.pods[pod];
+        let is_evicted = matches!(self.step_for(pod), Step::Evict(_));
+        if !is_evicted {
+            self.evacuations.held.push((pod, node));
+        } else if self.simulation.is_ready[pod] && original.is_replaced_for_good() {
+            *self.evacuations.missing.entry(original.group).or_default() += 1;
+        }
+        !is_evicted
+    }
+
+    /// The replacements of the last round have started by now, as far as they can.
+    pub(super) fn enqueue_held(&mut self) {
+        for (pod, node) in std::mem::take(&mut self.evacuations.held) {
+            self.clock.wait_for_siblings(self.simulation.world, pod);
+            self.enqueue(pod, node);
+        }
+    }
+
+    pub(super) fn end_round(&mut self) {
+        self.evacuations.missing.clear();
+    }
+
+    /// Takes the next step for one pod of each workload that is stuck. Tells whether any was taken.
+    pub(super) fn last_resort_round(&mut self) -> bool {
+        if !self.is_ours() {
+            return false;
+        }
+        let refused = self.queues.values().flatten();
+        let by_budget =
+            refused.filter(|(pod, _)| !self.simulation.admission_refuses_eviction(*pod));
+        let mut stuck: Vec<_> = by_budget.chain(&self.evacuations.held).copied().collect();
+        // Where room is short, it goes to the pods that would otherwise block the drain.
+        stuck.sort_by_key(|&(pod, _)| (self.simulation.may_evict(pod), self.queue_rank(pod), pod));
+        let mut moved_groups = HashSet::default();
+        for (pod, node) in stuck {
+            let group = self.simulation.world.pods[pod].group;
+            if self.stopped.contains(&pod) || moved_groups.contains(&group) {
+                continue;
+            }
+            match self.step_for(pod) {
+                Step::Release(_) => self.try_to_hand_over(pod, node),
+                Step::Delete(_) => self.delete(pod, node),
+                Step::Wait(Awaited::Readiness) => {
+                    self.evacuations.settled.insert(pod);
+                    self.clock.delay(pod, SETTLE_TIME);
+                }
+                _ => continue,
+            }
+            moved_groups.insert(group);
+        }
+        !moved_groups.is_empty()
+    }
+
+    fn try_to_hand_over(&mut self, pod: PodId, node: NodeId) {
+        let outcome = self.simulation.try_hand_over(pod, node).map(|place| {
+            self.clock.record_hand_over(self.simulation, pod, node);
+            self.simulation.stop(pod);
+            self.stopped.insert(pod);
+            self.evicted.push((pod, node));
+            self.simulation.scheduler.set_replaced(pod, true);
+            self.simulation.start(pod, place);
+            self.journal.record(pod);
+            self.record_move(pod, node, Some(place));
+        });
+        self.evacuations.hand_overs.insert(pod, outcome);
+    }
+
+    fn delete(&mut self, pod: PodId, node: NodeId) {
+        self.evacuations.deleted.insert(pod);
+        self.stop(pod, node);
+        self.follow_up(vec![(pod, node)]);
+    }
+
+    /// The reason, if the drain would give up on the pod's replacement before that is available.
+    pub(super) fn too_slow(&self, pod: PodId) -> Option<Reason> {
+        let (simulation, world) = (&*self.simulation, self.simulation.world);
+        let is_awaited = world.pods[pod].is_replaced_for_good() && simulation.is_ready[pod];
+        let group =
+            Some(world.group_of(pod)).filter(|group| is_awaited && group.start.is_some())?;
+        let seconds = group.start_time(Drainer::Drainable).expected;
+        let state = State { missing: 1, waited: Duration::from_secs(seconds), ..State::default() };
+        let limit = simulation.question.flags.ready_timeout;
+        matches!(next_step(&state, &WorkloadPlan::cautious(limit)), Step::Stop(_)).then(|| {
+            let (needed, limit) = (spoken(seconds), spoken(limit.as_secs()));
+            let message =
+                format!("its pods took {needed} to be available, and the drain waits {limit}");
+            let fix = "drain with a longer --ready-timeout";
+            simulation.reason((Verdict::Blocked, Code::Timeout), pod, message, fix)
+        })
+    }
+
+    /// The advice to use `drainable drain`, if that could move this running pod off the node.
+    pub(super) fn suggest_hand_over(&mut self, pod: PodId, node: NodeId) -> Option<Remedy> {
+        let simulation = &mut *self.simulation;
+        let could_help = matches!(
+            simulation.question.drainer,
+            Drainer::Force | Drainer::Kubectl | Drainer::Relist
+        ) && simulation.scheduler.node_of(pod) == Some(node)
+            && simulation.try_hand_over(pod, node).is_ok();
+        could_help.then(|| "use `drainable drain`, which starts the replacement first".into())
+    }
+
+    /// With the reason, if it needs a hand-over and gets none.
+    pub(super) fn action_for(&self, pod: PodId) -> (Action, Option<LeftAlone>) {
+        let outcome = self.evacuations.hand_overs.get(&pod);
+        let action = match outcome {
+            Some(Ok(())) => Action::HandOver,
+            _ if self.evacuations.was_deleted(pod) => Action::Delete,
+            _ => Action::Evict,
+        };
+        (action, outcome.cloned().and_then(Result::err))
+    }
+}

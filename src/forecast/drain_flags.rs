@@ -1,0 +1,44 @@
+//! The flags of `drainable drain` that change its plan.
+
+use std::time::Duration;
+
+use crate::evacuation::DEFAULT_READY_TIMEOUT;
+use crate::model::{ObjectId, Selector, Workload};
+
+#[derive(Debug, Clone)]
+pub struct DrainFlags {
+    pub ready_timeout: Duration,
+    /// The budgets whose pods are deleted, if they refuse the eviction.
+    pub overridden_budgets: Vec<ObjectId>,
+    /// In place of each pod's own.
+    pub grace_seconds: Option<u64>,
+    pub pod_selector: Option<Selector>,
+    /// A pod whose deletion is overdue by more than this is not waited for.
+    pub skip_wait_for_delete: Option<Duration>,
+}
+
+impl Default for DrainFlags {
+    fn default() -> Self {
+        Self {
+            ready_timeout: DEFAULT_READY_TIMEOUT,
+            overridden_budgets: Vec::new(),
+            grace_seconds: None,
+            pod_selector: None,
+            skip_wait_for_delete: None,
+        }
+    }
+}
+
+impl DrainFlags {
+    /// Whether the pod has to leave its node.
+    pub fn selects(&self, pod: &Workload) -> bool {
+        !pod.meta.is_skipped_by_drains()
+            && self.pod_selector.as_ref().is_none_or(|selector| selector.matches(&pod.meta.labels))
+    }
+
+    /// A deletion goes round all of a pod's budgets, so each has to be named.
+    pub fn overrides<'a>(&self, mut budgets: impl Iterator<Item = &'a ObjectId>) -> bool {
+        !self.overridden_budgets.is_empty()
+            && budgets.all(|budget| self.overridden_budgets.contains(budget))
+    }
+}

@@ -1,0 +1,93 @@
+//! What a pod's budget allows, counted from its pods.
+//!
+//! A budget's status lags behind its pods, takes a pod for healthy before it is available, and has no
+//! say when a ReplicaSet deletes. So only the number that it asks for is taken from there.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::api::{Cluster, Pod};
+use super::replicas::{Replicas, count};
+use crate::evacuation::{BudgetState, Readiness};
+use crate::forecast::DrainFlags;
+use crate::live::ApiError;
+use crate::model::{Budget, Phase, Selector};
+
+impl Replicas {
+    /// `others` are the other workloads' pods that match `was_listed`.
+    pub(super) async fn read_neighbours(
+        &mut self,
+        cluster: &Cluster,
+        was_listed: Option<&Selector>,
+        others: Vec<Pod>,
+    ) -> Result<(), ApiError> {
+        let budgets = self.pods.iter().flat_map(|pod| self.budgets_of(pod));
+        let budgets: BTreeMap<_, _> = budgets.map(|budget| (&budget.meta.id, budget)).collect();
+        let mut found = BTreeMap::new();
+        for (id, budget) in budgets {
+            let Some(selector) = &budget.selector else { continue };
+            let pods = if was_listed.is_some_and(|listed| listed.is_empty() || listed == selector) {
+                others.iter().filter(|pod| selects(budget, pod)).cloned().collect()
+            } else {
+                cluster.pods_matching(Some(&id.namespace), selector).await?
+            };
+            found.extend(pods.into_iter().map(|pod| (pod.uid().to_owned(), pod)));
+        }
+        for own in &self.pods {
+            found.remove(own.uid());
+        }
+        self.neighbours = found.into_values().collect();
+        Ok(())
+    }
+
+    pub fn budgets_of(&self, pod: &Pod) -> Vec<&Arc<Budget>> {
+        self.owners.view(pod).budgets_matching(&pod.model)
+    }
+
+    pub fn budget_state(&self, pod: &Pod, flags: &DrainFlags) -> BudgetState {
+        let budgets = self.budgets_of(pod);
+        let state = match budgets[..] {
+            _ if pod.model.phase != Phase::Running => BudgetState::Open,
+            [] => BudgetState::Open,
+            [only] => self.state_under(only, pod),
+            _ => BudgetState::Shut,
+        };
+        let ids = budgets.iter().map(|budget| &budget.meta.id);
+        if state == BudgetState::Shut && flags.overrides(ids) {
+            BudgetState::Overridden
+        } else {
+            state
+        }
+    }
+
+    fn state_under(&self, budget: &Budget, pod: &Pod) -> BudgetState {
+        let Some(observed) = budget.observed.filter(|_| !budget.sync_failed) else {
+            let goes_free = budget.always_allows_unready && !pod.model.is_ready;
+            return if goes_free { BudgetState::Open } else { BudgetState::Shut };
+        };
+        let is_other = |other: &&Pod| other.uid() != pod.uid() && selects(budget, other);
+        let is_ready =
+            |other: &&Pod| other.readiness(Duration::ZERO, self.now) == Readiness::Available;
+        let left = self.count_available(self.pods.iter().filter(is_other))
+            + count(self.neighbours.iter().filter(is_other).filter(is_ready));
+        let mut all = self.pods.iter().chain(&self.neighbours).filter(|it| selects(budget, it));
+        let is_open = if pod.model.is_ready {
+            left >= observed.desired
+        } else {
+            // As in Kubernetes, a budget that asks for nothing still needs one healthy pod.
+            budget.always_allows_unready || left >= observed.desired.max(1)
+        };
+        if is_open {
+            BudgetState::Open
+        } else if observed.allowed > 0 || all.any(|other| self.is_starting(other)) {
+            BudgetState::Refilling
+        } else {
+            BudgetState::Shut
+        }
+    }
+}
+
+fn selects(budget: &Budget, pod: &Pod) -> bool {
+    budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.model.meta.labels))
+}

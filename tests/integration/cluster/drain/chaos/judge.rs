@@ -1,0 +1,214 @@
+//! Holds a history of pods to what always has to be true. It knows nothing of how a drain decides.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::time::{Duration, SystemTime};
+
+use serde_json::Value;
+
+use crate::cluster::drain::run::{Run, is_released, uid};
+use crate::cluster::drain::witness::Sighting;
+use crate::support::api::{has_condition, is_ready, name};
+
+/// A ReplicaSet's deletion this soon after a give-back is taken to be its answer.
+const REACTION: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub struct App {
+    pub name: &'static str,
+    pub is_deployment: bool,
+    pub replicas: usize,
+    /// The fewest available pods that a drain may leave it with: its budget's, or else one.
+    pub floor: usize,
+    pub min_ready_seconds: u64,
+}
+
+pub struct EndedRun {
+    pub run: Run,
+    pub status: i32,
+    /// Of the cluster, from before its start to after its end.
+    pub versions: RangeInclusive<u64>,
+    /// The smallest size that each workload has had.
+    pub smallest: BTreeMap<&'static str, usize>,
+}
+
+pub struct Judge<'a> {
+    pub apps: &'a [App],
+    pub history: &'a [Sighting],
+}
+
+fn version(sighting: &Sighting) -> u64 {
+    sighting.pod["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
+}
+
+fn claim(pod: &Value) -> &Value {
+    &pod["metadata"]["annotations"]["drainable.io/claim"]
+}
+
+fn is_evicted(pod: &Value) -> bool {
+    has_condition(pod, "DisruptionTarget", "True")
+}
+
+fn is_serving(sighting: &Sighting) -> bool {
+    !sighting.is_gone && is_ready(&sighting.pod)
+}
+
+impl App {
+    fn has(&self, pod: &Value) -> bool {
+        pod["metadata"]["labels"]["workload"] == self.name
+    }
+
+    fn is_available(&self, pod: &Value, at: SystemTime) -> bool {
+        let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+        let since = conditions
+            .find(|it| it["type"] == "Ready")
+            .and_then(|it| it["lastTransitionTime"].as_str());
+        let min_ready = Duration::from_secs(self.min_ready_seconds);
+        is_ready(pod)
+            && since.is_some_and(|since| humantime::parse_rfc3339(since).unwrap() + min_ready <= at)
+    }
+}
+
+impl Judge<'_> {
+    /// As they were after the sighting with this index.
+    fn pods_at(&self, index: usize) -> impl Iterator<Item = &Value> {
+        let latest: BTreeMap<_, _> =
+            self.history[..=index].iter().map(|it| (uid(&it.pod), it)).collect();
+        latest.into_values().filter(|sighting| !sighting.is_gone).map(|sighting| &sighting.pod)
+    }
+
+    /// The indexes of the earlier sightings of the same pod, latest first.
+    fn earlier(&self, index: usize) -> impl Iterator<Item = usize> {
+        (0..index)
+            .rev()
+            .filter(move |&it| uid(&self.history[it].pod) == uid(&self.history[index].pod))
+    }
+
+    /// Whether a pod stops serving there.
+    fn is_loss(&self, index: usize) -> bool {
+        let was_serving =
+            self.earlier(index).next().is_some_and(|it| is_serving(&self.history[it]));
+        was_serving && !is_serving(&self.history[index])
+    }
+
+    /// If the loss is a run's doing, the moment after which that run last looked at the cluster.
+    fn decided_at(&self, loss: usize) -> Option<usize> {
+        let Sighting { pod, at, .. } = &self.history[loss];
+        if pod["metadata"]["deletionTimestamp"].is_null() {
+            return None;
+        }
+        if !claim(pod).is_null() {
+            return self
+                .earlier(loss)
+                .take_while(|&it| claim(&self.history[it].pod) == claim(pod))
+                .last();
+        }
+        let is_give_back = |index: &usize| {
+            let Sighting { pod: other, at: then, .. } = &self.history[*index];
+            let was_released =
+                self.earlier(*index).next().is_some_and(|it| is_released(&self.history[it].pod));
+            let is_sibling = other["metadata"]["generateName"] == pod["metadata"]["generateName"];
+            was_released && !is_released(other) && is_sibling && *then + REACTION > *at
+        };
+        if is_evicted(pod) { Some(loss) } else { (0..loss).rev().find(is_give_back) }
+    }
+
+    /// No run may take a workload below its floor. It cannot know of a pod that something else takes
+    /// away between its last look and its write. It has to know of what other runs do.
+    pub fn harmful_removals(&self) -> Vec<String> {
+        let harm = |loss: usize| {
+            let Sighting { pod, at, .. } = &self.history[loss];
+            let (app, decided) =
+                (self.apps.iter().find(|app| app.has(pod))?, self.decided_at(loss)?);
+            let left =
+                self.pods_at(loss).filter(|pod| app.has(pod) && app.is_available(pod, *at)).count();
+            let is_unforeseeable = |&other: &usize| {
+                app.has(&self.history[other].pod)
+                    && self.is_loss(other)
+                    && self.decided_at(other).is_none()
+            };
+            let unforeseeable = (decided..loss).filter(is_unforeseeable).count();
+            let before = &self.history[self.earlier(loss).next()?].pod;
+            // A pod that was not yet available never counted for the budget.
+            let floor = if app.is_available(before, *at - REACTION * 2) { app.floor } else { 1 };
+            (left + unforeseeable < floor).then(|| {
+                format!(
+                    "{} went at {} and left {left} of {floor}",
+                    name(pod),
+                    version(&self.history[loss])
+                )
+            })
+        };
+        (0..self.history.len()).filter(|&index| self.is_loss(index)).filter_map(harm).collect()
+    }
+
+    /// Exit 0 has to mean that the nodes were empty, and that what the run evicted was replaced.
+    pub fn false_success(&self, ended: &EndedRun) -> Vec<String> {
+        let EndedRun { run, versions, smallest, .. } = ended;
+        let Some(last) = self
+            .history
+            .iter()
+            .rposition(|it| version(it) <= *versions.end())
+            .filter(|_| ended.status == 0)
+        else {
+            return Vec::new();
+        };
+        let first =
+            self.history.iter().rposition(|it| version(it) <= *versions.start()).unwrap_or(0);
+        let mut faults = Vec::new();
+        for drained in run.events("drained") {
+            let is_empty =
+                |index| self.pods_at(index).all(|pod| pod["spec"]["nodeName"] != drained["node"]);
+            faults.extend(
+                (!(first..=last).any(is_empty))
+                    .then(|| format!("{} was never empty", drained["node"])),
+            );
+        }
+        let stranded = run.workloads("stranded");
+        for evicted in run.events("evicted") {
+            let is_it = |&index: &usize| {
+                let pod = &self.history[index].pod;
+                evicted["pod"].as_str().unwrap().ends_with(&format!("/{}", name(pod)))
+                    && is_evicted(pod)
+                    && self.is_loss(index)
+            };
+            let Some(loss) = (first..=last).find(is_it) else { continue };
+            let app = self.apps.iter().find(|app| app.has(&self.history[loss].pod)).unwrap();
+            let owned = |index: usize, at: SystemTime| {
+                self.pods_at(index)
+                    .filter(|pod| app.has(pod) && !is_released(pod) && app.is_available(pod, at))
+                    .count()
+            };
+            let decided = self.decided_at(loss).unwrap_or(loss).min(loss - 1);
+            let before = (decided..loss)
+                .map(|index| owned(index, self.history[decided].at - REACTION * 2))
+                .min();
+            let owed = before.unwrap_or(0).min(smallest[app.name]);
+            let is_replaced = (loss..=last).any(|index| owned(index, SystemTime::now()) >= owed);
+            if !is_replaced && !stranded.iter().any(|name| name == app.name) {
+                faults
+                    .push(format!("{} was not replaced when its run ended with 0", evicted["pod"]));
+            }
+        }
+        faults
+    }
+
+    pub fn describe(&self) -> String {
+        let line = |sighting: &Sighting| {
+            let Sighting { pod, at, is_gone } = sighting;
+            let facts = [
+                ("ready", has_condition(pod, "Ready", "True")),
+                ("released", is_released(pod)),
+                ("claimed", !claim(pod).is_null()),
+                ("evicted", is_evicted(pod)),
+                ("terminating", !pod["metadata"]["deletionTimestamp"].is_null()),
+                ("gone", *is_gone),
+            ];
+            let facts =
+                Vec::from_iter(facts.iter().filter(|(_, holds)| *holds).map(|(fact, _)| *fact));
+            let (time, node) = (humantime::format_rfc3339_millis(*at), &pod["spec"]["nodeName"]);
+            format!("{} {time} {} on {node}: {}", version(sighting), name(pod), facts.join(" "))
+        };
+        Vec::from_iter(self.history.iter().map(line)).join("\n")
+    }
+}

@@ -1,0 +1,92 @@
+//! Seeded drains among rollouts, scaling, flaps, second runs, kills and Ctrl-C. A watch is the judge.
+
+mod judge;
+mod monkey;
+
+use std::collections::BTreeMap;
+
+use judge::{App, Judge};
+use monkey::Monkey;
+use serde_json::json;
+
+use super::run::{holdable, on_stage};
+use super::witness::Witness;
+use crate::cluster::forecast::scenario::Scenario;
+use crate::support::in_parallel;
+
+const AT_ONCE: usize = 6;
+
+/// Two nodes to drain and two to move to, with no reason for an outage or a refusal.
+fn scenario(random: &mut fastrand::Rng) -> (Scenario, Vec<App>) {
+    let (mut scenario, mut apps) = (Scenario::of(4), Vec::new());
+    for (name, is_deployment) in [("web", true), ("cart", true), ("db", false)] {
+        let replicas = if is_deployment { random.usize(1..=3) } else { 2 };
+        let on: Vec<_> = (0..replicas).map(|_| random.choice([0, 0, 1, 1, 2]).unwrap()).collect();
+        let kind = if is_deployment { "Deployment" } else { "StatefulSet" };
+        let min_ready_seconds = random.choice([0, 0, 2]).unwrap();
+        scenario = holdable(scenario.workload(kind, name, name, &on, json!({})))
+            .starting_in(random.u64(0..=2))
+            .patched(json!({"spec": {"minReadySeconds": min_ready_seconds}}));
+        // Only a hand-over gets past a budget that keeps every replica.
+        let most_kept = if is_deployment { replicas } else { 1 };
+        let kept = random.bool().then(|| random.usize(1..=most_kept));
+        if let Some(kept) = kept {
+            scenario = scenario.budget(name, json!({"minAvailable": kept}));
+        }
+        apps.push(App {
+            name,
+            is_deployment,
+            replicas,
+            floor: kept.unwrap_or(1),
+            min_ready_seconds,
+        });
+    }
+    (scenario, apps)
+}
+
+/// Returns the faults, and how often the runs had each kind of event.
+fn play(seed: u64) -> (Vec<String>, BTreeMap<String, usize>) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (scenario, apps) = scenario(&mut random);
+    let mut outcome = Default::default();
+    on_stage(&format!("chaos-{seed}"), scenario, |stage| {
+        let witness = Witness::start(&stage.plane.api, stage.name);
+        let mut monkey = Monkey::new(stage, &apps, random);
+        monkey.play();
+        let mut faults = Vec::from_iter(monkey.finish().err());
+        let judge = Judge { apps: &apps, history: &witness.history() };
+        faults.extend(judge.harmful_removals());
+        faults.extend(monkey.ended.iter().flat_map(|run| judge.false_success(run)));
+        if !faults.is_empty() {
+            println!(
+                "seed {seed}: {faults:#?}\n{apps:?}\n{}\n{}",
+                monkey.diary(),
+                judge.describe()
+            );
+        }
+        outcome = (
+            faults.iter().map(|fault| format!("seed {seed}: {fault}")).collect(),
+            monkey.count_events(),
+        );
+    });
+    outcome
+}
+
+/// `FIRST_SEED=1000 CHAOS_SEEDS=200 tests/run --nocapture chaos` runs more.
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn no_run_causes_an_outage_whatever_happens_around_it() {
+    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let first = number("FIRST_SEED", 0);
+    let seeds = Vec::from_iter(first..first + number("CHAOS_SEEDS", AT_ONCE as u64));
+    // The control plane stays up from one seed to the next.
+    let _plane = super::run::shared_plane();
+    let (mut faults, mut events) = (Vec::new(), BTreeMap::<_, usize>::new());
+    for (more, counts) in in_parallel(&seeds, AT_ONCE, |&seed| play(seed)) {
+        faults.extend(more);
+        counts.into_iter().for_each(|(kind, count)| *events.entry(kind).or_default() += count);
+    }
+    println!("{} seeds, {} faults, {events:?}", seeds.len(), faults.len());
+    assert_eq!(faults, [""; 0]);
+    assert!(events.contains_key("evicted"));
+}

@@ -1,0 +1,229 @@
+//! Does random things to a scenario and to the runs that drain it.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::judge::{App, EndedRun};
+use crate::cluster::drain::run::{Run, is_released};
+use crate::cluster::forecast::stage::Stage;
+use crate::support::api::is_ready;
+use crate::support::{HOLD, wait_until};
+
+const ACTIONS: usize = 14;
+const MOST_RUNS: usize = 3;
+const LONGEST_PAUSE_MILLIS: u64 = 2000;
+const TICK: Duration = Duration::from_millis(50);
+
+pub struct Monkey<'a> {
+    stage: &'a Stage<'a>,
+    apps: &'a [App],
+    random: fastrand::Rng,
+    /// Each with the version of the cluster at its start.
+    running: Vec<(Run, u64)>,
+    pub ended: Vec<EndedRun>,
+    unready: Vec<Value>,
+    sizes: BTreeMap<&'static str, usize>,
+    /// The smallest size that each workload has had.
+    smallest: BTreeMap<&'static str, usize>,
+    diary: Vec<String>,
+}
+
+impl<'a> Monkey<'a> {
+    pub fn new(stage: &'a Stage<'a>, apps: &'a [App], random: fastrand::Rng) -> Self {
+        let sizes: BTreeMap<_, _> = apps.iter().map(|app| (app.name, app.replicas)).collect();
+        let (running, ended, unready, diary) = Default::default();
+        Self { stage, apps, random, running, ended, unready, smallest: sizes.clone(), sizes, diary }
+    }
+
+    pub fn play(&mut self) {
+        self.start("drain @-0");
+        for _ in 0..ACTIONS {
+            let until =
+                Instant::now() + Duration::from_millis(self.random.u64(..LONGEST_PAUSE_MILLIS));
+            while Instant::now() < until {
+                self.collect_ended();
+                std::thread::sleep(TICK);
+            }
+            self.act();
+        }
+    }
+
+    fn act(&mut self) {
+        match self.random.u8(..16) {
+            0..=3 => {
+                let nodes = self.random.choice(["@-0", "@-1", "@-1", "@-0 @-1"]).unwrap();
+                self.start(&format!("drain {nodes}"));
+            }
+            4 => {
+                let node = self.random.usize(..2);
+                self.start(&format!("drain --undo @-{node}"));
+            }
+            5 | 6 => self.signal("INT"),
+            7 => self.signal("KILL"),
+            8 | 9 => self.roll_out(),
+            10 => self.scale(),
+            11 | 12 => self.flap(),
+            13 => self.heal(),
+            _ => {
+                let holds = self.random.bool();
+                self.hold_starts(holds);
+            }
+        }
+    }
+
+    fn note(&mut self, what: String) {
+        self.diary.push(format!("{} {what}", self.version()));
+    }
+
+    /// Of the whole cluster, so that it can be compared with a pod's.
+    fn version(&self) -> u64 {
+        let list = self
+            .stage
+            .plane
+            .api
+            .get(&format!("/api/v1/namespaces/{}/pods?limit=1", self.stage.name));
+        list["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
+    }
+
+    fn patch(&mut self, path: &str, patch: Value) {
+        self.note(format!("{path} {patch}"));
+        self.stage.plane.api.call("PATCH", &path.replace('@', self.stage.name), &patch).unwrap();
+    }
+
+    fn start(&mut self, command: &str) {
+        if self.running.len() < MOST_RUNS {
+            self.note(command.to_owned());
+            let accept = if command.contains("--undo") { "" } else { " --accept timeout" };
+            let args = format!("{command} --yes -o json --ready-timeout=12s{accept}");
+            let version = self.version();
+            self.running.push((self.stage.start(&args), version));
+        }
+    }
+
+    fn signal(&mut self, name: &str) {
+        self.collect_ended();
+        if !self.running.is_empty() {
+            let index = self.random.usize(..self.running.len());
+            self.note(format!("{name} to the run that began at {}", self.running[index].1));
+            self.running[index].0.0.signal(name);
+        }
+    }
+
+    fn deployment(&mut self) -> &'a App {
+        self.random
+            .choice(Vec::from_iter(self.apps.iter().filter(|app| app.is_deployment)))
+            .unwrap()
+    }
+
+    fn roll_out(&mut self) {
+        let (name, annotations) =
+            (self.deployment().name, json!({"restart": self.random.u32(..).to_string()}));
+        let patch = json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
+        self.patch(&format!("/apis/apps/v1/namespaces/@/deployments/{name}"), patch);
+    }
+
+    fn scale(&mut self) {
+        let App { name, floor, .. } = *self.deployment();
+        let replicas = self.random.usize(floor..=3);
+        self.sizes.insert(name, replicas);
+        self.smallest.entry(name).and_modify(|smallest| *smallest = replicas.min(*smallest));
+        let path = format!("/apis/apps/v1/namespaces/@/deployments/{name}");
+        self.patch(&path, json!({"spec": {"replicas": replicas}}));
+    }
+
+    fn flap(&mut self) {
+        let ready = Vec::from_iter(self.stage.pods().into_iter().filter(is_ready));
+        if let Some(pod) = self.random.choice(ready) {
+            self.note(format!("{} turns unready", pod["metadata"]["name"]));
+            self.stage.set_ready(&pod, false);
+            self.unready.push(pod);
+        }
+        if self.random.bool() {
+            std::thread::sleep(Duration::from_millis(self.random.u64(..LONGEST_PAUSE_MILLIS)));
+            self.heal();
+        }
+    }
+
+    fn heal(&mut self) {
+        self.unready.drain(..).for_each(|pod| self.stage.set_ready(&pod, true));
+    }
+
+    fn hold_starts(&mut self, holds: bool) {
+        self.patch(
+            "/api/v1/namespaces/@",
+            json!({"metadata": {"annotations": {HOLD: holds.then_some("")}}}),
+        );
+    }
+
+    fn collect_ended(&mut self) {
+        for (mut run, began) in std::mem::take(&mut self.running) {
+            match run.0.status() {
+                None => self.running.push((run, began)),
+                Some(status) => {
+                    let (versions, smallest) = (began..=self.version(), self.smallest.clone());
+                    self.ended.push(EndedRun { run, status, versions, smallest });
+                }
+            }
+        }
+    }
+
+    /// Once all is calm, one more run has to finish or undo whatever the others have left.
+    pub fn finish(&mut self) -> Result<(), String> {
+        self.heal();
+        self.hold_starts(false);
+        wait_until("the runs to end", || {
+            self.collect_ended();
+            self.running.is_empty()
+        });
+        let size: usize = self.sizes.values().sum();
+        wait_until("the workloads to recover", || {
+            let owned =
+                Vec::from_iter(self.stage.pods().into_iter().filter(|pod| !is_released(pod)));
+            owned.len() == size && owned.iter().all(is_ready)
+        });
+        let undo = if self.random.bool() { " --undo" } else { "" };
+        self.note(format!("the last run{undo}"));
+        let version = self.version();
+        self.running
+            .push((self.stage.start(&format!("drain @-0 @-1 --yes -o json{undo}")), version));
+        wait_until("the last run", || {
+            self.collect_ended();
+            self.running.is_empty()
+        });
+        if let Some(run) = self.ended.iter().find(|run| run.status > 1) {
+            return Err(format!("a run ended with {}", run.status));
+        }
+        if self.ended.last().is_some_and(|last| last.status != 0)
+            || self.stage.pods().iter().any(|pod| is_released(pod) && is_ready(pod))
+        {
+            return Err("the last run did not finish or undo everything".to_owned());
+        }
+        Ok(())
+    }
+
+    pub fn count_events(&self) -> BTreeMap<String, usize> {
+        let kinds = ["evicted", "released", "given-back", "kept", "outdated", "drained", "stopped"];
+        let count = |kind| self.ended.iter().map(|ended| ended.run.events(kind).len()).sum();
+        kinds
+            .map(|kind| (kind.to_owned(), count(kind)))
+            .into_iter()
+            .filter(|(_, count)| *count > 0)
+            .collect()
+    }
+
+    pub fn diary(&self) -> String {
+        let log = |ended: &EndedRun| {
+            let lines =
+                Vec::from_iter(ended.run.0.log().lines().map(|line| format!("  {line:.400}")));
+            format!(
+                "the run during {:?} ended with {}\n{}",
+                ended.versions,
+                ended.status,
+                lines.join("\n")
+            )
+        };
+        Vec::from_iter(self.diary.iter().cloned().chain(self.ended.iter().map(log))).join("\n")
+    }
+}
