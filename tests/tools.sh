@@ -76,3 +76,39 @@ provide_control_plane() {
     kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 "$helm_package" || return
   [ -z "${KUBERNETES_VERSION:-}" ] || provide_kubernetes "$KUBERNETES_VERSION"
 }
+
+# What tests/real-cluster needs. kubernetes-server depends on kubernetes-node, which has the kubelet
+# and kube-proxy.
+provide_real_nodes() {
+  if [ "$(id -u)" != 0 ]; then
+    missing=" root"
+    return 1
+  fi
+  provide_control_plane && provide_network_tools && provide_container_runtime &&
+    find_missing "kubelet kube-proxy python3 openssl unshare nsenter findmnt" || return
+  missing=" the right to create namespaces and cgroups (version 2)"
+  unshare --net --pid --fork --mount-proc true 2>/dev/null &&
+    [ -w "$(findmnt --types=cgroup2 --first-only --noheadings --output=TARGET)" ]
+}
+
+# None of these packages has a server.
+provide_network_tools() {
+  local programs="ip iptables sysctl"
+  find_missing "$programs" && return
+  update_apt_in_ci && DEBIAN_FRONTEND=noninteractive apt-get install --yes --quiet \
+    --no-install-recommends iproute2 iptables procps >&2
+  find_missing "$programs"
+}
+
+# Debian's packages are unpacked, since installing containerd or nginx starts a server.
+provide_container_runtime() {
+  local folder=$PWD/.tools/containers programs="containerd ctr runc host-local busybox nginx"
+  # The network plugins come last, because they have names such as `bridge`.
+  PATH=$folder/usr/bin:$folder/usr/sbin:$folder/bin:$PATH:$folder/usr/lib/cni:/usr/lib/cni
+  find_missing "$programs" && return
+  update_apt_in_ci || true
+  mkdir -p "$folder"
+  (cd "$folder" && apt-get download containerd runc containernetworking-plugins busybox-static nginx >&2 &&
+    for package in *.deb; do dpkg-deb --extract "$package" . && rm "$package"; done) || true
+  find_missing "$programs"
+}
