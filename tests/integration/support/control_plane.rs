@@ -238,13 +238,13 @@ pub fn write_kubeconfig(home: &Path, url: &str, user: &str, token: &str) -> Path
 }
 
 /// Limits how many control planes run at once, however many threads the test runner has.
-struct Turn;
+pub(super) struct Turn;
 
 static RUNNING: Mutex<usize> = Mutex::new(0);
 static FREED: Condvar = Condvar::new();
 
 impl Turn {
-    fn wait() -> Self {
+    pub(super) fn wait() -> Self {
         let most = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
         let mut running = RUNNING.lock();
         FREED.wait_while(&mut running, |running| *running >= most);

@@ -7,8 +7,10 @@ mod kubelet;
 pub mod objects;
 pub mod process;
 pub mod proxy;
+pub mod real_cluster;
 pub mod server;
 mod service;
+pub mod traffic;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

@@ -1,0 +1,4 @@
+//! Real kubelets run the pods, and real requests are the judge.
+
+mod chart;
+mod drain;
