@@ -57,6 +57,8 @@ pub fn next_step(state: &State, plan: &WorkloadPlan) -> Step {
             Some(awaited) => Step::Wait(awaited),
             None => move_pod(state, plan, index, pod),
         },
+        // What a killed run has left on a pod is taken off too, once it has expired.
+        None if state.is_called_off && state.is_claimed => Step::Wait(Awaited::OtherRun),
         None if state.is_called_off => Step::Done,
         None if state.has_terminating_pods => Step::Wait(Awaited::Termination),
         None if state.missing > 0 => await_replacement(state, plan),

@@ -151,6 +151,7 @@ fn giving_a_pod_back() {
         ("a rollout may take its ReplicaSet to 0", |s, _| release_of(s).is_rolling = true, Wait(Controller)),
         ("and does not rest", |s, _| (release_of(s).is_rolling, s.waited) = (true, SETTLE_TIME), Stop(StillNeeded)),
         ("another run", |s, _| s.is_claimed = true, Wait(OtherRun)),
+        ("only a claim is left", |s, _| (s.pods, s.is_claimed) = (Vec::new(), true), Wait(OtherRun)),
         ("nothing is evicted", |s, _| s.pods[0] = POD, Done),
     ]);
 }

@@ -21,7 +21,7 @@ use crate::live::ApiError;
 use crate::model::Kind;
 
 const ANNOTATION: &str = "drainable.io/claim";
-pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// By the clock of the run that waits, so that no two clocks have to agree.
 const LIFETIME: Duration = Duration::from_secs(10);
 
@@ -65,7 +65,7 @@ impl Claims {
     /// Whether another run has claimed a pod of the workload or of its budget.
     pub fn is_contested(&self, replicas: &Replicas) -> bool {
         let mut pods = replicas.pods.iter().chain(&replicas.neighbours);
-        pods.any(|pod| Claim::on(pod).is_some() && !self.is_ours(pod))
+        pods.any(|pod| pod.is_claimed() && !self.is_ours(pod))
     }
 
     fn has_expired(&self, pod: &Pod) -> bool {
@@ -73,6 +73,12 @@ impl Claims {
         let mut first_seen = self.first_seen.lock();
         first_seen.retain(|_, seen| seen.elapsed() < 30 * LIFETIME);
         first_seen.entry(key).or_insert_with(Instant::now).elapsed() > LIFETIME
+    }
+}
+
+impl Pod {
+    pub fn is_claimed(&self) -> bool {
+        Claim::on(self).is_some()
     }
 }
 
@@ -116,9 +122,8 @@ impl Cluster {
     pub(super) async fn drop_stale_claims(&self, replicas: &Replicas) -> Result<bool, ApiError> {
         let Self { claims, .. } = self;
         let left_over = replicas.pods.iter().filter(|pod| claims.is_ours(pod));
-        let expired = (replicas.pods.iter().chain(&replicas.neighbours)).filter(|pod| {
-            Claim::on(pod).is_some() && !claims.is_ours(pod) && claims.has_expired(pod)
-        });
+        let expired = (replicas.pods.iter().chain(&replicas.neighbours))
+            .filter(|pod| pod.is_claimed() && !claims.is_ours(pod) && claims.has_expired(pod));
         let stale: Vec<&Pod> = left_over.chain(expired).collect();
         for pod in &stale {
             self.drop_claim(pod).await?;

@@ -85,6 +85,11 @@ impl Cluster {
         // A custom resource's `selector` can mean anything.
         let selector = found.as_ref().filter(|_| id.kind.declaration().is_none());
         let selector = selector.and_then(|it| Selector::deserialize(&it.spec["selector"]).ok());
+        // A released pod has lost its hash.
+        let without_hash = selector
+            .iter()
+            .flat_map(Selector::requirements)
+            .filter(|it| it.key != TEMPLATE_HASH_LABEL);
         let living = found.as_ref().filter(|found| !found.model.meta.is_terminating);
         let size = match living {
             _ if !id.kind.has_replicas() => None,
@@ -93,7 +98,7 @@ impl Cluster {
             None => Some(0),
         };
         found.into_iter().for_each(|controller| owners.add(controller));
-        Ok((size, selector.unwrap_or_default()))
+        Ok((size, without_hash.cloned().collect()))
     }
 
     /// After `kubectl delete --cascade=orphan`, a Deployment's ReplicaSets go on without it.

@@ -278,7 +278,8 @@ impl<'a> Run<'a> {
     async fn left_as_found(&self, sessions: &[Session<'_>], undo: &str) -> String {
         let mut released = 0;
         for session in sessions {
-            released += session.released_pods().await.map_or(0, |pods| pods.len());
+            let pods = self.cluster.pods_on(session.node).await.unwrap_or_default();
+            released += pods.iter().filter(|pod| pod.is_in_hand_over()).count();
         }
         match released {
             0 => ", so nothing was changed".to_owned(),

@@ -38,28 +38,25 @@ impl Session<'_> {
         Ok(())
     }
 
-    pub async fn released_pods(&self) -> Result<Vec<Pod>, Stop> {
-        let mut pods = self.cluster.pods_on(self.node).await?;
-        pods.retain(Pod::is_in_hand_over);
-        Ok(pods)
-    }
-
-    /// Returns how many. One pod that fails does not keep the others.
+    /// Also takes off the claims that are left. Returns how many pods were released. One pod that fails does not keep the others.
     pub async fn give_back_all(&self, why: &'static str) -> Result<usize, Stop> {
         let find = async || {
-            let (pods, mut owners) = (self.released_pods().await?, Owners::default());
+            let (mut pods, mut owners) =
+                (self.cluster.pods_on(self.node).await?, Owners::default());
+            pods.retain(|pod| pod.is_in_hand_over() || pod.is_claimed());
             owners.read_above(self.cluster, &Vec::from_iter(&pods)).await?;
             Ok(Look::Done(Vec::from_iter(
                 pods.into_iter().map(|pod| (owners.workload_of(&pod), pod)),
             )))
         };
-        let released = self.repeat(find).await?;
+        let mut released = self.repeat(find).await?;
         let mut movers: BTreeMap<WorkloadId, Mover> = BTreeMap::new();
         for (workload, pod) in &released {
             let plan = WorkloadPlan::cautious(self.flags.ready_timeout);
             let new = || Mover::new(workload.clone(), plan, Task::Undo(why));
             movers.entry(workload.clone()).or_insert_with(new).leaving.insert(pod.uid().to_owned());
         }
+        released.retain(|(_, pod)| pod.is_in_hand_over());
         let (mut kept, mut damage) = (Vec::new(), None);
         let look = async || {
             let (mut waits, mut failure) = (Vec::new(), None);

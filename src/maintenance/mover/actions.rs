@@ -42,10 +42,12 @@ impl Mover {
         let replicas = self.read(session).await?;
         let Decision { step, pods } = self.decide(session, &replicas, turn).await?;
         let Some(pod) = replicas.find(pod.uid()) else { return Ok(true) };
-        let is_claimed = cluster.claims.is_ours(pod) || self.is_frozen;
+        let may_go = cluster.claims.is_ours(pod)
+            || self.is_frozen
+            || replicas.readiness(pod) < Readiness::Ready;
         let was_removed = match step {
             Step::Evict(index) | Step::Delete(index)
-                if pods[index].uid() == pod.uid() && (is_claimed || !pod.model.is_ready) =>
+                if pods[index].uid() == pod.uid() && may_go =>
             {
                 self.send_removal(session, &replicas, pod, matches!(step, Step::Delete(_))).await?
             }

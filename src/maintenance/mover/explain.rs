@@ -42,10 +42,11 @@ impl Mover {
 
     /// After a step that was refused, or that found the cluster changed.
     pub(super) fn waits_after_setback(&self, replicas: &Replicas, pods: &[&Pod]) -> Vec<Wait> {
-        match self.refused {
-            Some(_) => self.waits(Awaited::Retry, replicas, pods),
-            None => Vec::new(),
+        if self.refused.is_some() {
+            return self.waits(Awaited::Retry, replicas, pods);
         }
+        let message = "its pods have changed since the last look";
+        vec![Wait::of_workload(WaitReason::Eviction, &self.workload, message)]
     }
 
     fn terminations(&self, replicas: &Replicas) -> impl Iterator<Item = Wait> {

@@ -119,7 +119,9 @@ impl Mover {
             let Decision { step, pods } = self.decide(session, &replicas, turn).await?;
             self.is_done = step == Step::Done;
             let has_moved = match step {
-                Step::Evict(_) | Step::Delete(_) if self.task == Task::Assist => false,
+                Step::Evict(_) | Step::Delete(_) if self.task == Task::Assist => {
+                    return Ok(Vec::new());
+                }
                 Step::Evict(index) | Step::Delete(index) => {
                     self.remove(session, &replicas, pods[index], turn).await?
                 }

@@ -135,7 +135,11 @@ impl Daemon {
     }
 
     pub fn type_line(&mut self, line: &str) {
-        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
+        self.press(&format!("{line}\n"));
+    }
+
+    pub fn press(&mut self, keys: &str) {
+        self.child.stdin.as_mut().unwrap().write_all(keys.as_bytes()).unwrap();
     }
 
     pub fn signal(&self, name: &str) {

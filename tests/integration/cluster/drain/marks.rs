@@ -40,7 +40,8 @@ fn a_drain_that_is_killed_after_any_write_resumes_or_is_undone() {
             stage.start_drain(" --undo").ends_with(0);
             stage.settles_at(4);
             assert!(
-                !stage.is_cordoned() && stage.node()["metadata"]["annotations"].is_null(),
+                !stage.is_cordoned()
+                    && stage.node()["metadata"]["annotations"]["drainable.io/drain"].is_null(),
                 "{name}"
             );
             let fewest = witness.fewest_ready();

@@ -25,6 +25,7 @@ use super::forecast::AT_ONCE;
 use super::forecast::changes::{Change, WEB};
 use super::forecast::scenario::{HOST, Scenario, mounting, pod_term, required};
 use super::forecast::stage::Stage;
+use crate::support::api::object_path;
 use crate::support::in_parallel;
 use crate::support::objects::{autoscaler, merged};
 
@@ -73,7 +74,7 @@ fn pods_move_without_an_outage_and_no_spec_changes() {
     ];
     in_parallel(&cases, AT_ONCE, |(name, scenario, hand_overs, fewest)| {
         let stage = Stage::build(&plane, name, scenario);
-        let deployment = format!("/apis/apps/v1/namespaces/{name}/deployments/{WEB}");
+        let deployment = object_path(name, &scenario.workloads[0].0);
         let generation = || plane.api.get(&deployment)["metadata"]["generation"].take();
         let (before, witness) = (generation(), Witness::start(&plane.api, name));
         let run = stage.start_drain("").ends_with(0);

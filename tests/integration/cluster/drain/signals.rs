@@ -50,7 +50,7 @@ fn a_paused_terminal_does_not_hold_up_the_timeout() {
         stage.hold_starts(true);
         let mut run = stage.start_command(&mut stage.drain_at_terminal(" --yes --timeout=25s"));
         stage.released_pod();
-        run.0.type_line(CTRL_S);
+        run.0.press(CTRL_S);
         let run = run.ends_with(1);
         assert!(
             !run.0.log().contains("given-back"),
@@ -72,7 +72,7 @@ fn ctrl_c_at_a_resumed_runs_prompt_gives_the_pod_back() {
         stage.pod_off_the_node(is_ready);
         let mut run = stage.start_command(&mut stage.drain_at_terminal(""));
         wait_until("the question", || run.0.log().contains("[y/N]"));
-        run.0.type_line(CTRL_C);
+        run.0.press(CTRL_C);
         run.ends_with(1);
         assert_eq!(uids(&stage.settles_at(1)), uids(&original));
     });

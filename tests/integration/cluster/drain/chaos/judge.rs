@@ -13,6 +13,9 @@ use crate::support::api::{has_condition, is_ready, name};
 /// A ReplicaSet's deletion this soon after a give-back is taken to be its answer.
 const REACTION: Duration = Duration::from_secs(1);
 
+/// A run reads the time in whole seconds, so it can take a pod for available this much later.
+pub const CLOCK_SLACK: Duration = Duration::from_secs(2);
+
 #[derive(Debug)]
 pub struct App {
     pub name: &'static str,
@@ -54,11 +57,11 @@ fn is_serving(sighting: &Sighting) -> bool {
 }
 
 impl App {
-    fn has(&self, pod: &Value) -> bool {
+    pub fn has(&self, pod: &Value) -> bool {
         pod["metadata"]["labels"]["workload"] == self.name
     }
 
-    fn is_available(&self, pod: &Value, at: SystemTime) -> bool {
+    pub fn is_available(&self, pod: &Value, at: SystemTime) -> bool {
         let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
         let since = conditions
             .find(|it| it["type"] == "Ready")
@@ -130,7 +133,7 @@ impl Judge<'_> {
             let unforeseeable = (decided..loss).filter(is_unforeseeable).count();
             let before = &self.history[self.earlier(loss).next()?].pod;
             // A pod that was not yet available never counted for the budget.
-            let floor = if app.is_available(before, *at - REACTION * 2) { app.floor } else { 1 };
+            let floor = if app.is_available(before, *at - CLOCK_SLACK) { app.floor } else { 1 };
             (left + unforeseeable < floor).then(|| {
                 format!(
                     "{} went at {} and left {left} of {floor}",
@@ -181,7 +184,7 @@ impl Judge<'_> {
             };
             let decided = self.decided_at(loss).unwrap_or(loss).min(loss - 1);
             let before = (decided..loss)
-                .map(|index| owned(index, self.history[decided].at - REACTION * 2))
+                .map(|index| owned(index, self.history[decided].at - CLOCK_SLACK))
                 .min();
             let owed = before.unwrap_or(0).min(smallest[app.name]);
             let is_replaced = (loss..=last).any(|index| owned(index, SystemTime::now()) >= owed);

@@ -16,16 +16,16 @@ use crate::support::in_parallel;
 
 const AT_ONCE: usize = 6;
 
-/// Two nodes to drain and two to move to, with no reason for an outage or a refusal.
+/// It has no reason for an outage or a refusal.
 fn scenario(random: &mut fastrand::Rng) -> (Scenario, Vec<App>) {
-    let (mut scenario, mut apps) = (Scenario::of(4), Vec::new());
+    let (mut scenario, mut apps) = (Scenario::of(monkey::NODES), Vec::new());
     for (name, is_deployment) in [("web", true), ("cart", true), ("db", false)] {
         let replicas = if is_deployment { random.usize(1..=3) } else { 2 };
         let on: Vec<_> = (0..replicas).map(|_| random.choice([0, 0, 1, 1, 2]).unwrap()).collect();
         let kind = if is_deployment { "Deployment" } else { "StatefulSet" };
         let min_ready_seconds = random.choice([0, 0, 2]).unwrap();
         scenario = holdable(scenario.workload(kind, name, name, &on, json!({})))
-            .starting_in(random.u64(0..=2))
+            .starting_in(random.u64(0..=4))
             .patched(json!({"spec": {"minReadySeconds": min_ready_seconds}}));
         // Only a hand-over gets past a budget that keeps every replica.
         let most_kept = if is_deployment { replicas } else { 1 };

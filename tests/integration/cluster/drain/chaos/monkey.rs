@@ -1,20 +1,22 @@
 //! Does random things to a scenario and to the runs that drain it.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Value, json};
 
-use super::judge::{App, EndedRun};
+use super::judge::{App, CLOCK_SLACK, EndedRun};
 use crate::cluster::drain::run::{Run, is_released};
 use crate::cluster::forecast::stage::Stage;
 use crate::support::api::is_ready;
 use crate::support::{HOLD, wait_until};
 
-const ACTIONS: usize = 14;
+pub const NODES: usize = 5;
+const MOST_NODES_OUT: usize = 3;
+const ACTIONS: usize = 20;
 const MOST_RUNS: usize = 3;
-const LONGEST_PAUSE_MILLIS: u64 = 2000;
-const TICK: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE_MILLIS: u64 = 1500;
+const TICK: Duration = Duration::from_millis(100);
 
 pub struct Monkey<'a> {
     stage: &'a Stage<'a>,
@@ -23,6 +25,8 @@ pub struct Monkey<'a> {
     /// Each with the version of the cluster at its start.
     running: Vec<(Run, u64)>,
     pub ended: Vec<EndedRun>,
+    /// The nodes whose drain has been started, and not undone.
+    out: BTreeSet<String>,
     unready: Vec<Value>,
     sizes: BTreeMap<&'static str, usize>,
     /// The smallest size that each workload has had.
@@ -33,12 +37,23 @@ pub struct Monkey<'a> {
 impl<'a> Monkey<'a> {
     pub fn new(stage: &'a Stage<'a>, apps: &'a [App], random: fastrand::Rng) -> Self {
         let sizes: BTreeMap<_, _> = apps.iter().map(|app| (app.name, app.replicas)).collect();
-        let (running, ended, unready, diary) = Default::default();
-        Self { stage, apps, random, running, ended, unready, smallest: sizes.clone(), sizes, diary }
+        let (running, ended, out, unready, diary) = Default::default();
+        Self {
+            stage,
+            apps,
+            random,
+            running,
+            ended,
+            out,
+            unready,
+            smallest: sizes.clone(),
+            sizes,
+            diary,
+        }
     }
 
     pub fn play(&mut self) {
-        self.start("drain @-0");
+        self.drain();
         for _ in 0..ACTIONS {
             let until =
                 Instant::now() + Duration::from_millis(self.random.u64(..LONGEST_PAUSE_MILLIS));
@@ -51,15 +66,17 @@ impl<'a> Monkey<'a> {
     }
 
     fn act(&mut self) {
+        // Most can go wrong during a hand-over, so that is never left in peace for long.
+        if self.stage.pods().iter().any(is_released) && self.random.bool() {
+            return match self.random.u8(..4) {
+                0 => self.roll_out(),
+                1 => self.undo(),
+                _ => self.signal("INT"),
+            };
+        }
         match self.random.u8(..16) {
-            0..=3 => {
-                let nodes = self.random.choice(["@-0", "@-1", "@-1", "@-0 @-1"]).unwrap();
-                self.start(&format!("drain {nodes}"));
-            }
-            4 => {
-                let node = self.random.usize(..2);
-                self.start(&format!("drain --undo @-{node}"));
-            }
+            0..=3 => self.drain(),
+            4 => self.undo(),
             5 | 6 => self.signal("INT"),
             7 => self.signal("KILL"),
             8 | 9 => self.roll_out(),
@@ -70,6 +87,27 @@ impl<'a> Monkey<'a> {
                 let holds = self.random.bool();
                 self.hold_starts(holds);
             }
+        }
+    }
+
+    /// One or two nodes that have pods, which another run may be draining already.
+    fn drain(&mut self) {
+        let pods = self.stage.pods();
+        let busy = Vec::from_iter(pods.iter().filter_map(|pod| pod["spec"]["nodeName"].as_str()));
+        let picks = self.random.choice([1, 1, 1, 2]).unwrap();
+        let nodes =
+            BTreeSet::from_iter((0..picks).map(|_| self.random.choice(&busy).unwrap().to_string()));
+        if self.out.union(&nodes).count() > MOST_NODES_OUT {
+            return self.undo();
+        }
+        self.start(&format!("drain {}", Vec::from_iter(nodes.clone()).join(" ")));
+        self.out.extend(nodes);
+    }
+
+    fn undo(&mut self) {
+        if let Some(node) = self.random.choice(Vec::from_iter(self.out.clone())) {
+            self.start(&format!("drain --undo {node}"));
+            self.out.remove(&node);
         }
     }
 
@@ -169,38 +207,54 @@ impl<'a> Monkey<'a> {
         }
     }
 
-    /// Once all is calm, one more run has to finish or undo whatever the others have left.
+    /// Once all is calm, a run has to finish or undo whatever the others have left.
     pub fn finish(&mut self) -> Result<(), String> {
         self.heal();
         self.hold_starts(false);
+        self.wait_for_runs();
+        let all = (0..NODES).map(|index| format!("{}-{index}", self.stage.name));
+        let in_service = Vec::from_iter(all.filter(|node| !self.out.contains(node))).join(" ");
+        self.stage.kubectl(&format!("uncordon {in_service}"));
+        let size: usize = self.sizes.values().sum();
+        wait_until("the workloads to be available", || {
+            let owned =
+                Vec::from_iter(self.stage.pods().into_iter().filter(|pod| !is_released(pod)));
+            let is_available = |pod| {
+                self.apps.iter().any(|app| {
+                    app.has(pod) && app.is_available(pod, SystemTime::now() - CLOCK_SLACK)
+                })
+            };
+            owned.len() == size && owned.iter().all(is_available)
+        });
+        let out = Vec::from_iter(self.out.clone()).join(" ");
+        let undo = if self.random.bool() { " --undo" } else { "" };
+        let last_runs = [
+            Some(format!("{in_service} --undo")),
+            (!out.is_empty()).then(|| format!("{out}{undo}")),
+        ];
+        for args in last_runs.into_iter().flatten() {
+            self.note(format!("in the calm, drain {args}"));
+            let version = self.version();
+            self.running.push((self.stage.start(&format!("drain {args} --yes -o json")), version));
+            self.wait_for_runs();
+            if self.ended.last().is_some_and(|last| last.status != 0) {
+                return Err(format!("`drain {args}` failed in the calm"));
+            }
+        }
+        if let Some(run) = self.ended.iter().find(|run| run.status > 1) {
+            return Err(format!("a run ended with {}", run.status));
+        }
+        match self.stage.pods().into_iter().find(|pod| is_released(pod) && is_ready(pod)) {
+            Some(pod) => Err(format!("{} is still released", pod["metadata"]["name"])),
+            None => Ok(()),
+        }
+    }
+
+    fn wait_for_runs(&mut self) {
         wait_until("the runs to end", || {
             self.collect_ended();
             self.running.is_empty()
         });
-        let size: usize = self.sizes.values().sum();
-        wait_until("the workloads to recover", || {
-            let owned =
-                Vec::from_iter(self.stage.pods().into_iter().filter(|pod| !is_released(pod)));
-            owned.len() == size && owned.iter().all(is_ready)
-        });
-        let undo = if self.random.bool() { " --undo" } else { "" };
-        self.note(format!("the last run{undo}"));
-        let version = self.version();
-        self.running
-            .push((self.stage.start(&format!("drain @-0 @-1 --yes -o json{undo}")), version));
-        wait_until("the last run", || {
-            self.collect_ended();
-            self.running.is_empty()
-        });
-        if let Some(run) = self.ended.iter().find(|run| run.status > 1) {
-            return Err(format!("a run ended with {}", run.status));
-        }
-        if self.ended.last().is_some_and(|last| last.status != 0)
-            || self.stage.pods().iter().any(|pod| is_released(pod) && is_ready(pod))
-        {
-            return Err("the last run did not finish or undo everything".to_owned());
-        }
-        Ok(())
     }
 
     pub fn count_events(&self) -> BTreeMap<String, usize> {
