@@ -33,6 +33,10 @@ pub struct PolicyFile {
     pub enforce: Option<bool>,
     /// Whether a rule at `deny` that needs a second object refuses the write that causes the problem.
     pub deny_across_objects: Option<bool>,
+    /// Whether Deployments are opted in to hand-overs. An annotation on one or its Namespace beats this.
+    pub hand_over: Option<bool>,
+    /// Whether the cluster runs `serve --hand-over`. If left out, it is taken to where `handOver` is true.
+    pub hand_over_installed: Option<bool>,
     /// What the mutating webhook writes. Merges with the profile's by key.
     pub tolerations: Option<TolerationSettings>,
     /// Custom resources that run pods. Each is added to the profile's, or replaces one of its kind.
@@ -73,7 +77,7 @@ pub struct TolerationSettings {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Override {
     pub r#match: Match,
     #[serde(default)]
@@ -81,6 +85,8 @@ pub struct Override {
     pub rules: BTreeMap<RuleId, Level>,
     #[serde(default)]
     pub tolerations: TolerationSettings,
+    /// Whether the matched Deployments are opted in to hand-overs.
+    pub hand_over: Option<bool>,
     /// Why. It is shown with the findings that this entry lowers.
     pub reason: Option<String>,
     /// The operator that runs the matched objects. For a budget, the entry applies only while that

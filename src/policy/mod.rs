@@ -30,6 +30,8 @@ pub struct Policy {
     pub kinds: Kinds,
     pub enforce: bool,
     pub deny_across_objects: bool,
+    hand_over: bool,
+    pub hand_over_installed: Option<bool>,
     pub base_tolerations: Tolerations,
     overrides: Vec<Override>,
     /// What loaded, and is probably not what its author meant.
@@ -107,6 +109,8 @@ impl Policy {
             kinds: Kinds::declare(&declarations),
             enforce: file.enforce.unwrap_or(self.enforce),
             deny_across_objects: file.deny_across_objects.unwrap_or(self.deny_across_objects),
+            hand_over: file.hand_over.unwrap_or(self.hand_over),
+            hand_over_installed: file.hand_over_installed.or(self.hand_over_installed),
             base_tolerations: self.base_tolerations.overlaid(file.tolerations.unwrap_or_default()),
             ..self
         }
@@ -132,6 +136,17 @@ impl Policy {
     pub fn operator_of(&self, subject: &Subject) -> Option<Operator> {
         let mut entries = self.overrides.iter().rev().filter(|entry| entry.operator.is_some());
         entries.find(|entry| entry.r#match.test(subject) == Answer::Yes)?.operator
+    }
+
+    pub fn opts_in_to_hand_overs(&self, deployment: &Subject) -> bool {
+        let mut latest_first = self.overrides.iter().rev();
+        let overridden = latest_first.find_map(|entry| match entry.r#match.test(deployment) {
+            Answer::Yes => entry.hand_over,
+            // Nothing is opted in on a guess.
+            Answer::Undecided => entry.hand_over.filter(|opts_in| !opts_in),
+            Answer::No => None,
+        });
+        overridden.unwrap_or(self.hand_over)
     }
 
     pub fn ruling(&self, rule: RuleId, subject: &Subject) -> Ruling<'_> {
