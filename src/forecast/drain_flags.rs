@@ -32,8 +32,8 @@ impl Default for DrainFlags {
 impl DrainFlags {
     /// Whether the pod has to leave its node.
     pub fn selects(&self, pod: &Workload) -> bool {
-        !pod.meta.is_skipped_by_drains()
-            && self.pod_selector.as_ref().is_none_or(|selector| selector.matches(&pod.meta.labels))
+        let matches = |selector: &Selector| selector.matches(&pod.meta.labels_before_release());
+        !pod.meta.is_skipped_by_drains() && self.pod_selector.as_ref().is_none_or(matches)
     }
 
     /// A deletion goes round all of a pod's budgets, so each has to be named.

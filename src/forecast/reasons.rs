@@ -97,9 +97,10 @@ pub fn outage(simulation: &Simulation, pod: PodId) -> Reason {
             "set its evictionStrategy to LiveMigrate".to_owned(),
         )
     } else if !world.pods[pod].object.spec.restarts_always {
+        let is_ours = simulation.question.drainer == Drainer::Drainable;
         (
             "every running pod is stopped, and its work starts again",
-            "let it finish first".to_owned(),
+            format!("let it finish first{}", if is_ours { ", with --wait-for-jobs" } else { "" }),
         )
     } else if let ([_], Some(claim)) = (&group.pods[..], claim_for_one_node(world, pod)) {
         (

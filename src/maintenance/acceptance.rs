@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use strum::IntoEnumIterator;
 
-use crate::forecast::{Code, Reason};
+use crate::forecast::{Code, Reason, Verdict};
+use crate::inventory::WorkloadId;
 use crate::text::{nearest, shell_word};
 
 /// For a cause with more workloads, the advice is to accept it for all.
@@ -19,13 +20,12 @@ pub enum Acceptance {
 }
 
 impl Acceptance {
-    pub fn covers(&self, reason: &Reason) -> bool {
+    pub fn covers(&self, cause: Code, workload: &WorkloadId) -> bool {
         match self {
             Self::All => true,
-            Self::Cause(code) => *code == reason.code,
+            Self::Cause(code) => *code == cause,
             Self::CauseOf { code, namespace, name } => {
-                let workload = &reason.workload;
-                *code == reason.code && workload.namespace == namespace && workload.name == name
+                *code == cause && workload.namespace == namespace && workload.name == name
             }
         }
     }
@@ -40,11 +40,34 @@ impl Acceptance {
             Code::OwnerlessPod => vec!["--force".to_owned()],
             Code::EmptyDir => vec!["--delete-emptydir-data".to_owned()],
             _ if workloads.len() > MOST_NAMED => vec![format!("--accept {code}")],
-            _ => (workloads.iter())
-                .map(|workload| format!("--accept {}", shell_word(&format!("{code}={workload}"))))
-                .collect(),
+            _ => workloads.iter().map(|workload| Self::flag(code, workload)).collect(),
         };
         by_code.into_iter().flat_map(flags).collect()
+    }
+
+    pub fn flag(code: Code, workload: &str) -> String {
+        format!("--accept {}", shell_word(&format!("{code}={workload}")))
+    }
+
+    /// How to get past these reasons, in sentences.
+    pub fn advice_on(reasons: &[&Reason]) -> String {
+        let mut advice = format!("To go ahead, add {}", Self::flags_for(reasons).join(" "));
+        let blockers = reasons.iter().filter(|reason| {
+            reason.verdict == Verdict::Blocked
+                && !matches!(reason.code, Code::OwnerlessPod | Code::EmptyDir)
+        });
+        if blockers.clone().next().is_some() {
+            advice += ". The drain then waits until someone removes what blocks it";
+        }
+        let too_tight = blockers.filter(|reason| reason.code == Code::BudgetTooTight);
+        let overrides: BTreeSet<String> = (too_tight.filter_map(|reason| reason.budget.as_ref()))
+            .map(|budget| format!("--override-budget {}", shell_word(&budget.qualified_name())))
+            .collect();
+        if (1..=MOST_NAMED).contains(&overrides.len()) {
+            let flags = Vec::from_iter(overrides).join(" ");
+            advice += &format!(". To delete pods in spite of their budget, add {flags} instead");
+        }
+        advice
     }
 }
 

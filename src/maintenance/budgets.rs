@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::api::{Cluster, Pod};
-use super::replicas::{Replicas, count};
-use crate::evacuation::{BudgetState, Readiness};
+use super::owners::Owners;
+use super::replicas::Replicas;
+use crate::evacuation::BudgetState;
 use crate::forecast::DrainFlags;
 use crate::live::ApiError;
 use crate::model::{Budget, Phase, Selector};
@@ -38,6 +38,10 @@ impl Replicas {
             found.remove(own.uid());
         }
         self.neighbours = found.into_values().collect();
+        let mut owners = Owners::default();
+        owners.read_above(cluster, &Vec::from_iter(&self.neighbours)).await?;
+        let min_ready = |pod: &Pod| (pod.uid().to_owned(), owners.min_ready_of(pod));
+        self.neighbours_min_ready = self.neighbours.iter().map(min_ready).collect();
         Ok(())
     }
 
@@ -66,12 +70,8 @@ impl Replicas {
             let goes_free = budget.always_allows_unready && !pod.model.is_ready;
             return if goes_free { BudgetState::Open } else { BudgetState::Shut };
         };
-        let is_other = |other: &&Pod| other.uid() != pod.uid() && selects(budget, other);
-        let is_ready =
-            |other: &&Pod| other.readiness(Duration::ZERO, self.now) == Readiness::Available;
-        let left = self.count_available(self.pods.iter().filter(is_other))
-            + count(self.neighbours.iter().filter(is_other).filter(is_ready));
         let mut all = self.pods.iter().chain(&self.neighbours).filter(|it| selects(budget, it));
+        let left = self.count_available(all.clone().filter(|other| other.uid() != pod.uid()));
         let is_open = if pod.model.is_ready {
             left >= observed.desired
         } else {

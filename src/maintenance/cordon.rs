@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::{Cluster, Node, Write};
-use super::session::Stop;
+use super::session::{Look, Session, Stop};
 use crate::inventory::WorkloadId;
 use crate::live::FIELD_MANAGER;
 use crate::model::{Kind, MARK_VERSION, parse_mark};
@@ -20,8 +20,7 @@ pub type Goals = BTreeMap<WorkloadId, u32>;
 pub struct DrainMark {
     /// Whether the node was schedulable until `drainable drain` cordoned it.
     pub cordoned: bool,
-    /// Empty until the node's turn has come, and again once its drain has finished or has given up
-    /// on a replacement.
+    /// Empty until the node's turn has come, and again once its drain has finished.
     pub awaited: Goals,
 }
 
@@ -47,6 +46,27 @@ fn was_cordoned_by_another(node: &Node) -> bool {
         fields.is_some_and(|fields| !fields.0["f:spec"]["f:unschedulable"].is_null())
     });
     managers.any(|entry| entry.manager.as_deref() != Some(FIELD_MANAGER))
+}
+
+impl Session<'_> {
+    /// What the node's mark says that a drain is still owed.
+    pub async fn recorded_goals(&self) -> Result<Goals, Stop> {
+        let read = async || {
+            let node = self.cluster.node(self.node).await?.ok_or(Stop::NoNode)?;
+            Ok(Look::Done(self.cluster.mark_of(&node)?.awaited))
+        };
+        self.repeat(read).await
+    }
+
+    pub async fn forget_goals(&self, workloads: &[WorkloadId]) -> Result<(), Stop> {
+        let write = async || {
+            let node = self.cluster.node(self.node).await?.ok_or(Stop::NoNode)?;
+            let mut goals = self.cluster.mark_of(&node)?.awaited;
+            goals.retain(|workload, _| !workloads.contains(workload));
+            Ok(Look::done_if(self.cluster.set_goals(&node, goals).await?, ()))
+        };
+        if workloads.is_empty() { Ok(()) } else { self.repeat(write).await }
+    }
 }
 
 /// Each write returns false if the node has changed since it was read.

@@ -30,10 +30,15 @@ struct Drain<'a> {
     returned: HashMap<String, WorkloadId>,
 }
 
+pub struct Outcome {
+    pub goals: Goals,
+    /// The uids of the replacements that came back to the node, as the plan foresaw.
+    pub returned: Vec<String>,
+}
+
 impl Session<'_> {
-    /// Returns once the node is empty and its workloads are available again, with the number of
-    /// replacements that came back to it as the plan foresaw.
-    pub async fn drain(&self, plan: &NodeForecast, permits: Permits) -> Result<usize, Stop> {
+    /// Returns once the node is empty and each of its workloads has been available again.
+    pub async fn drain(&self, plan: &NodeForecast, permits: Permits) -> Result<Outcome, Stop> {
         let mut drain = Drain {
             session: self,
             plan,
@@ -44,10 +49,26 @@ impl Session<'_> {
         };
         self.repeat(async || drain.look().await).await?;
         let mut returned = drain.returned.values();
-        match returned.find(|workload| !drain.movers[workload].plan.foresees_return) {
-            Some(workload) => Err(Stop::Returned(Box::new(workload.clone()))),
-            None => Ok(drain.returned.len()),
+        if let Some(workload) = returned.find(|it| !drain.movers[it].plan.foresees_return) {
+            return Err(Stop::Returned(Box::new(workload.clone())));
         }
+        let goals = drain.movers.into_iter().filter_map(|(id, mover)| Some((id, mover.goal()?)));
+        Ok(Outcome { goals: goals.collect(), returned: drain.returned.into_keys().collect() })
+    }
+
+    pub fn tell_of_return(&self, workload: &WorkloadId, pod: &Pod) {
+        let message = "it is on the drained node, and stays";
+        self.tell(Event::of_workload(EventKind::Returned, workload, message).about(pod));
+    }
+
+    /// The running pods that only `--pod-selector` keeps on the node.
+    pub async fn count_unselected(&self) -> Result<usize, Stop> {
+        let is_unselected = |pod: &Pod| {
+            let pod = &pod.model;
+            pod.is_active_pod() && !pod.meta.is_skipped_by_drains() && !self.flags.selects(pod)
+        };
+        let look = async || Ok(Look::Done(self.cluster.pods_on(self.node).await?));
+        Ok(self.repeat(look).await?.into_iter().filter(is_unselected).count())
     }
 
     /// The pods that the drain has to see gone.
@@ -127,9 +148,7 @@ impl Drain<'_> {
             let mover = self.movers.get(&workload);
             if mover.is_none_or(|mover| !mover.leaving.contains(pod.uid())) {
                 if mover.is_some_and(|mover| mover.has_acted) && pod.ignores_cordons() {
-                    let message = "it is on the drained node, and stays";
-                    let event = Event::of_workload(EventKind::Returned, &workload, message);
-                    self.session.tell(event.about(pod));
+                    self.session.tell_of_return(&workload, pod);
                     self.returned.insert(pod.uid().to_owned(), workload);
                     continue;
                 }

@@ -15,6 +15,7 @@ mod event;
 mod eviction;
 mod give_back;
 mod mover;
+mod node_by_node;
 mod notices;
 mod owners;
 mod planning;

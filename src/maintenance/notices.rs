@@ -25,6 +25,8 @@ const DRAINED: &str = "Drained";
 pub enum Stage {
     Draining,
     Drained,
+    /// Only some of its pods were to go.
+    PartlyDrained,
     Stopped,
     Undone,
 }
@@ -96,6 +98,7 @@ impl Cluster {
         let conditions = match stage {
             Stage::Draining => both("DrainStarted", true, false),
             Stage::Drained => both("DrainFinished", false, true),
+            Stage::PartlyDrained => both("PodsLeft", false, false),
             Stage::Stopped => both("DrainStopped", false, false),
             Stage::Undone => {
                 [IN_PROGRESS, DRAINED].map(|kind| json!({"type": kind, "$patch": "delete"}))

@@ -1,6 +1,7 @@
 //! The controllers above some pods, read so that the one owner chain can be followed through them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use kube::api::ListParams;
 
@@ -34,6 +35,14 @@ impl Owners {
 
     pub fn deployment_of(&self, pod: &Pod) -> Option<&Stored<Workload>> {
         self.get(&self.view(pod).deployment_of(&pod.model.meta)?.meta.id)
+    }
+
+    pub fn min_ready_of(&self, pod: &Pod) -> Duration {
+        let ancestors = self.view(pod).ancestors(&pod.model.meta);
+        let controllers = ancestors.filter_map(|ancestor| self.get(&ancestor.meta.id));
+        let seconds = (controllers.chain(self.deployment_of(pod)))
+            .filter_map(|controller| controller.spec["minReadySeconds"].as_u64());
+        Duration::from_secs(seconds.max().unwrap_or(0))
     }
 
     pub fn add(&mut self, owner: Stored<Workload>) {

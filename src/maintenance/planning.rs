@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::ensure;
+use anyhow::bail;
 
 use super::Acceptance;
 use super::api::Write;
@@ -17,9 +17,9 @@ use crate::forecast::{
     Verdict,
 };
 use crate::inventory::WorkloadId;
-use crate::live::{self, ApiError, Listing, Need};
+use crate::live::{self, ApiError, Listing, Need, Progress};
 use crate::model::Kind;
-use crate::text::listing;
+use crate::text::{listing, nearest};
 
 /// An API server that has just come back may fail again.
 const MOST_ATTEMPTS: usize = 3;
@@ -34,12 +34,21 @@ pub enum Consequence {
 pub type Agreement = BTreeSet<(WorkloadId, Consequence)>;
 
 impl Run<'_> {
-    /// In the order in which they are drained.
-    pub(super) async fn chosen_nodes(&self) -> anyhow::Result<Vec<String>> {
+    /// In the order in which they are drained. Nodes that have gone since are no reason to undo none.
+    pub(super) async fn chosen_nodes(&self, is_undo: bool) -> anyhow::Result<Vec<String>> {
         let need = |kind| if kind == Kind::NODE { Need::Required } else { Need::None };
         let listing = Listing { kinds: self.cluster.kinds, namespaces: None, need };
         let inventory = listing.read(&self.cluster.access, &|_| {}).await?;
-        let (names, selector) = (self.request.names.clone(), self.request.selector.clone());
+        let (mut names, selector) = (self.request.names.clone(), self.request.selector.clone());
+        let exists = |name: &String| {
+            inventory.nodes().any(|node| node.name() == name.trim_start_matches("node/"))
+        };
+        if is_undo && names.iter().any(exists) {
+            for name in names.extract_if(.., |name| !exists(name)) {
+                let warning = Progress::Warning(format!("there is no node `{name}`"));
+                (self.observer)(Update::Planning(warning));
+            }
+        }
         let question = Question { names, selector, ..Question::default() };
         Ok(forecast::chosen_names(&inventory, self.policy, &question)?)
     }
@@ -59,38 +68,44 @@ impl Run<'_> {
             if is_new {
                 (self.observer)(Update::Planned(&plan));
             }
-            self.check_acceptance(&plan, self.ask.is_some())?;
+            self.check_acceptance(&plan)?;
             self.agreed.borrow_mut().get_or_insert_default().extend(consequences);
             let Some(ask) = self.ask.filter(|_| is_new) else { return Ok(plan) };
             let answer =
                 self.interrupt.run_until_cancelled(ask(format!("Drain {}?", listing(nodes))));
             if answer.await.ok_or(Stop::Interrupted)? != Ok(true) {
                 let (node, cause) = (session.node.to_owned(), "the answer was not yes");
-                return Err(Stop::Declined { node, cause, flags: Vec::new() });
+                return Err(Stop::Declined { node, cause, advice: None });
             }
         }
     }
 
+    pub(super) fn accepts(&self, cause: Code, workload: &WorkloadId) -> bool {
+        self.request.accepted.iter().any(|acceptance| acceptance.covers(cause, workload))
+    }
+
     /// A person's yes accepts what a plan costs. Only a flag goes against a plan that is blocked.
-    pub(super) fn check_acceptance(&self, plan: &Forecast, is_asked: bool) -> Result<(), Stop> {
-        let unaccepted = |node| {
-            self.harms(node).filter(|reason| {
-                (reason.verdict == Verdict::Blocked || !is_asked)
-                    && !self.request.accepted.iter().any(|acceptance| acceptance.covers(reason))
-            })
-        };
+    pub(super) fn unaccepted<'f>(&self, node: &'f NodeForecast, is_asked: bool) -> Vec<&'f Reason> {
+        let needs_flag = |reason: &&Reason| reason.verdict == Verdict::Blocked || !is_asked;
+        let harms = self.harms(node).filter(needs_flag);
+        harms.filter(|reason| !self.accepts(reason.code, &reason.workload)).collect()
+    }
+
+    pub(super) fn check_acceptance(&self, plan: &Forecast) -> Result<(), Stop> {
+        let unaccepted = |node| self.unaccepted(node, self.ask.is_some());
         let reasons: Vec<_> = plan.nodes.iter().flat_map(unaccepted).collect();
         let Some(gravest) = reasons.iter().map(|reason| reason.verdict).max() else {
             return Ok(());
         };
-        let node = plan.nodes.iter().find(|node| unaccepted(node).any(|it| it.verdict == gravest));
+        let is_gravest = |reason: &Reason| reason.verdict == gravest;
+        let node = plan.nodes.iter().find(|node| unaccepted(node).into_iter().any(is_gravest));
         Err(Stop::Declined {
             node: node.map(|node| node.name.clone()).unwrap_or_default(),
             cause: match gravest {
                 Verdict::Blocked => "the drain would not finish",
                 _ => "the plan does harm that nobody has accepted",
             },
-            flags: Acceptance::flags_for(&reasons),
+            advice: Some(Acceptance::advice_on(&reasons)),
         })
     }
 
@@ -152,7 +167,14 @@ impl Run<'_> {
         let tell = |progress| (self.observer)(Update::Planning(progress));
         let inventory = Listing::for_forecast(policy.kinds).read(access, &tell).await?;
         for budget in &request.flags.overridden_budgets {
-            ensure!(inventory.get(budget).is_some(), "--override-budget: there is no {budget}");
+            if inventory.get(budget).is_none() {
+                let names = Vec::from_iter(
+                    inventory.of_kind(Kind::BUDGET).map(|it| it.id().qualified_name()),
+                );
+                let nearest = nearest(&budget.qualified_name(), names.iter().map(String::as_str));
+                let hint = nearest.map(|name| format!("; did you mean `{name}`?"));
+                bail!("--override-budget: there is no {budget}{}", hint.unwrap_or_default());
+            }
         }
         let samples = forecast::samples(&inventory, policy, &question)?;
         question.rehearsal =

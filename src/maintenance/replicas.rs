@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
+use foldhash::HashMap;
 use kube::api::ListParams;
 use serde::Deserialize;
 
-use super::api::{Cluster, Pod, Stored, unless_unreadable};
+use super::api::{Cluster, Pod, unless_unreadable};
 use super::owners::Owners;
 use crate::evacuation::Readiness;
 use crate::inventory::WorkloadId;
@@ -30,6 +31,8 @@ pub struct Replicas {
     pub size: Option<u32>,
     pub now: SystemTime,
     min_ready: Duration,
+    /// By uid.
+    pub(super) neighbours_min_ready: HashMap<String, Duration>,
     ready_timeout: Duration,
 }
 
@@ -53,16 +56,15 @@ impl Cluster {
         let (pods, others): (Vec<_>, Vec<_>) = candidates
             .into_iter()
             .partition(|pod| owners.workload_of(pod) == *workload || is_named_after(pod, workload));
-        let controllers = pods.iter().flat_map(|pod| controllers_of(pod, &owners));
-        let min_ready =
-            controllers.filter_map(|owner| owner.spec["minReadySeconds"].as_u64()).max();
+        let min_ready = pods.iter().map(|pod| owners.min_ready_of(pod)).max().unwrap_or_default();
         let mut replicas = Replicas {
             pods,
             neighbours: Vec::new(),
             owners,
             size,
             now: self.now().await?,
-            min_ready: Duration::from_secs(min_ready.unwrap_or(0)),
+            min_ready,
+            neighbours_min_ready: HashMap::default(),
             ready_timeout,
         };
         let was_listed = Some(&selector).filter(|_| workload.kind != Some(Kind::POD));
@@ -124,21 +126,14 @@ fn is_named_after(pod: &Pod, workload: &WorkloadId) -> bool {
     named.is_some() && named == workload.object_id()
 }
 
-fn controllers_of<'a>(
-    pod: &'a Pod,
-    owners: &'a Owners,
-) -> impl Iterator<Item = &'a Stored<Workload>> {
-    let ancestors = owners.view(pod).ancestors(&pod.model.meta);
-    ancestors.filter_map(|ancestor| owners.get(&ancestor.meta.id)).chain(owners.deployment_of(pod))
-}
-
 impl Replicas {
     pub fn find(&self, uid: &str) -> Option<&Pod> {
         self.pods.iter().find(|pod| pod.uid() == uid)
     }
 
     pub fn readiness(&self, pod: &Pod) -> Readiness {
-        pod.readiness(self.min_ready, self.now)
+        let min_ready = self.neighbours_min_ready.get(pod.uid()).unwrap_or(&self.min_ready);
+        pod.readiness(*min_ready, self.now)
     }
 
     fn active(&self) -> impl Iterator<Item = &Pod> + Clone {

@@ -11,17 +11,17 @@ use super::Acceptance;
 use super::api::Cluster;
 use super::cordon::Goals;
 use super::event::{Event, EventKind, Update};
+use super::node_by_node::Achieved;
 use super::notices::Stage;
 use super::planning::Agreement;
 use super::session::{Look, Session, Stop};
-use crate::forecast::{DrainFlags, NodeForecast, Permits};
+use crate::forecast::{Code, DrainFlags, Forecast, Permits};
+use crate::inventory::WorkloadId;
 use crate::live::Progress;
 use crate::model::Selector;
 use crate::policy::Policy;
 use crate::text::count;
 
-/// How often one node is planned, if the cluster keeps changing under its drain.
-const MOST_PLANS: usize = 5;
 /// For giving a node's pods back after a stop.
 const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(45);
 
@@ -92,27 +92,35 @@ impl<'a> Run<'a> {
 
     /// The plan that a drain would start from, and whether it would be refused.
     pub async fn dry_run(&self) -> anyhow::Result<Ending> {
-        let Some(nodes) = self.nodes().await? else { return Ok(Ending::CutShort) };
-        let session = self.session(&nodes[0]);
-        let judged = self.settled_plan(&session, &nodes).await.and_then(|plan| {
-            (self.observer)(Update::Planned(&plan));
-            self.check_acceptance(&plan, self.ask.is_some())?;
-            if let Err(Stop::Declined { flags, .. }) = self.check_acceptance(&plan, false) {
-                let advice = format!("with --yes, this plan needs {}", flags.join(" "));
-                (self.observer)(Update::Planning(Progress::Warning(advice)));
-            }
-            Ok(())
-        });
-        match judged {
+        let Some(nodes) = self.nodes(false).await? else { return Ok(Ending::CutShort) };
+        let sessions: Vec<_> = nodes.iter().map(|node| self.session(node)).collect();
+        match self.judge(&sessions, &nodes).await {
             Ok(()) => Ok(Ending::Finished),
             Err(Stop::CannotPlan(error)) => Err(error),
-            Err(stop) => Ok(self.tell_stop(&session, &stop, "")),
+            Err(stop) => Ok(self.tell_stop(&sessions[0], &stop, "")),
         }
+    }
+
+    /// With `--yes` it does all that a real run does before its cordon. Without, it only reads.
+    async fn judge(&self, sessions: &[Session<'_>], nodes: &[String]) -> Result<(), Stop> {
+        if self.ask.is_none() {
+            return self.prepare(sessions, nodes).await.map(drop);
+        }
+        let plan = self.settled_plan(&sessions[0], nodes).await?;
+        (self.observer)(Update::Planned(&plan));
+        self.check_acceptance(&plan)?;
+        let harms = Vec::from_iter(plan.nodes.iter().flat_map(|node| self.unaccepted(node, false)));
+        if !harms.is_empty() {
+            let flags = Acceptance::flags_for(&harms).join(" ");
+            let advice = format!("with --yes, this plan needs {flags}");
+            (self.observer)(Update::Planning(Progress::Warning(advice)));
+        }
+        Ok(())
     }
 
     /// One node that cannot be undone is no reason to leave the others.
     pub async fn undo(&self) -> anyhow::Result<Ending> {
-        let Some(nodes) = self.nodes().await? else { return Ok(Ending::CutShort) };
+        let Some(nodes) = self.nodes(true).await? else { return Ok(Ending::CutShort) };
         let mut ending = Ending::Finished;
         for session in nodes.iter().map(|node| self.session(node)) {
             if let Err(stop) = session.undo().await {
@@ -127,7 +135,7 @@ impl<'a> Run<'a> {
 
     /// If it stops early, it gives back the released pods. The cordons stay, as with kubectl.
     pub async fn drain(&self) -> anyhow::Result<Ending> {
-        let Some(nodes) = self.nodes().await? else { return Ok(Ending::CutShort) };
+        let Some(nodes) = self.nodes(false).await? else { return Ok(Ending::CutShort) };
         let sessions: Vec<_> = nodes.iter().map(|node| self.session(node)).collect();
         let Err(stop) = self.drain_all(&sessions, &nodes).await else {
             return Ok(Ending::Finished);
@@ -140,8 +148,11 @@ impl<'a> Run<'a> {
                 self.left_as_found(unfinished, &undo).await
             }
             _ => {
-                self.clean_up(unfinished, &stop).await;
-                format!(". A new run goes on from here, and `{undo}` goes back")
+                self.clean_up(unfinished).await;
+                match self.has_cordoned.get() {
+                    true => format!(". A new run goes on from here, and `{undo}` lifts the cordon"),
+                    false => String::new(),
+                }
             }
         };
         let ending = self.tell_stop(&unfinished[0], &stop, &sequel);
@@ -153,8 +164,8 @@ impl<'a> Run<'a> {
     }
 
     /// None if it is interrupted.
-    async fn nodes(&self) -> anyhow::Result<Option<Vec<String>>> {
-        self.interrupt.run_until_cancelled(self.chosen_nodes()).await.transpose()
+    async fn nodes(&self, is_undo: bool) -> anyhow::Result<Option<Vec<String>>> {
+        self.interrupt.run_until_cancelled(self.chosen_nodes(is_undo)).await.transpose()
     }
 
     fn session<'n>(&'n self, node: &'n str) -> Session<'n> {
@@ -162,17 +173,33 @@ impl<'a> Run<'a> {
             .limited(self.request.timeout, self.interrupt.clone())
     }
 
-    /// All nodes are judged and cordoned first, so that no pod moves to one that goes next.
-    async fn drain_all(&self, sessions: &[Session<'_>], nodes: &[String]) -> Result<(), Stop> {
+    /// Changes nothing. Returns the plan, and the goals of earlier runs that its user has given up.
+    async fn prepare(
+        &self,
+        sessions: &[Session<'_>],
+        nodes: &[String],
+    ) -> Result<(Forecast, Vec<WorkloadId>), Stop> {
+        let mut given_up = Vec::new();
         for session in sessions {
-            self.catch_up(session, true).await?;
+            let goals = session.recorded_goals().await?;
+            if !goals.is_empty() {
+                session.tell(Event::of_node(EventKind::Resumed, "an earlier drain did not finish"));
+            }
+            given_up.extend(self.settle(session, &goals).await?);
         }
         let whole = self.agree_on_plan(&sessions[0], nodes).await?;
         for (session, plan) in sessions.iter().zip(&whole.nodes) {
             session.try_out(plan).await?;
         }
+        Ok((whole, given_up))
+    }
+
+    /// All nodes are judged and cordoned first, so that no pod moves to one that goes next.
+    async fn drain_all(&self, sessions: &[Session<'_>], nodes: &[String]) -> Result<(), Stop> {
+        let (whole, given_up) = self.prepare(sessions, nodes).await?;
         for session in sessions {
             self.cordon(session).await?;
+            session.forget_goals(&given_up).await?;
         }
         let mut plan = whole.nodes.into_iter().next();
         if let Some(time) = self.request.wait_for_jobs {
@@ -183,24 +210,38 @@ impl<'a> Run<'a> {
             self.jobs_get_time.set(false);
             plan = None;
         }
+        let mut achieved = Achieved::default();
         for (index, session) in sessions.iter().enumerate() {
             self.current.set(index);
-            self.drain_node(session, plan.take()).await?;
+            self.drain_node(session, plan.take(), &mut achieved).await?;
+        }
+        for (index, session) in sessions.iter().enumerate().rev().skip(1) {
+            self.current.set(index);
+            self.check_still_empty(session, &achieved).await?;
         }
         Ok(())
     }
 
-    /// Waits for what the node's mark says that a drain is still owed.
-    async fn catch_up(&self, session: &Session<'_>, is_new_run: bool) -> Result<(), Stop> {
-        let read = async || {
-            let node = self.cluster.node(session.node).await?.ok_or(Stop::NoNode)?;
-            Ok(Look::Done(self.cluster.mark_of(&node)?.awaited))
-        };
-        let goals = session.repeat(read).await?;
-        if is_new_run && !goals.is_empty() {
-            session.tell(Event::of_node(EventKind::Resumed, "an earlier drain did not finish"));
+    /// Waits for moved workloads. Returns those that stay short, if that is accepted.
+    pub(super) async fn settle(
+        &self,
+        session: &Session<'_>,
+        goals: &Goals,
+    ) -> Result<Vec<WorkloadId>, Stop> {
+        let mut given_up = Vec::new();
+        for (workload, cause) in session.await_goals(goals).await? {
+            if !self.accepts(Code::Timeout, &workload) {
+                let flag = Acceptance::flag(Code::Timeout, &workload.qualified_name());
+                return Err(Stop::GaveUp {
+                    workload: Box::new(workload),
+                    limit: session.flags.ready_timeout,
+                    cause: format!("{cause}. To go on without its replacement, add {flag}"),
+                });
+            }
+            session.tell(Event::of_workload(EventKind::Stranded, &workload, cause));
+            given_up.push(workload);
         }
-        session.await_recorded_goals(&goals).await
+        Ok(given_up)
     }
 
     async fn cordon(&self, session: &Session<'_>) -> Result<(), Stop> {
@@ -215,53 +256,10 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    async fn drain_node(
-        &self,
-        session: &Session<'_>,
-        mut plan: Option<NodeForecast>,
-    ) -> Result<(), Stop> {
-        self.cluster.set_conditions(session.node, Stage::Draining).await;
-        let mut plans = 0;
-        let returned = loop {
-            let plan = match plan.take() {
-                Some(plan) => plan,
-                None => {
-                    self.agree_on_plan(session, &[session.node.to_owned()]).await?.nodes.remove(0)
-                }
-            };
-            plans += 1;
-            match session.drain(&plan, self.request.permits).await {
-                Err(change @ Stop::Unforeseen(_)) if plans < MOST_PLANS => {
-                    session.tell(Event::of_node(EventKind::Outdated, change.to_string()));
-                    self.catch_up(session, false).await?;
-                }
-                outcome => break outcome?,
-            }
-        };
-        session.await_detachment(self.request.detach_timeout).await?;
-        let message = match returned {
-            0 => String::new(),
-            pods => format!("but {} came back to it", count(pods, "replacement")),
-        };
-        self.cluster.set_conditions(session.node, Stage::Drained).await;
-        session.tell(Event::of_node(EventKind::Drained, message));
-        session.record_events().await;
-        Ok(())
-    }
-
     /// Neither a signal nor the drain's time limit ends this.
-    async fn clean_up(&self, sessions: &[Session<'_>], stop: &Stop) {
+    async fn clean_up(&self, sessions: &[Session<'_>]) {
         for session in sessions {
             let session = session.limited(Some(TIME_TO_CLEAN_UP), CancellationToken::new());
-            // Its user now knows. The next run goes by a forecast, and does not wait again.
-            if let Stop::GaveUp { workload, .. } = stop
-                && let Ok(Some(node)) = self.cluster.node(session.node).await
-                && let Ok(mark) = self.cluster.mark_of(&node)
-            {
-                let others: Goals =
-                    mark.awaited.into_iter().filter(|(id, _)| *id != **workload).collect();
-                let _ = self.cluster.set_goals(&node, others).await;
-            }
             match session.give_back_all("the drain has stopped").await {
                 Ok(_) | Err(Stop::StillReleased(_)) => {}
                 Err(error) => {
@@ -293,9 +291,9 @@ impl<'a> Run<'a> {
     fn tell_stop(&self, session: &Session, stop: &Stop, sequel: &str) -> Ending {
         let mut event = Event::of_node(EventKind::Stopped, format!("{stop}{sequel}"));
         match stop {
-            Stop::Declined { node, flags, .. } => {
-                if !flags.is_empty() {
-                    event.message += &format!(". To go ahead, add {}", flags.join(" "));
+            Stop::Declined { node, advice, .. } => {
+                if let Some(advice) = advice {
+                    event.message += &format!(". {advice}");
                 }
                 match node == session.node {
                     true => session.tell(event),

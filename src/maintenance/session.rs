@@ -59,7 +59,7 @@ pub enum Stop {
     StillReleased(String),
     /// The plan is not to be carried out.
     #[error("{cause}")]
-    Declined { node: String, cause: &'static str, flags: Vec<String> },
+    Declined { node: String, cause: &'static str, advice: Option<String> },
     #[error("there is no such node")]
     NoNode,
     #[error("cannot read the annotation {mark}: {cause}. {remedy}")]

@@ -19,28 +19,22 @@ use crate::model::{Kind, Object};
 use crate::text::listing;
 
 impl Session<'_> {
-    /// For the replacements that an earlier run left starting, since a forecast would take them for
-    /// broken.
-    pub async fn await_recorded_goals(&self, goals: &Goals) -> Result<(), Stop> {
+    /// Up to `--ready-timeout`. Returns the workloads that are still short then, each with the cause.
+    pub async fn await_goals(&self, goals: &Goals) -> Result<Vec<(WorkloadId, String)>, Stop> {
         let (started, limit) = (Instant::now(), self.flags.ready_timeout);
         let look = async || {
-            let mut waits = Vec::new();
+            let mut short = Vec::new();
             for (workload, &goal) in goals {
                 let replicas = self.cluster.replicas(workload, limit).await?;
-                if replicas.missing(goal) == 0 {
-                    continue;
+                if replicas.missing(goal) > 0 {
+                    short.push((workload.clone(), replicas.describe_shortfall(goal)));
                 }
-                let cause = replicas.describe_shortfall(goal);
-                if started.elapsed() > limit {
-                    return Err(Stop::GaveUp {
-                        workload: Box::new(workload.clone()),
-                        limit,
-                        cause,
-                    });
-                }
-                waits.push(Wait::of_workload(WaitReason::Replacement, workload, cause));
             }
-            Ok(Look::unless(waits))
+            if short.is_empty() || started.elapsed() > limit {
+                return Ok(Look::Done(short));
+            }
+            let wait = |(id, cause)| Wait::of_workload(WaitReason::Replacement, &id, cause);
+            Ok(Look::Again(short.into_iter().map(wait).collect()))
         };
         self.repeat(look).await
     }
@@ -77,7 +71,13 @@ impl Session<'_> {
                 pod.model.is_active_pod() && pod.model.meta.creator_kind() == Some(Kind::JOB)
             });
             let waits = pods.iter().map(|pod| Wait::new(WaitReason::Job, &message).about(pod));
-            Ok(Look::unless(waits.filter(|_| !left.is_zero()).collect()))
+            if left.is_zero() && !pods.is_empty() {
+                let running = listing(pods.iter().map(|pod| pod.name()));
+                let message = format!("--wait-for-jobs has run out before the end of {running}");
+                self.tell(Event::of_node(EventKind::Outdated, message));
+                return Ok(Look::Done(()));
+            }
+            Ok(Look::unless(waits.collect()))
         };
         self.repeat(look).await
     }

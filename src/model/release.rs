@@ -58,6 +58,14 @@ impl Meta {
         Some([id(Kind::REPLICA_SET, &replica_set.name), id(Kind::DEPLOYMENT, &deployment)])
     }
 
+    pub fn labels_before_release(&self) -> Labels {
+        let mut labels = self.labels.clone();
+        if let Some(Ok(release)) = self.release() {
+            labels.set(TEMPLATE_HASH_LABEL, release.pod_template_hash);
+        }
+        labels
+    }
+
     pub fn labels_once_released(&self) -> Labels {
         let mut labels = self.labels.clone();
         labels.set(TEMPLATE_HASH_LABEL, RELEASED_HASH.to_owned());

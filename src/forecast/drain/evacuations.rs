@@ -165,15 +165,14 @@ impl Drain<'_, '_> {
     pub(super) fn too_slow(&self, pod: PodId) -> Option<Reason> {
         let (simulation, world) = (&*self.simulation, self.simulation.world);
         let is_awaited = world.pods[pod].is_replaced_for_good() && simulation.is_ready[pod];
-        let group =
-            Some(world.group_of(pod)).filter(|group| is_awaited && group.start.is_some())?;
-        let seconds = group.start_time(Drainer::Drainable).expected;
+        let group = Some(world.group_of(pod)).filter(|_| is_awaited)?;
+        let seconds = group.known_seconds_until_available();
         let state = State { missing: 1, waited: Duration::from_secs(seconds), ..State::default() };
         let limit = simulation.question.flags.ready_timeout;
         matches!(next_step(&state, &WorkloadPlan::cautious(limit)), Step::Stop(_)).then(|| {
             let (needed, limit) = (spoken(seconds), spoken(limit.as_secs()));
             let message =
-                format!("its pods took {needed} to be available, and the drain waits {limit}");
+                format!("its pods take {needed} to be available, and the drain waits {limit}");
             let fix = "drain with a longer --ready-timeout";
             simulation.reason((Verdict::Blocked, Code::Timeout), pod, message, fix)
         })

@@ -18,7 +18,9 @@ use plan::Journal;
 use super::simulation::{Simulation, Wait};
 use super::timing::Clock;
 use super::world::Fate;
-use super::{Code, Move, NodeForecast, Reason, Verdict, delays, lingering, reasons, refusals};
+use super::{
+    Code, Mode, Move, NodeForecast, Reason, Verdict, delays, lingering, reasons, refusals,
+};
 use crate::model::Kind;
 use crate::scheduling::{Budgets, NodeId, PodId};
 
@@ -283,10 +285,13 @@ impl Drain<'_, '_> {
         if let Some(reason) = reasons::on_dead_node(self.simulation, pod, node) {
             self.report(blamed, reason);
         }
-        if self.forecasts.contains_key(&node)
+        let is_in_batch = self.forecasts.contains_key(&node);
+        let stays_drained =
+            self.simulation.question.mode == Mode::InTurn && self.simulation.was_drained[node];
+        if (is_in_batch || stays_drained)
             && let Some(reason) = reasons::returns(self.simulation, pod)
         {
-            self.report(node, reason);
+            self.report(if is_in_batch { node } else { blamed }, reason);
         }
     }
 

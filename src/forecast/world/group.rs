@@ -49,6 +49,12 @@ impl<'a> Group<'a> {
         self.start.unwrap_or(ASSUMED_START) + Time::exactly(seconds)
     }
 
+    /// Only what its pods and its `minReadySeconds` show, with no guess.
+    pub fn known_seconds_until_available(&self) -> u64 {
+        let min_ready = self.workload.map_or(0, |workload| workload.min_ready_seconds.into());
+        self.start.map_or(0, |start| start.expected) + min_ready
+    }
+
     /// How many of its replicas have no pod.
     pub fn missing(&self) -> u64 {
         let replicated = self.workload.filter(|workload| workload.kind().has_replicas());

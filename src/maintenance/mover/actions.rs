@@ -94,7 +94,8 @@ impl Mover {
                 self.refused = None;
                 self.expect_replacement(replicas, pod);
                 let kind = if is_deletion { EventKind::Deleted } else { EventKind::Evicted };
-                self.tell(session, kind, pod, "");
+                let has_finished = replicas.readiness(pod) == Readiness::Finished;
+                self.tell(session, kind, pod, if has_finished { "it had finished" } else { "" });
                 return Ok(true);
             }
             Reply::Refused(denial) => {

@@ -17,7 +17,11 @@ impl Mover {
             Awaited::Termination => return self.terminations(replicas).collect(),
             Awaited::Replacement => (WaitReason::Replacement, self.shortfall(replicas)),
             Awaited::Retry => eviction(self.refusal()),
-            Awaited::Budget => eviction("its budget is shut, and it is the last available pod"),
+            Awaited::Budget => {
+                let budgets = pods.iter().take(1).flat_map(|pod| replicas.budgets_of(pod));
+                let names = listing(budgets.map(|budget| budget.meta.id.shown_name()));
+                eviction(&format!("it is the last available pod, and its budget is shut: {names}"))
+            }
             Awaited::Sibling => {
                 eviction("it is the last available pod, and the plan showed no outage")
             }
@@ -27,7 +31,7 @@ impl Mover {
             Awaited::Controller => eviction("its controller is at work"),
             Awaited::OtherRun => eviction("another run is moving a pod of its workload or budget"),
             Awaited::Turn if self.plan.follows.is_empty() => {
-                eviction("it finds no room, so the pods that do move first")
+                eviction("its replacement will find no room, so it goes after the others")
             }
             Awaited::Turn => {
                 eviction(&format!("the plan moves {} first", listing(&self.plan.follows)))
@@ -86,7 +90,7 @@ impl Mover {
                 let mut cause = self.shortfall(replicas);
                 if released.is_some() {
                     cause += &format!(
-                        ". If a new pod cannot get ready while the old one runs, as when both need one \
+                        ". If its pods are only slow, raise --ready-timeout. If a new pod cannot get ready while the old one runs, as when both need one \
                         lock, annotate the Deployment {}: \"false\"",
                         Annotations::HAND_OVER
                     );

@@ -33,7 +33,8 @@ fn yes_accepts_no_harm_and_the_refusal_prints_the_flags_that_do() {
 fn accepting_a_blocker_accepts_no_outage_behind_it() {
     let scenario = Scenario::of(2).workload("StatefulSet", WEB, WEB, &[0], json!({}));
     on_stage("against", scenario.budget(WEB, json!({"minAvailable": 1})), |stage| {
-        stage.start_drain("").stops("--accept budget-too-tight=against/web");
+        stage.start_drain("").stops("--accept budget-too-tight=against/web. The drain then waits");
+        stage.start_drain("").stops("add --override-budget against/budget-0 instead");
         let run =
             stage.start_drain(" --accept budget-too-tight").waiting("eviction", "budget is shut");
         stage.kubectl("delete poddisruptionbudgets --all");

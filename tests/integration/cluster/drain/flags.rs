@@ -34,7 +34,14 @@ fn a_pod_selector_and_a_grace_period_are_as_for_kubectl() {
     let scenario = sole_replica(json!({})).workload("Pod", "bare", "bare", &[0], json!({}));
     on_stage("chosen-pods", scenario, |stage| {
         let witness = Witness::start(&stage.plane.api, stage.name);
-        stage.start_drain(" --pod-selector app=web --grace-period 7").ends_with(0);
+        let hash = stage.pods().pop().unwrap()["metadata"]["labels"]["pod-template-hash"].take();
+        let flags = format!(
+            " --pod-selector pod-template-hash={} --grace-period 7",
+            hash.as_str().unwrap()
+        );
+        let run = stage.start_drain(&flags).ends_with(0);
+        assert_eq!(run.events("drained")[0]["message"], "but --pod-selector leaves 1 pod on it");
+        assert!(stage.node()["status"]["conditions"].to_string().contains("PodsLeft"));
         let history = witness.history();
         let grace =
             history.iter().find_map(|it| it.pod["metadata"]["deletionGracePeriodSeconds"].as_u64());
@@ -67,7 +74,7 @@ fn an_overridden_budget_loses_one_pod_at_a_time() {
     on_stage("override", scenario, |stage| {
         let witness = Witness::start(&stage.plane.api, stage.name);
         let typo = "drain override-0 --yes --override-budget override/web";
-        stage.plane.run("drainable", typo, "").could_not_run("there is no PodDisruptionBudget");
+        stage.plane.run("drainable", typo, "").could_not_run("did you mean `override/budget-");
         stage
             .start_drain(" --override-budget @/budget-1")
             .stops("--accept budget-too-tight=override/web");

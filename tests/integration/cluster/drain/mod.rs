@@ -4,6 +4,7 @@ mod assistant;
 mod chaos;
 mod comparison;
 mod consent;
+mod exit_status;
 mod flags;
 mod giving_back;
 mod left_alone;

@@ -19,7 +19,6 @@ fn a_replacement_that_never_starts_ends_any_wait() {
         stage.hold_starts(true);
         let flags = " --ready-timeout=3s --accept timeout";
         stage.start_drain(flags).stops("gave up on StatefulSet");
-        // The next run does not wait for it again.
         stage.start_drain(flags).stops("would not finish");
     });
 }
