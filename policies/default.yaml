@@ -31,6 +31,8 @@ rules:
   pdb-protects-nothing: note
   stateful-empty-dir: note
   released-pod: warn
+  no-shutdown-delay: note
+  short-shutdown-delay: note
 clusterOperators:
   # openshift-operators holds what administrators install, not the platform itself.
   - {namespaces: ["openshift-*"], exceptNamespaces: [openshift-operators]}
@@ -39,6 +41,8 @@ clusterOperators:
 enforce: true
 denyAcrossObjects: false
 refuseExistingWorkloads: false
+handOver: false
+shutdownDelaySeconds: 0
 tolerations:
   notReadySeconds: 300
   unreachableSeconds: 300

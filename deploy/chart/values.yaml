@@ -62,21 +62,36 @@ ports:
 service:
   port: 8443
 
-# Limits who can reach the webhook's and the monitor's pods. Each list has NetworkPolicy peers, and an
+# Limits who can reach the webhooks' and the monitor's pods. Each list has NetworkPolicy peers, and an
 # empty one admits everyone to that port. webhookFrom has to include the API server.
 networkPolicy:
   enabled: false
   webhookFrom: []
   metricsFrom: []
 
+# Holds anyone's eviction of a Deployment's last pod until its replacement is available. A Deployment
+# opts in by an annotation, or by `policy.handOver`. See docs/hand-overs.md.
+handOver:
+  enabled: false
+  # An eviction is allowed after this long, whatever has become of the replacement.
+  timeout: 10m
+  replicas: 2
+  # They differ from the main webhook's, for hostNetwork.
+  ports:
+    webhook: 8444
+    admin: 8081
+  resources:
+    requests:
+      cpu: 20m
+      memory: 64Mi
+    limits:
+      memory: 256Mi
+
 # Repeats the forecast, and serves it as metrics and as a page. It can list the whole cluster, except
 # for its Secrets and ConfigMaps. docs/monitor.md sizes it.
 monitor:
   enabled: false
   interval: 5m
-  # On nodes that someone else drains, start replacements first for the Deployments that opted in.
-  # It can then patch any pod. See docs/drain.md.
-  handOver: false
   # Further flags of `drainable monitor`, such as --at-minimum or --group-by=team.
   args: []
   resources:

@@ -1,5 +1,7 @@
 //! Findings as the lines that kubectl prints.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
 use super::response::Unjudged;
@@ -9,15 +11,23 @@ use crate::policy::{Level, RuleId};
 use crate::text::{aside, clip, count, plain};
 
 /// Once all webhooks' warnings pass 4,096 characters, the API server cuts each to this.
-const WARNING_CHARS: usize = 256;
+pub const WARNING_CHARS: usize = 256;
 const MOST_WARNINGS: usize = 4096 / WARNING_CHARS;
-const DENIAL_CHARS: usize = 1024;
+pub const DENIAL_CHARS: usize = 1024;
 const MOST_DENIALS: usize = 100;
 const NAME_CHARS: usize = 88;
 
-pub fn denial<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
+pub fn denial<'a>(findings: impl Iterator<Item = &'a Finding>, contact: Option<&str>) -> String {
+    let findings = Vec::from_iter(findings);
     let line = |finding| Line { finding, written: None, prefix: "" }.fit(DENIAL_CHARS);
-    at_most(MOST_DENIALS, findings, line).join("\n")
+    let mut lines = at_most(MOST_DENIALS, findings.iter().copied(), line);
+    let rules = BTreeSet::from_iter(findings.iter().map(|finding| finding.rule));
+    let commands = Vec::from_iter(rules.iter().map(|rule| format!("`drainable explain {rule}`")));
+    lines.push(format!("For the reasons, run {}.", commands.join(", ")));
+    lines.extend(
+        contact.map(|text| format!("Contact: {}", clip(&plain(text.trim()), DENIAL_CHARS))),
+    );
+    lines.join("\n")
 }
 
 /// A finding at `deny` is one that a policy on trial would refuse.

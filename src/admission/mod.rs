@@ -1,6 +1,7 @@
 //! AdmissionReviews in, answers out. Synchronous, and never calls the API server.
 
 mod denial;
+mod eviction;
 mod lines;
 mod mutate;
 mod request;
@@ -10,8 +11,9 @@ mod tests;
 mod validate;
 mod write;
 
+pub use eviction::{EvictionAnswer, EvictionBody};
 pub use mutate::Mutable;
-pub use request::{BadRequest, Payload, Request};
+pub use request::{BadRequest, Payload, Request, Route};
 pub use response::Decision;
 pub use validate::Reviewed;
 

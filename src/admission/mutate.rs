@@ -1,23 +1,24 @@
-//! `/mutate`: which writes get the toleration patch.
+//! `/mutate`: which writes get which patch.
 
 use std::hash::{DefaultHasher, Hasher};
 
+use compact_str::CompactString;
 use serde::de::{DeserializeSeed, Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::request::{Operation, Type};
-use super::{Decision, Knowledge, Payload, Request};
+use super::{Decision, Knowledge, Payload, Request, Route};
 use crate::document::wire;
 use crate::model::{Kind, Labels, Meta, Toleration};
-use crate::mutation::toleration_patch;
+use crate::mutation::{Shutdown, StoppedContainer, shutdown_delay_patch, toleration_patch};
 use crate::policy::Policy;
 
 /// Objects are mutated before they are validated, so as little as possible is read of them.
 pub struct Mutable {
     meta: Meta,
     /// None where there is no pod spec to patch.
-    spec: Option<TolerationsOnly>,
+    spec: Option<PatchedSpec>,
     template: Option<TemplateSummary>,
 }
 
@@ -34,9 +35,14 @@ struct Holder<Spec> {
     spec: Option<Spec>,
 }
 
-#[derive(Deserialize)]
-struct TolerationsOnly {
-    tolerations: Option<Vec<Toleration>>,
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PatchedSpec {
+    tolerations: Vec<Toleration>,
+    containers: Vec<StoppedContainer>,
+    init_containers: Vec<StoppedContainer>,
+    restart_policy: CompactString,
+    termination_grace_period_seconds: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -46,8 +52,6 @@ struct TemplateOnly<'a> {
 }
 
 impl Payload for Mutable {
-    const ROUTE: &str = "mutate";
-
     fn decode<'de, D: Deserializer<'de>>(of: Type, from: D) -> Result<Option<Self>, D::Error> {
         let Type::Known(known) = of else { return IgnoredAny::deserialize(from).map(|_| None) };
         let mut object = match known.kind {
@@ -74,6 +78,10 @@ impl Payload for Mutable {
     fn namespace(&self) -> &str {
         &self.meta.id.namespace
     }
+}
+
+impl Route for Mutable {
+    const NAME: &str = "mutate";
 
     fn is_quick(_: &Request<Self>, _: Knowledge) -> bool {
         true
@@ -96,8 +104,8 @@ pub(super) fn mutate(
         meta.id.namespace.clone_from(&request.namespace);
     }
     let labels = template.as_ref().map_or(&meta.labels, |template| &template.labels);
-    let wanted = policy
-        .tolerations(&knowledge.last_known_view(&meta.id.namespace).subject_of(&meta, labels));
+    let subject = knowledge.last_known_view(&meta.id.namespace).subject_of(&meta, labels);
+    let wanted = policy.tolerations(&subject);
     let old_template = request.old_object.as_ref().and_then(|old| old.template.as_ref());
     let path: &[&str] = match &template {
         _ if !request.subresource.is_empty() || meta.belongs_to_node() => {
@@ -112,6 +120,17 @@ pub(super) fn mutate(
         }
         _ => return Decision::default(),
     };
-    let patch = toleration_patch(path, &spec.tolerations.unwrap_or_default(), wanted);
+    let mut patch = toleration_patch(path, &spec.tolerations, wanted);
+    // Templates stay as they are, so that GitOps sees no drift.
+    if template.is_none() {
+        let shutdown = Shutdown {
+            containers: &spec.containers,
+            init_containers: &spec.init_containers,
+            restart_policy: &spec.restart_policy,
+            grace_seconds: spec.termination_grace_period_seconds,
+        };
+        let seconds = policy.shutdown_delay_seconds(&subject);
+        patch.0.extend(shutdown_delay_patch(&meta, &shutdown, seconds));
+    }
     Decision { patch, ..Decision::default() }
 }

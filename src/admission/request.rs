@@ -15,15 +15,18 @@ use crate::document::wire::{self, Wire};
 use crate::model::{Kind, Kinds, ObjectType};
 use crate::policy::Policy;
 
-/// The form in which a route wants the objects under review, and what it does with them.
+/// The form in which a route wants the objects under review.
 pub trait Payload: Sized + 'static {
-    const ROUTE: &str;
-
     /// None for a type that the route leaves alone.
     fn decode<'de, D: Deserializer<'de>>(of: Type, from: D) -> Result<Option<Self>, D::Error>;
 
     /// Empty if the object names none.
     fn namespace(&self) -> &str;
+}
+
+/// A payload that is judged without a call to the API server.
+pub trait Route: Payload {
+    const NAME: &str;
 
     /// Whether `decide` will read only a few cached objects.
     fn is_quick(request: &Request<Self>, knowledge: Knowledge) -> bool;

@@ -22,6 +22,8 @@ pub struct Decision {
     /// Whether the policy is only being tried, so that denials are sent as warnings.
     pub is_trial: bool,
     pub unjudged: Option<Unjudged>,
+    /// The policy's, for a denial.
+    pub contact: Option<String>,
     pub patch: Patch,
 }
 
@@ -41,28 +43,34 @@ struct ReviewJson<'a> {
     response: ResponseJson<'a>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct ResponseJson<'a> {
-    uid: &'a str,
-    allowed: bool,
+pub(super) struct ResponseJson<'a> {
+    pub uid: &'a str,
+    pub allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<StatusJson>,
+    pub status: Option<StatusJson>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'a str>,
+    pub patch_type: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
+    pub patch: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
+    pub warnings: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    audit_annotations: BTreeMap<&'a str, String>,
+    pub audit_annotations: BTreeMap<&'a str, String>,
 }
 
 #[derive(Serialize)]
-struct StatusJson {
-    code: u16,
-    reason: &'static str,
-    message: String,
+pub(super) struct StatusJson {
+    pub code: u16,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl ResponseJson<'_> {
+    pub(super) fn into_review(self, api_version: &str) -> serde_json::Result<Vec<u8>> {
+        serde_json::to_vec(&ReviewJson { api_version, kind: "AdmissionReview", response: self })
+    }
 }
 
 impl Decision {
@@ -117,15 +125,14 @@ impl Decision {
             status: self.is_denial().then(|| StatusJson {
                 code: 403,
                 reason: "Forbidden",
-                message: lines::denial(self.at(Level::Deny)),
+                message: lines::denial(self.at(Level::Deny), self.contact.as_deref()),
             }),
             patch_type: patch.as_ref().map(|_| "JSONPatch"),
             patch: patch.map(|json| BASE64_STANDARD.encode(json)),
             warnings: self.warnings(),
             audit_annotations: annotations.into_iter().filter(|(_, ids)| !ids.is_empty()).collect(),
         };
-        let api_version = request.api_version;
-        serde_json::to_vec(&ReviewJson { api_version, kind: "AdmissionReview", response })
+        response.into_review(request.api_version)
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::request::{Operation, Type};
 use super::response::Unjudged;
 use super::write::Write;
-use super::{Decision, Knowledge, Payload, Request};
+use super::{Decision, Knowledge, Payload, Request, Route};
 use crate::engine::Engine;
 use crate::model::{Kind, Object, ObjectId, Workload};
 use crate::policy::{Level, Policy};
@@ -33,8 +33,6 @@ struct ScaleSpec {
 }
 
 impl Payload for Reviewed {
-    const ROUTE: &str = "validate";
-
     fn decode<'de, D: Deserializer<'de>>(of: Type, from: D) -> Result<Option<Self>, D::Error> {
         Ok(match of {
             // A custom resource's schema may allow what we cannot read. Failing the call would
@@ -54,6 +52,10 @@ impl Payload for Reviewed {
             Self::Scale { .. } => "",
         }
     }
+}
+
+impl Route for Reviewed {
+    const NAME: &str = "validate";
 
     fn is_quick(request: &Request<Self>, knowledge: Knowledge) -> bool {
         let view = knowledge.view(&request.namespace);

@@ -38,7 +38,9 @@ impl<'a> Write<'a> {
             ..Decision::default()
         };
         for mut finding in self.findings(&neighbours) {
-            if finding.level == Level::Deny && !self.can_deny(&finding) {
+            if self.is_old_advice(&finding) {
+                continue;
+            } else if finding.level == Level::Deny && !self.can_deny(&finding) {
                 finding.level = Level::Warn;
             } else if finding.level == Level::Deny && self.is_replacement_pod(finding.rule) {
                 decision.exempted.push(finding.rule);
@@ -48,6 +50,8 @@ impl<'a> Write<'a> {
                 decision.findings.push(finding);
             }
         }
+        decision.contact =
+            self.engine.policy.contact.as_ref().filter(|_| decision.has_denials()).cloned();
         decision
     }
 
@@ -129,10 +133,23 @@ impl<'a> Write<'a> {
             || !self.stood_before(&finding.object, finding.rule)
     }
 
+    /// Whether it is a warning whose cause this update has not touched.
+    fn is_old_advice(&self, Finding { object, rule, level, problem, .. }: &Finding) -> bool {
+        *level == Level::Warn
+            && self.old.is_some()
+            && self
+                .before(object)
+                .is_some_and(|(view, it)| self.engine.finds(view, it, *rule, problem))
+    }
+
     /// Whether the rule found something on the object before this write.
     pub fn stood_before(&self, object: &Object, rule: RuleId) -> bool {
-        let before = self.old.map_or(self.stored, |old| self.stored.with(old));
-        let earlier_version = if object.id() == self.object.id() { self.old } else { Some(object) };
-        earlier_version.is_some_and(|object| self.engine.fires(before, object, rule))
+        self.before(object).is_some_and(|(view, object)| self.engine.fires(view, object, rule))
+    }
+
+    /// The cluster and the object as they were. None if this write creates the object.
+    fn before<'o>(&'o self, object: &'o Object) -> Option<(View<'o>, &'o Object)> {
+        let view = self.old.map_or(self.stored, |old| self.stored.with(old));
+        Some((view, if object.id() == self.object.id() { self.old? } else { object }))
     }
 }

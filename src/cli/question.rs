@@ -70,7 +70,6 @@ impl QuestionArgs {
             drainer: self.drainer,
             permits: self.permits,
             flags: DrainFlags::default(),
-            hands_over_only_if_opted_in: false,
             timeout: self.timeout,
             team_label: self.group_by.clone(),
             rehearsal: None,

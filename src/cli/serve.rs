@@ -13,7 +13,9 @@ use tracing::level_filters::LevelFilter;
 use super::{Status, policy_source, terminal};
 use crate::live::Access;
 use crate::server::certificates::{development, managed};
-use crate::server::{CertificateSource, Exit, LogFormat, Logging, Server, Settings};
+use crate::server::{
+    CertificateSource, Exit, HandOverSettings, LogFormat, Logging, Server, Settings,
+};
 use crate::text::shell_word;
 
 /// One core answers more than an API server asks.
@@ -43,6 +45,12 @@ pub struct Args {
     /// Watch the cluster, for the rules that need a second object
     #[arg(long, env = "DRAINABLE_CLUSTER", value_parser = BoolishValueParser::new())]
     cluster: bool,
+    /// Also answer /evict: hold an eviction until the pod's replacement is available
+    #[arg(long, env = "DRAINABLE_HAND_OVER", value_parser = BoolishValueParser::new())]
+    hand_over: bool,
+    /// With --hand-over: allow a held eviction after this long
+    #[arg(long, env = "DRAINABLE_HAND_OVER_TIMEOUT", value_name = "DURATION", default_value = "10m", value_parser = super::positive_duration)]
+    hand_over_timeout: Duration,
     /// The kubeconfig to use [default: as kubectl, else the pod's service account]
     #[arg(long, env = "DRAINABLE_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -123,14 +131,11 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
 
 fn settings(args: Args) -> anyhow::Result<Settings> {
     let tls = args.tls;
-    let client = if args.cluster || tls.tls_secret.is_some() {
-        Some(
-            Access::find(args.kubeconfig.as_deref(), args.context.as_deref(), &Arc::default())?
-                .client()?,
-        )
-    } else {
-        None
-    };
+    let find_access =
+        || Access::find(args.kubeconfig.as_deref(), args.context.as_deref(), &Arc::default());
+    let needs_access = args.cluster || args.hand_over || tls.tls_secret.is_some();
+    let access = needs_access.then(find_access).transpose()?;
+    let client = access.as_ref().map(Access::client).transpose()?;
     let certificate = match (
         tls.tls_cert.zip(tls.tls_key),
         tls.tls_secret.zip(client.clone()),
@@ -155,6 +160,8 @@ fn settings(args: Args) -> anyhow::Result<Settings> {
     };
     Ok(Settings {
         cluster: client.filter(|_| args.cluster),
+        hand_overs: (access.filter(|_| args.hand_over))
+            .map(|access| HandOverSettings { access, limit: args.hand_over_timeout }),
         listen: args.listen,
         admin_listen: args.admin_listen,
         policy: policy_source(args.policy.as_deref()),

@@ -2,6 +2,7 @@
 
 mod enforcement;
 mod finding;
+mod hand_overs;
 mod overlay;
 mod sets;
 mod unjudged;
@@ -95,6 +96,15 @@ impl Engine<'_> {
         !self.problems(view, object, &view.subject(object), only, Needs::WholeSet).is_empty()
     }
 
+    /// Whether the rule finds this very problem on the object.
+    pub fn finds(self, view: View, object: &Object, rule: RuleId, problem: &Problem) -> bool {
+        let only = std::iter::once(rules::rule(rule));
+        let found = self.problems(view, object, &view.subject(object), only, Needs::WholeSet);
+        found
+            .iter()
+            .any(|(.., other)| other.path == problem.path && other.message == problem.message)
+    }
+
     fn problems(
         self,
         view: View,
@@ -109,7 +119,7 @@ impl Engine<'_> {
             let found = checks.flat_map(|(rule, check)| {
                 run_one(check).into_iter().map(move |problem| (rule, check.needs(), problem))
             });
-            found.collect()
+            found.filter(|(rule, ..)| !self.is_mended_by_hand_overs(view, object, *rule)).collect()
         };
         match object {
             // The workload whose template it borrows is judged in its place.
@@ -121,8 +131,11 @@ impl Engine<'_> {
                     is_movable: view.is_movable(workload),
                     is_cluster_operator,
                 };
-                let surroundings =
-                    Surroundings { view, size: view.size_of(workload, Moment::Lowest) };
+                let surroundings = Surroundings {
+                    view,
+                    size: view.size_of(workload, Moment::Lowest),
+                    added_delay: self.policy.shutdown_delay_seconds(subject),
+                };
                 run(&|check| match check {
                     Check::Workload(check) => check(&case),
                     Check::SizedWorkload(check) => check(&case, &surroundings.size),

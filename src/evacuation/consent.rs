@@ -2,9 +2,10 @@
 
 use strum::IntoStaticStr;
 
-use crate::inventory::Inventory;
+use crate::inventory::{Inventory, View};
 use crate::model::TEMPLATE_HASH_LABEL;
 use crate::model::{Annotations, Kind, Meta, Object, ObjectId, Selector, Surge, Workload};
+use crate::policy::Policy;
 
 /// Why a pod gets no hand-over.
 #[derive(Debug, Clone, PartialEq, thiserror::Error, IntoStaticStr)]
@@ -14,11 +15,6 @@ pub enum LeftAlone {
     NotADeployment,
     #[error("its {0} is annotated {key}: {1:?}", key = Annotations::HAND_OVER)]
     OptedOut(Kind, String),
-    #[error(
-        "neither its Deployment nor its Namespace is annotated {}: \"true\"",
-        Annotations::HAND_OVER
-    )]
-    NotOptedIn,
     #[error("its Namespace could not be read, and may opt out")]
     UnknownNamespace,
     #[error("its Deployment has {0}, so no extra pod may run")]
@@ -60,12 +56,13 @@ pub enum Consent {
 
 /// Whether the pod's owners allow a hand-over: by their annotations, strategy and budgets.
 pub fn check_consent(
-    inventory: &Inventory,
+    view: View,
+    policy: &Policy,
     deployment: &Workload,
     pod: &Workload,
 ) -> Result<Consent, LeftAlone> {
-    let consent = consent_of(inventory, &deployment.meta)?;
-    let mut budgets = inventory.view(&pod.meta.id.namespace).each_budget_matching(pod);
+    let consent = consent_of(view, policy, deployment)?;
+    let mut budgets = view.each_budget_matching(pod);
     match (deployment.surge, budgets.find(|budget| budget.limit.allows_nothing()), consent) {
         (Surge::Recreate, ..) => Err(LeftAlone::NoSurge("the strategy Recreate")),
         (Surge::Zero, ..) => Err(LeftAlone::NoSurge("maxSurge: 0")),
@@ -74,14 +71,22 @@ pub fn check_consent(
     }
 }
 
-/// The Deployment's annotation beats its Namespace's. A value that is not "true" is a refusal.
-pub fn consent_of(inventory: &Inventory, deployment: &Meta) -> Result<Consent, LeftAlone> {
-    let namespace = ObjectId::new(Kind::NAMESPACE, "", &deployment.id.namespace);
-    let mut annotated =
-        [Some(deployment), inventory.get(&namespace).map(Object::meta)].into_iter().flatten();
+/// The Deployment's annotation beats its Namespace's, and that the policy. An annotation that is not
+/// "true" is a refusal.
+pub fn consent_of(
+    view: View,
+    policy: &Policy,
+    deployment: &Workload,
+) -> Result<Consent, LeftAlone> {
+    let meta = &deployment.meta;
+    let namespace = view.inventory.get(&ObjectId::new(Kind::NAMESPACE, "", &meta.id.namespace));
+    let mut annotated = [Some(meta), namespace.map(Object::meta)].into_iter().flatten();
     let nearest = annotated
         .find_map(|meta| Some((meta.id.kind, meta.annotations.get(Annotations::HAND_OVER)?)));
     match nearest {
+        None if policy.opts_in_to_hand_overs(&view.subject_of(meta, deployment.pod_labels())) => {
+            Ok(Consent::OptedIn)
+        }
         None => Ok(Consent::NoObjection),
         Some((_, "true")) => Ok(Consent::OptedIn),
         Some((kind, value)) => Err(LeftAlone::OptedOut(kind, value.to_owned())),
@@ -122,8 +127,9 @@ enum Reader {
 }
 
 impl<'a> HashReaders<'a> {
-    const SELECTING: [Kind; 3] = [Kind::SERVICE, Kind::BUDGET, Kind::NETWORK_POLICY];
-    const ADOPTING: [Kind; 3] = [Kind::REPLICA_SET, Kind::REPLICATION_CONTROLLER, Kind::DAEMON_SET];
+    pub const SELECTING: [Kind; 3] = [Kind::SERVICE, Kind::BUDGET, Kind::NETWORK_POLICY];
+    pub const ADOPTING: [Kind; 3] =
+        [Kind::REPLICA_SET, Kind::REPLICATION_CONTROLLER, Kind::DAEMON_SET];
 
     pub fn of(inventory: &'a Inventory) -> Self {
         let kinds = Self::SELECTING.into_iter().chain(Self::ADOPTING);

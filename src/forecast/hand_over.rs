@@ -1,10 +1,12 @@
 //! Whether a pod's replacement can be started while the pod still runs.
 
+use std::sync::Arc;
+
 use super::simulation::Simulation;
 use super::world::{Fate, World};
-use crate::evacuation::{Consent, LeftAlone, check_consent, check_sharing};
+use crate::evacuation::{Consent, LeftAlone, check_consent, check_sharing, consent_of, hold_limit};
 use crate::model::{Kind, Workload};
-use crate::scheduling::{Budgets, NodeId, PodId};
+use crate::scheduling::{Budgets, NodeId, NodeRules, PodId};
 
 impl Simulation<'_> {
     /// Whether the pod's eviction would leave its workload without a ready pod.
@@ -12,15 +14,30 @@ impl Simulation<'_> {
         self.is_ready[pod] && self.ready_in_group[self.world.pods[pod].group] == 1
     }
 
+    /// Whether the hand-over webhook would look after the pod's eviction until that is safe.
+    pub(super) fn is_held_by_webhook(&self, pod: PodId) -> bool {
+        let (world, object) = (self.world, self.world.pods[pod].object);
+        let Some(holder) = &world.holder else { return false };
+        let taints = Vec::from_iter(self.question.drainer.taint());
+        let is_barred = match &taints[..] {
+            [taint] => !object.spec.tolerations.iter().any(|it| it.tolerates(taint)),
+            _ => !NodeRules::of(&object.spec).tolerates_cordon(),
+        };
+        let limit = hold_limit(holder.limit, "", &taints).as_secs();
+        // A shut budget goes on refusing after the webhook has let go.
+        let lasts =
+            world.group_of(pod).known_seconds_until_available() < limit || !self.budget_allows(pod);
+        is_barred && lasts && world.is_opted_in(object) && !self.is_down(&holder.backends)
+    }
+
     /// The conditions that hold whether or not the pod is ready, and wherever there is room.
     pub(super) fn check_hand_over(&self, pod: PodId) -> Result<(), LeftAlone> {
         let (world, original) = (self.world, &self.world.pods[pod]);
         let deployment = deployment_of(world, original.object).ok_or(LeftAlone::NotADeployment)?;
         let ledgers = || world.ledgers_of(pod).map(|ledger| &world.ledgers[ledger]);
-        if check_consent(world.inventory, deployment, original.object)? == Consent::NoObjection {
-            if self.question.hands_over_only_if_opted_in {
-                return Err(LeftAlone::NotOptedIn);
-            } else if world.inventory.unlisted.contains_key(&Kind::NAMESPACE) {
+        let view = world.view_of(deployment);
+        if check_consent(view, world.policy, deployment, original.object)? == Consent::NoObjection {
+            if world.inventory.unlisted.contains_key(&Kind::NAMESPACE) {
                 return Err(LeftAlone::UnknownNamespace);
             } else if let Some(held) =
                 ledgers().find(|ledger| ledger.explanation(world).excuse.is_some())
@@ -66,6 +83,19 @@ impl Simulation<'_> {
             Ok(place) => Ok(place),
             Err(no_fit) => Err(LeftAlone::NoRoom(self.scheduler.describe(&no_fit))),
         }
+    }
+}
+
+impl World<'_> {
+    /// Whether the hand-over webhook gets the pod's eviction, and its Deployment has opted in.
+    pub(super) fn is_opted_in(&self, pod: &Workload) -> bool {
+        let is_reviewed = self.holder.as_ref().is_some_and(|holder| {
+            let namespaces = &holder.webhook.namespace_selector;
+            self.inventory.selects_namespace(namespaces, &pod.meta.id.namespace)
+        });
+        let view = self.view_of(pod);
+        let consent = |deployment: &Arc<Workload>| consent_of(view, self.policy, deployment);
+        is_reviewed && view.deployment_of(&pod.meta).map(consent) == Some(Ok(Consent::OptedIn))
     }
 }
 

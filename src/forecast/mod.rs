@@ -62,8 +62,6 @@ pub struct Question {
     pub drainer: Drainer,
     pub permits: Permits,
     pub flags: DrainFlags,
-    /// Whether only the Deployments that are annotated for it get hand-overs.
-    pub hands_over_only_if_opted_in: bool,
     /// A node is blocked if its drain can take longer.
     pub timeout: Option<Duration>,
     /// The label that says which team a workload belongs to.

@@ -67,6 +67,8 @@ pub struct PlannedPod {
     pub action: Action,
     /// The reason, if it needs a hand-over and gets none.
     pub left_alone: Option<LeftAlone>,
+    /// Whether it is handed over, and nothing shows when its replacement serves.
+    pub lacks_readiness_probe: bool,
     /// The names of the volumes whose data goes with it.
     pub empty_dirs: Vec<String>,
 }

@@ -12,7 +12,7 @@ use humantime::format_duration;
 use super::Verdict::Blocked;
 use super::simulation::Simulation;
 use super::world::{Group, LedgerId, World};
-use super::{Code, Question, Reason};
+use super::{Code, Drainer, Question, Reason};
 use crate::inventory::WorkloadId;
 use crate::model::{Kind, Workload};
 use crate::scheduling::{Budgets, NodeId, PodId};
@@ -178,7 +178,7 @@ impl Clock {
 
     pub fn record_hand_over(&mut self, simulation: &Simulation, pod: PodId, node: NodeId) {
         let (world, drainer) = (simulation.world, simulation.question.drainer);
-        let start = world.group_of(pod).start_time(drainer);
+        let start = world.group_of(pod).start_time(Drainer::Drainable);
         let replaced =
             (self.wait_for_siblings(world, pod) + start).at_next_retry(drainer.retry_seconds());
         let gone = replaced + Time::to_stop(world.pods[pod].object, simulation.question);

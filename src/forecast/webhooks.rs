@@ -1,12 +1,17 @@
 //! The admission webhooks that a drain depends on, and can take down.
 
+use std::time::Duration;
+
 use foldhash::HashMap;
 use strum::IntoEnumIterator;
 
 use super::simulation::Simulation;
 use super::world::{Fate, World};
+use crate::evacuation::{DEFAULT_HOLD_LIMIT, HOLDING_WEBHOOK};
 use crate::inventory::Inventory;
-use crate::model::{Kind, Object, ObjectId, PodWrite, Webhook, Workload};
+use crate::model::{
+    Annotations, Kind, Object, ObjectId, PodWrite, Webhook, WebhookConfiguration, Workload,
+};
 use crate::scheduling::PodId;
 
 /// A fail-closed webhook that covers one of the writes that replace a pod.
@@ -16,29 +21,57 @@ pub struct Gatekeeper<'a> {
     pub backends: Option<Vec<PodId>>,
 }
 
-pub fn configured(inventory: &Inventory) -> impl Iterator<Item = &Webhook> {
+/// The hand-over webhook.
+pub struct Holder<'a> {
+    pub webhook: &'a Webhook,
+    /// The pods behind its Service. None if those cannot be told.
+    pub backends: Option<Vec<PodId>>,
+    pub limit: Duration,
+}
+
+type PodIds<'a> = HashMap<&'a ObjectId, PodId>;
+
+fn configurations(inventory: &Inventory) -> impl Iterator<Item = &WebhookConfiguration> {
     let kinds = [Kind::MUTATING_WEBHOOKS, Kind::VALIDATING_WEBHOOKS];
-    kinds.into_iter().flat_map(|kind| inventory.of_kind(kind)).flat_map(|object| match object {
-        Object::Webhooks(configuration) => &configuration.webhooks[..],
-        _ => &[],
+    kinds.into_iter().flat_map(|kind| inventory.of_kind(kind)).filter_map(|object| match object {
+        Object::Webhooks(configuration) => Some(&**configuration),
+        _ => None,
     })
 }
 
-pub fn gatekeepers<'a>(
-    inventory: &'a Inventory,
-    pod_ids: &HashMap<&ObjectId, PodId>,
-) -> Vec<Gatekeeper<'a>> {
-    let backends = |webhook: &Webhook| {
-        let Object::Service(service) = inventory.get(&webhook.service()?)? else { return None };
-        let matching =
-            inventory.view(&service.meta.id.namespace).workloads_matching(&service.selector()?);
-        Some(matching.iter().filter_map(|pod| pod_ids.get(&pod.meta.id).copied()).collect())
-    };
+pub fn configured(inventory: &Inventory) -> impl Iterator<Item = &Webhook> {
+    configurations(inventory).flat_map(|configuration| &configuration.webhooks)
+}
+
+fn backends(webhook: &Webhook, inventory: &Inventory, pod_ids: &PodIds) -> Option<Vec<PodId>> {
+    let Object::Service(service) = inventory.get(&webhook.service()?)? else { return None };
+    let matching =
+        inventory.view(&service.meta.id.namespace).workloads_matching(&service.selector()?);
+    Some(matching.iter().filter_map(|pod| pod_ids.get(&pod.meta.id).copied()).collect())
+}
+
+pub fn gatekeepers<'a>(inventory: &'a Inventory, pod_ids: &PodIds) -> Vec<Gatekeeper<'a>> {
     configured(inventory)
         .filter(|webhook| webhook.fails_closed())
         .filter(|webhook| PodWrite::iter().any(|write| webhook.covers(write)))
-        .map(|webhook| Gatekeeper { webhook, backends: backends(webhook) })
+        .map(|webhook| Gatekeeper { webhook, backends: backends(webhook, inventory, pod_ids) })
         .collect()
+}
+
+/// None too if its Service is missing, since it then fails open.
+pub fn holder<'a>(inventory: &'a Inventory, pod_ids: &PodIds) -> Option<Holder<'a>> {
+    configurations(inventory).find_map(|WebhookConfiguration { meta, webhooks }| {
+        let webhook = (webhooks.iter())
+            .find(|webhook| webhook.name == HOLDING_WEBHOOK && webhook.covers(PodWrite::Eviction))
+            .filter(|webhook| webhook.service().is_none_or(|id| inventory.get(&id).is_some()))?;
+        let limit = meta.annotations.get(Annotations::HAND_OVER_TIMEOUT);
+        let limit = limit.and_then(|text| humantime::parse_duration(text).ok());
+        Some(Holder {
+            webhook,
+            backends: backends(webhook, inventory, pod_ids),
+            limit: limit.unwrap_or(DEFAULT_HOLD_LIMIT),
+        })
+    })
 }
 
 impl World<'_> {
@@ -49,6 +82,10 @@ impl World<'_> {
 }
 
 impl<'a> Simulation<'a> {
+    pub(super) fn is_down(&self, backends: &Option<Vec<PodId>>) -> bool {
+        backends.as_ref().is_some_and(|pods| !pods.iter().any(|&pod| self.is_ready[pod]))
+    }
+
     /// One that is down, and keeps the pod's replacement from getting ready.
     pub(super) fn webhook_stopping_start(&self, pod: PodId) -> Option<&'a Webhook> {
         if self.world.gatekeepers.is_empty() {
@@ -64,12 +101,7 @@ impl<'a> Simulation<'a> {
     }
 
     pub(super) fn webhook_stopping(&self, write: PodWrite, pod: &Workload) -> Option<&'a Webhook> {
-        let is_down = |gatekeeper: &&Gatekeeper| {
-            gatekeeper
-                .backends
-                .as_ref()
-                .is_some_and(|pods| !pods.iter().any(|&pod| self.is_ready[pod]))
-        };
+        let is_down = |gatekeeper: &&Gatekeeper| self.is_down(&gatekeeper.backends);
         let World { gatekeepers, inventory, .. } = self.world;
         gatekeepers.iter().filter(is_down).map(|gatekeeper| gatekeeper.webhook).find(|webhook| {
             webhook.reviews(write, pod.pod_labels())

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::index::{SelectorIndex, WorkloadIndex};
-use crate::model::{Budget, Object, ObjectId};
+use crate::model::{Budget, Object, ObjectId, Service};
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Scope {
     objects: BTreeSet<ById>,
     pub workloads: WorkloadIndex,
     pub budgets: SelectorIndex<Arc<Budget>>,
+    pub services: SelectorIndex<Arc<Service>>,
     /// For each workload: its autoscalers, and the workloads that borrow its template.
     referrers: HashMap<ObjectId, Vec<Object>>,
     pub unreadable_objects: usize,
@@ -54,6 +55,11 @@ impl Scope {
                     self.budgets.insert(selector, budget);
                 }
             }
+            Object::Service(service) => {
+                if let Some(selector) = service.selector() {
+                    self.services.insert(&selector, service);
+                }
+            }
             Object::Unreadable(_) => self.unreadable_objects += 1,
             _ => {}
         }
@@ -70,6 +76,11 @@ impl Scope {
             Object::Budget(budget) => {
                 if let Some(selector) = &budget.selector {
                     self.budgets.remove(selector, |filed| Arc::ptr_eq(filed, budget));
+                }
+            }
+            Object::Service(service) => {
+                if let Some(selector) = service.selector() {
+                    self.services.remove(&selector, |filed| Arc::ptr_eq(filed, service));
                 }
             }
             Object::Unreadable(_) => self.unreadable_objects -= 1,

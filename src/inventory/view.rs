@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::scope::Scope;
 use super::{Inventory, Owner};
-use crate::model::{Budget, Coverage, Kind, Labels, Meta, Object, ObjectId, Selector, Workload};
+use crate::model::{
+    Budget, Coverage, Kind, Labels, Meta, Object, ObjectId, Selector, Service, Workload,
+};
 use crate::policy::{Parent, Subject};
 
 #[derive(Clone, Copy)]
@@ -125,6 +127,16 @@ impl<'a> View<'a> {
                 .as_ref()
                 .is_some_and(|selector| workload.coverage(selector) != Coverage::None)
         })
+    }
+
+    /// The stored Services that select pods with these labels, by name.
+    pub fn services_selecting(self, pods: &Labels) -> Vec<&'a Arc<Service>> {
+        let candidates = self.scope.into_iter().flat_map(|scope| scope.services.candidates(pods));
+        let selects =
+            |service: &&Arc<Service>| service.selector().is_some_and(|it| it.matches(pods));
+        let mut found: Vec<_> = candidates.filter(selects).collect();
+        found.sort_by(|a, b| a.meta.id.cmp(&b.meta.id));
+        found
     }
 
     /// Whether a budget may select its pods, by their template or by the labels that they have now.

@@ -17,14 +17,15 @@ use super::claim::Claims;
 use crate::live::{Access, ApiError, Call, Collection, FIELD_MANAGER, by_name};
 use crate::model::{self, Kind, Kinds, Object, ObjectId, ObjectType, Selector, Workload};
 
+#[derive(Clone)]
 pub struct Cluster {
     pub(super) access: Access,
     pub(super) client: Client,
     pub(super) kinds: Kinds,
     pub(super) claims: Claims,
-    collections: Mutex<HashMap<Kind, Arc<Collection>>>,
+    collections: Arc<Mutex<HashMap<Kind, Arc<Collection>>>>,
     /// One moment by this machine's clock and by the API server's.
-    clocks: Mutex<Option<[SystemTime; 2]>>,
+    clocks: Arc<Mutex<Option<[SystemTime; 2]>>>,
 }
 
 /// An object in the model, with what the model leaves out.
@@ -71,8 +72,8 @@ impl Cluster {
             access,
             kinds: kinds.for_forecast(),
             claims: Claims::new(),
-            collections: Mutex::default(),
-            clocks: Mutex::default(),
+            collections: Arc::default(),
+            clocks: Arc::default(),
         })
     }
 
@@ -105,16 +106,16 @@ impl Cluster {
     }
 
     pub(super) async fn object(&self, id: &ObjectId) -> Result<Option<Object>, ApiError> {
-        Ok(self.objects(id.kind, &id.namespace, by_name(id)).await?.pop())
+        Ok(self.objects(id.kind, Some(&id.namespace), by_name(id)).await?.pop())
     }
 
     pub(super) async fn objects(
         &self,
         kind: Kind,
-        namespace: &str,
+        namespace: Option<&str>,
         params: ListParams,
     ) -> Result<Vec<Object>, ApiError> {
-        let stored = self.list(kind, Some(namespace), params, |object| Some(Arc::new(object)));
+        let stored = self.list(kind, namespace, params, |object| Some(Arc::new(object)));
         Ok(stored.await?.into_iter().map(|stored| Arc::unwrap_or_clone(stored.model)).collect())
     }
 
@@ -171,6 +172,11 @@ impl Cluster {
             Err(error) if error.is_not_found() || error.is_conflict() => Ok(false),
             answer => answer.map(|_| true),
         }
+    }
+
+    pub(super) async fn annotate(&self, pod: &Pod, annotations: Value) -> Result<bool, ApiError> {
+        let changes = json!({"metadata": {"annotations": annotations}});
+        self.patch(Kind::POD, &pod.metadata, changes, Write::Stored).await
     }
 
     async fn list<T: Send + Sync + 'static>(

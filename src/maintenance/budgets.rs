@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::api::{Cluster, Pod};
 use super::owners::Owners;
 use super::replicas::Replicas;
-use crate::evacuation::BudgetState;
+use crate::evacuation::{BudgetState, Readiness};
 use crate::forecast::DrainFlags;
 use crate::live::ApiError;
 use crate::model::{Budget, Phase, Selector};
@@ -63,6 +63,28 @@ impl Replicas {
         } else {
             state
         }
+    }
+
+    /// Whether its budget would let the pod go, once another is available in its place.
+    pub fn replacement_opens_budget(&self, pod: &Pod) -> bool {
+        match self.budgets_of(pod)[..] {
+            [] => true,
+            [only] if !only.sync_failed => {
+                let all = self.pods.iter().chain(&self.neighbours).filter(|it| selects(only, it));
+                only.observed.is_none_or(|observed| self.count_available(all) >= observed.desired)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether the API server would refuse the eviction, and is not about to change its mind.
+    pub fn budget_refuses(&self, pod: &Pod, flags: &DrainFlags) -> bool {
+        let is_shut = |budget: &&Arc<Budget>| budget.observed.is_some_and(|it| it.allowed == 0);
+        let mut all = self.pods.iter().chain(&self.neighbours);
+        self.budget_state(pod, flags) != BudgetState::Open
+            && self.budgets_of(pod).iter().any(is_shut)
+            && all
+                .all(|other| other.uid() == pod.uid() || self.readiness(other) != Readiness::Ready)
     }
 
     fn state_under(&self, budget: &Budget, pod: &Pod) -> BudgetState {

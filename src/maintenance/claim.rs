@@ -7,6 +7,7 @@
 //! A mark that stays is taken off by whoever waits for it. That is safe even if its run was only
 //! paused: an eviction names the pod's version, which taking the mark off changes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -15,22 +16,24 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::api::{Cluster, Pod, Write};
+use super::api::{Cluster, Pod};
 use super::replicas::Replicas;
 use crate::live::ApiError;
-use crate::model::Kind;
 
 const ANNOTATION: &str = "drainable.io/claim";
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// By the clock of the run that waits, so that no two clocks have to agree.
 const LIFETIME: Duration = Duration::from_secs(10);
+/// Followed by the pod's uid, it names the run that stands for someone else's eviction.
+const EVICTION_RUN: &str = "eviction-";
 
+#[derive(Clone)]
 pub struct Claims {
     run: String,
     /// When each claim of another run was first seen.
-    first_seen: Mutex<HashMap<String, Instant>>,
+    first_seen: Arc<Mutex<HashMap<String, Instant>>>,
     /// Held while this run claims a pod whose budget covers other workloads.
-    pub turn: tokio::sync::Mutex<()>,
+    pub turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// The annotation's value.
@@ -55,7 +58,7 @@ pub enum Remover {
 impl Claims {
     pub fn new() -> Self {
         let run = format!("{:016x}", fastrand::u64(..));
-        Self { run, first_seen: Mutex::default(), turn: tokio::sync::Mutex::default() }
+        Self { run, first_seen: Arc::default(), turn: Arc::default() }
     }
 
     pub fn is_ours(&self, pod: &Pod) -> bool {
@@ -80,6 +83,10 @@ impl Pod {
     pub fn is_claimed(&self) -> bool {
         Claim::on(self).is_some()
     }
+
+    pub fn is_claimed_by_drain(&self) -> bool {
+        Claim::on(self).is_some_and(|claim| !claim.run.starts_with(EVICTION_RUN))
+    }
 }
 
 impl Claim {
@@ -92,6 +99,13 @@ impl Claim {
 
 /// Each returns false if the pod has changed since it was read.
 impl Cluster {
+    /// All reviews of one pod's eviction are one run, whichever replica of the webhook gets them.
+    pub(super) fn for_eviction_of(&self, pod: &Pod) -> Self {
+        let mut cluster = self.clone();
+        cluster.claims.run = format!("{EVICTION_RUN}{}", pod.uid());
+        cluster
+    }
+
     pub(super) async fn claim(&self, pod: &Pod, remover: Remover) -> Result<bool, ApiError> {
         let lowers_deletion_cost = remover == Remover::ReplicaSet;
         let claim = Claim {
@@ -120,19 +134,22 @@ impl Cluster {
     /// Takes off the claims that this run has left on the workload, and others' that have expired.
     /// Returns whether there was any, so that `replicas` is out of date.
     pub(super) async fn drop_stale_claims(&self, replicas: &Replicas) -> Result<bool, ApiError> {
-        let Self { claims, .. } = self;
-        let left_over = replicas.pods.iter().filter(|pod| claims.is_ours(pod));
-        let expired = (replicas.pods.iter().chain(&replicas.neighbours))
-            .filter(|pod| pod.is_claimed() && !claims.is_ours(pod) && claims.has_expired(pod));
-        let stale: Vec<&Pod> = left_over.chain(expired).collect();
-        for pod in &stale {
+        let left_over = Vec::from_iter(replicas.pods.iter().filter(|pod| self.claims.is_ours(pod)));
+        for pod in &left_over {
             self.drop_claim(pod).await?;
         }
-        Ok(!stale.is_empty())
+        Ok(self.drop_expired_claims(replicas).await? || !left_over.is_empty())
     }
 
-    async fn annotate(&self, pod: &Pod, annotations: serde_json::Value) -> Result<bool, ApiError> {
-        let changes = json!({"metadata": {"annotations": annotations}});
-        self.patch(Kind::POD, &pod.metadata, changes, Write::Stored).await
+    /// The same, for other runs' alone.
+    pub(super) async fn drop_expired_claims(&self, replicas: &Replicas) -> Result<bool, ApiError> {
+        let Self { claims, .. } = self;
+        let expired = (replicas.pods.iter().chain(&replicas.neighbours))
+            .filter(|pod| pod.is_claimed() && !claims.is_ours(pod) && claims.has_expired(pod));
+        let expired: Vec<&Pod> = expired.collect();
+        for pod in &expired {
+            self.drop_claim(pod).await?;
+        }
+        Ok(!expired.is_empty())
     }
 }

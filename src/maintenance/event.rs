@@ -45,6 +45,8 @@ pub enum EventKind {
     /// A pod stays released, because giving it back would be an outage.
     Kept,
     LeftAlone,
+    /// The webhook has allowed an eviction although the replacement is not available.
+    LetGo,
     /// A volume is no longer waited for.
     Attached,
     Drained,

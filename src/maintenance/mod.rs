@@ -6,14 +6,15 @@
 
 mod acceptance;
 mod api;
-mod assistant;
 mod budgets;
 mod claim;
+mod conditions;
 mod cordon;
 mod drain;
 mod event;
 mod eviction;
 mod give_back;
+mod hold;
 mod mover;
 mod node_by_node;
 mod notices;
@@ -30,6 +31,6 @@ mod waits;
 
 pub use acceptance::Acceptance;
 pub use api::Cluster;
-pub use assistant::{Assistant, Planner};
 pub use event::{Event, EventKind, Update, Wait, WaitKey};
+pub use hold::{Eviction, Holder, Ruling};
 pub use run::{Ending, Request, Run};

@@ -45,6 +45,7 @@ impl Event {
             EventKind::GivenBack => ("Normal", "HandOverUndone", "given back to its ReplicaSet"),
             EventKind::Kept => ("Warning", "HandOverUnfinished", "it stays released"),
             EventKind::LeftAlone => ("Warning", "HandOverRefused", "it gets no hand-over"),
+            EventKind::LetGo => ("Warning", "HandOverAbandoned", "its eviction is no longer held"),
             _ => return None,
         };
         let (namespace, subject) = match &self.pod {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::api::Pod;
 use crate::evacuation::Readiness;
-use crate::model::{Kind, Phase};
+use crate::model::{Kind, Node, Phase};
 use crate::scheduling::NodeRules;
 
 /// How long a controller may take to make a replacement.
@@ -42,6 +42,11 @@ impl Pod {
     pub fn ignores_cordons(&self) -> bool {
         self.model.meta.manages_node_name == Some(true)
             || NodeRules::of(&self.model.spec).tolerates_cordon()
+    }
+
+    /// Whether its replacement could not land on this node.
+    pub fn is_barred_from(&self, node: &Node) -> bool {
+        NodeRules::of(&self.model.spec).is_barred_from(node)
     }
 
     pub fn readiness(&self, min_ready: Duration, now: SystemTime) -> Readiness {
@@ -86,6 +91,12 @@ impl Pod {
 
     pub fn is_unschedulable(&self) -> bool {
         self.why_unscheduled().is_some()
+    }
+
+    /// Whether the scheduler has tried, and is not making room for it either.
+    pub fn has_found_no_room(&self) -> bool {
+        self.condition("PodScheduled").is_some_and(|found| found["reason"] == "Unschedulable")
+            && self.status["nominatedNodeName"].is_null()
     }
 
     /// Whether it has no node, or a container that fails to start.

@@ -3,13 +3,13 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
-use super::api::{Cluster, Pod, Stored, Write, unless_unreadable};
+use super::api::{Cluster, Pod, Stored, Write};
 use super::replicas::Replicas;
 use super::session::Stop;
-use crate::evacuation::{Consent, LeftAlone, Readiness, check_consent};
+use crate::evacuation::Readiness;
 use crate::live::ApiError;
 use crate::model::{
-    Annotations, Kind, MARK_VERSION, OLD_RELEASED_LABEL, ObjectId, RELEASED_HASH, Release,
+    Annotations, Kind, MARK_VERSION, OLD_RELEASED_LABEL, RELEASED_HASH, Release,
     TEMPLATE_HASH_LABEL, Workload,
 };
 
@@ -31,24 +31,6 @@ impl Replicas {
         let needed =
             self.owned_available() + u32::from(self.readiness(pod) != Readiness::Available);
         self.size.is_none_or(|size| size >= needed).then_some(needed)
-    }
-
-    /// It is read afresh, since the owners may have changed their minds after the plan was made.
-    pub async fn consent(
-        &self,
-        cluster: &Cluster,
-        pod: &Pod,
-    ) -> Result<Result<Consent, LeftAlone>, ApiError> {
-        let deployment = self.owners.deployment_of(pod);
-        let Some(deployment) = deployment.filter(|found| !found.model.meta.is_terminating) else {
-            return Ok(Err(LeftAlone::NotADeployment));
-        };
-        let namespace = ObjectId::new(Kind::NAMESPACE, "", &pod.model.meta.id.namespace);
-        let mut inventory = self.owners.inventory.clone();
-        if let Some(namespace) = unless_unreadable(cluster.object(&namespace).await)? {
-            inventory.insert(namespace);
-        }
-        Ok(check_consent(&inventory, &deployment.model, &pod.model))
     }
 }
 

@@ -44,8 +44,7 @@ impl Cluster {
     ) -> Result<Replicas, ApiError> {
         let (namespace, mut owners) = (Some(workload.namespace.as_str()), Owners::default());
         let (size, selector) = self.read_controller(workload, &mut owners).await?;
-        for budget in self.objects(Kind::BUDGET, &workload.namespace, ListParams::default()).await?
-        {
+        for budget in self.objects(Kind::BUDGET, namespace, ListParams::default()).await? {
             owners.inventory.insert(budget);
         }
         let candidates = match workload.object_id().filter(|id| id.kind == Kind::POD) {

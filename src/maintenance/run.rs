@@ -169,7 +169,7 @@ impl<'a> Run<'a> {
     }
 
     fn session<'n>(&'n self, node: &'n str) -> Session<'n> {
-        Session::new(self.cluster, node, &self.request.flags, self.observer)
+        Session::new(self.cluster, self.policy, node, &self.request.flags, self.observer)
             .limited(self.request.timeout, self.interrupt.clone())
     }
 

@@ -14,6 +14,7 @@ use super::event::{Event, Update, Wait, WaitReason};
 use crate::forecast::DrainFlags;
 use crate::inventory::WorkloadId;
 use crate::live::ApiError;
+use crate::policy::Policy;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// After a look that has only found an object changed.
@@ -29,6 +30,7 @@ const TIME_TO_FINISH_LOOK: Duration = Duration::from_secs(5);
 
 pub struct Session<'a> {
     pub cluster: &'a Cluster,
+    pub policy: &'a Policy,
     pub node: &'a str,
     pub flags: &'a DrainFlags,
     pub interrupt: CancellationToken,
@@ -92,12 +94,14 @@ impl Look<()> {
 impl<'a> Session<'a> {
     pub fn new(
         cluster: &'a Cluster,
+        policy: &'a Policy,
         node: &'a str,
         flags: &'a DrainFlags,
         observer: &'a dyn Fn(Update),
     ) -> Self {
         Self {
             cluster,
+            policy,
             node,
             flags,
             interrupt: CancellationToken::new(),
@@ -110,7 +114,8 @@ impl<'a> Session<'a> {
 
     /// One on the same node, with a time limit of its own.
     pub fn limited(&self, timeout: Option<Duration>, interrupt: CancellationToken) -> Self {
-        Self { timeout, interrupt, ..Self::new(self.cluster, self.node, self.flags, self.observer) }
+        let Self { cluster, policy, node, flags, observer, .. } = *self;
+        Self { timeout, interrupt, ..Self::new(cluster, policy, node, flags, observer) }
     }
 
     pub fn tell(&self, event: Event) {
@@ -121,6 +126,12 @@ impl<'a> Session<'a> {
     /// Stores what has been told as Kubernetes Events.
     pub async fn record_events(&self) {
         self.cluster.record(self.unrecorded.take()).await;
+    }
+
+    /// The same, without waiting for it.
+    pub fn record_events_later(&self) {
+        let (cluster, events) = (self.cluster.clone(), self.unrecorded.take());
+        tokio::task::spawn_local(async move { cluster.record(events).await });
     }
 
     /// Repeats `look` until it is done. Calls that fail are given time to recover.

@@ -32,9 +32,20 @@ pub struct NodeSelector {
     terms: Vec<NodeTerm>,
 }
 
+/// None for an empty term. The API server stores a million of those, so each has to be small.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(from = "NodeRequirements")]
+pub struct NodeTerm(Option<Box<NodeRequirements>>);
+
+impl From<NodeRequirements> for NodeTerm {
+    fn from(requirements: NodeRequirements) -> Self {
+        Self((requirements != NodeRequirements::default()).then(|| Box::new(requirements)))
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct NodeTerm {
+struct NodeRequirements {
     match_expressions: Vec<Requirement>,
     match_fields: Vec<Requirement>,
 }
@@ -62,15 +73,19 @@ impl NodeSelector {
 impl NodeTerm {
     /// An empty term matches no node.
     pub fn matches(&self, node: &Node) -> bool {
-        let Self { match_expressions: labels, match_fields: fields } = self;
-        !(labels.is_empty() && fields.is_empty())
-            && labels.iter().all(|label| label.allows(node.meta.labels.value(&label.key)))
+        let Some(NodeRequirements { match_expressions: labels, match_fields: fields }) =
+            self.0.as_deref()
+        else {
+            return false;
+        };
+        labels.iter().all(|label| label.allows(node.meta.labels.value(&label.key)))
             && fields.iter().all(|field| field.allows(Some(node.name())))
     }
 
     fn only_node(&self) -> Option<&str> {
-        let hostnames = self.match_expressions.iter().filter(|label| label.key == HOSTNAME_LABEL);
-        hostnames.chain(&self.match_fields).find_map(|naming| match naming.values() {
+        let NodeRequirements { match_expressions, match_fields } = self.0.as_deref()?;
+        let hostnames = match_expressions.iter().filter(|label| label.key == HOSTNAME_LABEL);
+        hostnames.chain(match_fields).find_map(|naming| match naming.values() {
             [name] if naming.operator == SelectorOperator::In => Some(name.as_str()),
             _ => None,
         })

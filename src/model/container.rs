@@ -66,7 +66,7 @@ impl HostPort {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Lifecycle {
-    pre_stop: Hook,
+    pre_stop: Option<Hook>,
 }
 
 #[derive(Default, Deserialize)]
@@ -108,9 +108,17 @@ impl Container {
         self.readiness_probe.is_some() || self.startup_probe.is_some()
     }
 
+    pub fn has_pre_stop_hook(&self) -> bool {
+        self.lifecycle.pre_stop.is_some()
+    }
+
+    pub fn serves_traffic(&self) -> bool {
+        !self.ports.is_empty() || self.readiness_probe.is_some()
+    }
+
     /// The seconds of a preStop hook that only sleeps. One that does more may be the shutdown itself.
     pub fn pre_stop_sleep(&self) -> Option<i64> {
-        let hook = &self.lifecycle.pre_stop;
+        let hook = self.lifecycle.pre_stop.as_ref()?;
         if let Some(sleep) = &hook.sleep {
             return Some(sleep.seconds);
         }

@@ -209,7 +209,13 @@ pub struct Annotations(Labels);
 impl Annotations {
     pub const IGNORE: &str = "drainable.io/ignore";
     pub const HAND_OVER: &str = "drainable.io/hand-over";
+    /// On the hand-over webhook's configuration, for the forecast.
+    pub const HAND_OVER_TIMEOUT: &str = "drainable.io/hand-over-timeout";
     pub const RELEASE: &str = "drainable.io/release";
+    /// With "false", a pod opts out.
+    pub const SHUTDOWN_DELAY: &str = "drainable.io/shutdown-delay";
+    /// The seconds by which the webhook has lengthened a pod's grace period.
+    pub const ADDED_SHUTDOWN_DELAY: &str = "drainable.io/added-shutdown-delay";
     pub const MIRROR: &str = "kubernetes.io/config.mirror";
     pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
     pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
@@ -221,8 +227,11 @@ impl Annotations {
     pub const DAEMON_SET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
     pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
     pub const MACHINE_OWNER: &str = "cluster.x-k8s.io/owner-name";
-    const READ: [&str; 11] = [
+    const READ: [&str; 14] = [
+        Self::SHUTDOWN_DELAY,
+        Self::ADDED_SHUTDOWN_DELAY,
         Self::HAND_OVER,
+        Self::HAND_OVER_TIMEOUT,
         Self::RELEASE,
         Self::SAFE_LOCAL_VOLUMES,
         Self::DAEMON_SET_POD,
@@ -246,6 +255,10 @@ impl Annotations {
     /// The field path of an annotation, as findings and fixes write it.
     pub fn path(key: &str) -> String {
         format!("metadata.annotations[\"{key}\"]")
+    }
+
+    pub fn opt_out_of_shutdown_delay(&self) -> bool {
+        self.get(Self::SHUTDOWN_DELAY).is_some_and(|value| value != "true")
     }
 
     /// Whether a pod tells Karpenter to leave its node alone, for good or for a duration.

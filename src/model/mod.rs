@@ -51,7 +51,7 @@ pub use node::{
     SCALE_DOWN_TAINT, ZONE_LABEL,
 };
 pub use object::{Object, ObjectType};
-pub use pod::{PodSpec, VolumeSource};
+pub use pod::{PodSpec, PreStop, VolumeSource};
 pub use quantity::{Quantity, Resources};
 pub use reference::Reference;
 pub use release::{MARK_VERSION, OLD_RELEASED_LABEL, RELEASED_HASH, Release, parse_mark};

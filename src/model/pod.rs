@@ -43,6 +43,9 @@ pub struct PodSpec {
     pub restarts_always: bool,
     pub grace_seconds: i64,
     pub longest_pre_stop_sleep: Option<PreStopSleep>,
+    pub pre_stop: PreStop,
+    /// Whether a container declares a port or a readiness probe.
+    pub serves_traffic: bool,
     pub delays_readiness: bool,
 }
 
@@ -50,6 +53,15 @@ pub struct PodSpec {
 #[serde(default)]
 pub struct SchedulingGate {
     pub name: String,
+}
+
+/// What its containers have for preStop hooks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PreStop {
+    None,
+    Sleeps,
+    /// A hook that may take any time.
+    Other,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -356,6 +368,10 @@ impl From<WirePodSpec> for PodSpec {
             container.pre_stop_sleep().map(|seconds| PreStopSleep { list, index, seconds })
         });
         let longest_pre_stop_sleep = sleeps.max_by_key(|sleep| sleep.seconds);
+        let hooks = wire.running_containers().filter(|container| container.has_pre_stop_hook());
+        let kinds = hooks.map(|it| it.pre_stop_sleep().map_or(PreStop::Other, |_| PreStop::Sleeps));
+        let pre_stop = kinds.max().unwrap_or(PreStop::None);
+        let serves_traffic = wire.running_containers().any(Container::serves_traffic);
         let volumes = wire.node_volumes();
 
         let init = wire.init_containers.into_iter().map(|init| (init.is_sidecar(), init));
@@ -402,6 +418,8 @@ impl From<WirePodSpec> for PodSpec {
             restarts_always: matches!(wire.restart_policy.as_str(), "" | "Always"),
             grace_seconds: wire.termination_grace_period_seconds.unwrap_or(30),
             longest_pre_stop_sleep,
+            pre_stop,
+            serves_traffic,
             delays_readiness,
         }
     }

@@ -61,9 +61,7 @@ pub fn admin(latest: &Latest, request: &Request<Incoming>) -> Response {
         ("/readyz", _) => {
             reply::text(StatusCode::SERVICE_UNAVAILABLE, "there is no current forecast")
         }
-        ("/metrics", _) => {
-            reply::with_type(OPEN_METRICS, latest.figures.encode(latest.hand_overs.as_ref()))
-        }
+        ("/metrics", _) => reply::with_type(OPEN_METRICS, latest.figures.encode()),
         _ => Refusal::Path("/healthz, /readyz and /metrics").response(),
     }
 }

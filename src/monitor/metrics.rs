@@ -1,16 +1,14 @@
-//! The latest forecast and the hand-overs as Prometheus metrics.
+//! The latest forecast as Prometheus metrics.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use prometheus_client::encoding::text::encode;
-use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::forecast::{Forecast, Verdict};
-use crate::maintenance::EventKind;
 
 type Series = BTreeMap<Vec<(&'static str, String)>, i64>;
 
@@ -22,52 +20,6 @@ pub struct Figures {
     /// Since 1970, and 0 before the first good forecast.
     last_success_seconds: i64,
     is_failing: bool,
-}
-
-pub struct HandOverFigures {
-    pods: Family<[(&'static str, &'static str); 1], Counter>,
-    released: Gauge,
-    failing: Gauge,
-}
-
-impl Default for HandOverFigures {
-    fn default() -> Self {
-        let figures =
-            Self { pods: Family::default(), released: Gauge::default(), failing: Gauge::default() };
-        // A counter that starts at 1 shows no increase.
-        for kind in [EventKind::Released, EventKind::GivenBack, EventKind::LeftAlone] {
-            drop(figures.pods.get_or_create(&[("outcome", kind.into())]));
-        }
-        figures
-    }
-}
-
-impl HandOverFigures {
-    pub fn count(&self, kind: EventKind) {
-        self.pods.get_or_create(&[("outcome", kind.into())]).inc();
-    }
-
-    /// `released` is None if the look failed.
-    pub fn record_look(&self, released: Option<usize>) {
-        self.failing.set(released.is_none().into());
-        if let Some(pods) = released {
-            self.released.set(pods as i64);
-        }
-    }
-
-    fn register(&self, registry: &mut Registry) {
-        registry.register(
-            "pods",
-            "Pods that were released, given back or left alone",
-            self.pods.clone(),
-        );
-        registry.register("released_pods", "How many pods are released now", self.released.clone());
-        registry.register(
-            "failing",
-            "1 if the last look at the leaving nodes failed",
-            self.failing.clone(),
-        );
-    }
 }
 
 /// An owner reference can give a workload any name.
@@ -118,7 +70,7 @@ impl Figures {
         }
     }
 
-    pub fn encode(&self, hand_overs: Option<&HandOverFigures>) -> String {
+    pub fn encode(&self) -> String {
         let verdicts = self.nodes.iter().map(|(name, pool, verdict)| {
             let verdict = verdict.map_or("unknown", Into::into);
             (
@@ -130,11 +82,7 @@ impl Figures {
                 1,
             )
         });
-        let mut root = Registry::with_prefix("drainable");
-        if let Some(figures) = hand_overs {
-            figures.register(root.sub_registry_with_prefix("hand_over"));
-        }
-        let registry = root.sub_registry_with_prefix("forecast");
+        let mut registry = Registry::with_prefix("drainable_forecast");
         for (name, help, series) in [
             ("node_verdict", "1 for each node's verdict", &verdicts.collect()),
             ("blocker", "How many nodes each cause blocks", &self.blockers),
@@ -159,7 +107,7 @@ impl Figures {
         }
         let mut text = String::new();
         // Writing to a string cannot fail.
-        let _ = encode(&mut text, &root);
+        let _ = encode(&mut text, &registry);
         text
     }
 }

@@ -1,6 +1,5 @@
 //! Repeats the forecast, and serves the latest one as metrics and as a page.
 
-mod hand_over;
 mod http;
 mod metrics;
 
@@ -11,9 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, anyhow};
 use bytes::Bytes;
-use futures_util::future::OptionFuture;
-pub use hand_over::HandOvers;
-use metrics::{Figures, HandOverFigures};
+use metrics::Figures;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
@@ -35,32 +32,24 @@ pub struct Settings {
 #[derive(Default)]
 struct Latest {
     figures: Figures,
-    /// None without `--hand-over`.
-    hand_overs: Option<HandOverFigures>,
     /// None before the first forecast ends. The error is the cause of the last one's failure.
     page: Option<Result<Bytes, String>>,
 }
 
-/// Runs until a signal ends it. `hand_overs` is awaited on the monitor's own runtime.
+/// Runs until a signal ends it.
 pub fn run(
     settings: Settings,
     forecast: impl Fn() -> anyhow::Result<Forecast> + Send + 'static,
-    hand_overs: Option<impl Future<Output = anyhow::Result<HandOvers>>>,
 ) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(async {
+    runtime.block_on(async {
         let mut signals = Signals::listen().context("cannot listen for signals")?;
-        let hand_overs = match hand_overs {
-            Some(connecting) => Some(connecting.await?),
-            None => None,
-        };
         let admin = bind(settings.admin_listen, "--admin-listen").await?;
         let report = bind(settings.report_listen, "--report-listen").await?;
         tracing::info!(admin = %admin.local_addr()?, report = %report.local_addr()?, "listening");
         let latest = Arc::new(Mutex::new(Latest::default()));
         tokio::spawn(http::serve(admin, latest.clone(), http::admin));
         tokio::spawn(http::serve(report, latest.clone(), http::report));
-        let assisting = hand_overs.map(|hand_overs| hand_over::run(hand_overs, latest.clone()));
         // A forecast keeps its thread busy for seconds, and probes must not wait for it.
         std::thread::Builder::new().spawn(move || {
             loop {
@@ -68,15 +57,9 @@ pub fn run(
                 std::thread::sleep(settings.interval);
             }
         })?;
-        tokio::select! {
-            _ = signals.next() => {}
-            Some(()) = OptionFuture::from(assisting) => {}
-        }
+        signals.next().await;
         Ok(())
-    });
-    // A plan that is being made is not waited for.
-    runtime.shutdown_background();
-    outcome
+    })
 }
 
 async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {

@@ -35,8 +35,12 @@ pub struct PolicyFile {
     pub deny_across_objects: Option<bool>,
     /// Whether Deployments are opted in to hand-overs. An annotation on one or its Namespace beats this.
     pub hand_over: Option<bool>,
-    /// Whether the cluster runs `serve --hand-over`. If left out, it is taken to where `handOver` is true.
+    /// Whether the cluster runs `serve --hand-over`. If left out, that is assumed where `handOver` is true.
     pub hand_over_installed: Option<bool>,
+    /// The preStop sleep that the mutating webhook gives new pods that serve traffic. With 0, none.
+    pub shutdown_delay_seconds: Option<u16>,
+    /// Whom to ask, as text or a link. It is added to each denial.
+    pub contact: Option<String>,
     /// What the mutating webhook writes. Merges with the profile's by key.
     pub tolerations: Option<TolerationSettings>,
     /// Custom resources that run pods. Each is added to the profile's, or replaces one of its kind.
@@ -87,6 +91,8 @@ pub struct Override {
     pub tolerations: TolerationSettings,
     /// Whether the matched Deployments are opted in to hand-overs.
     pub hand_over: Option<bool>,
+    /// The preStop sleep for the matched pods. With 0, none.
+    pub shutdown_delay_seconds: Option<u16>,
     /// Why. It is shown with the findings that this entry lowers.
     pub reason: Option<String>,
     /// The operator that runs the matched objects. For a budget, the entry applies only while that

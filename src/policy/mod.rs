@@ -1,4 +1,4 @@
-//! What level each rule has for an object, and which tolerations its pods get.
+//! What level each rule has for an object, and what its pods are given.
 
 mod emptied;
 mod file;
@@ -32,6 +32,8 @@ pub struct Policy {
     pub deny_across_objects: bool,
     hand_over: bool,
     pub hand_over_installed: Option<bool>,
+    shutdown_delay_seconds: u16,
+    pub contact: Option<String>,
     pub base_tolerations: Tolerations,
     overrides: Vec<Override>,
     /// What loaded, and is probably not what its author meant.
@@ -111,6 +113,9 @@ impl Policy {
             deny_across_objects: file.deny_across_objects.unwrap_or(self.deny_across_objects),
             hand_over: file.hand_over.unwrap_or(self.hand_over),
             hand_over_installed: file.hand_over_installed.or(self.hand_over_installed),
+            shutdown_delay_seconds: (file.shutdown_delay_seconds)
+                .unwrap_or(self.shutdown_delay_seconds),
+            contact: file.contact.or(self.contact),
             base_tolerations: self.base_tolerations.overlaid(file.tolerations.unwrap_or_default()),
             ..self
         }
@@ -147,6 +152,14 @@ impl Policy {
             Answer::No => None,
         });
         overridden.unwrap_or(self.hand_over)
+    }
+
+    pub fn shutdown_delay_seconds(&self, pods: &Subject) -> u16 {
+        let mut latest_first = self.overrides.iter().rev();
+        let overridden = latest_first.find_map(|entry| {
+            entry.shutdown_delay_seconds.filter(|_| entry.r#match.test(pods) == Answer::Yes)
+        });
+        overridden.unwrap_or(self.shutdown_delay_seconds)
     }
 
     pub fn ruling(&self, rule: RuleId, subject: &Subject) -> Ruling<'_> {

@@ -52,6 +52,8 @@ pub enum RuleId {
     PdbProtectsNothing,
     StatefulEmptyDir,
     ReleasedPod,
+    NoShutdownDelay,
+    ShortShutdownDelay,
 }
 
 impl RuleId {

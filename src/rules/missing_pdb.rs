@@ -40,7 +40,7 @@ spec:
     checks: &[Check::WorkloadInWholeSet(check)],
 };
 
-fn check(case: &WorkloadCase, &Surroundings { view, size }: &Surroundings) -> Problems {
+fn check(case: &WorkloadCase, &Surroundings { view, size, .. }: &Surroundings) -> Problems {
     let replicas = size.replicas;
     if !case.is_replicated()
         || replicas < 2

@@ -51,7 +51,7 @@ spec:
     checks: &[Check::WorkloadWithNeighbours(check)],
 };
 
-fn check(case: &WorkloadCase, &Surroundings { view, size }: &Surroundings) -> Problems {
+fn check(case: &WorkloadCase, &Surroundings { view, size, .. }: &Surroundings) -> Problems {
     if !case.is_movable || size.replicas == 0 || case.workload.spec.delays_readiness {
         return Problems::NONE;
     }

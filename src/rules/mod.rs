@@ -10,6 +10,7 @@ mod ineffective_toleration;
 mod local_storage;
 mod missing_pdb;
 mod missing_readiness_probe;
+mod no_shutdown_delay;
 mod no_spare_node;
 mod operator_tolerates_cordon;
 mod pdb_allows_no_disruption;
@@ -24,6 +25,7 @@ mod problem;
 mod released_pod;
 mod rule;
 mod shared_rwo_claim;
+mod short_shutdown_delay;
 mod single_replica;
 mod slow_shutdown;
 mod spread_counts_cordoned;
@@ -44,7 +46,7 @@ use crate::policy::RuleId;
 use crate::text::nearest;
 
 /// In the order of `RuleId`.
-pub static RULES: [&Rule; 28] = [
+pub static RULES: [&Rule; 30] = [
     &operator_tolerates_cordon::RULE,
     &tolerates_cordon::RULE,
     &unbounded_toleration::RULE,
@@ -73,6 +75,8 @@ pub static RULES: [&Rule; 28] = [
     &pdb_protects_nothing::RULE,
     &stateful_empty_dir::RULE,
     &released_pod::RULE,
+    &no_shutdown_delay::RULE,
+    &short_shutdown_delay::RULE,
 ];
 
 pub fn rule(id: RuleId) -> &'static Rule {

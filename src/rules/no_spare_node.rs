@@ -57,7 +57,7 @@ metadata: {name: b, labels: {disk: ssd}}
     checks: &[Check::WorkloadInWholeSet(check)],
 };
 
-fn check(case: &WorkloadCase, &Surroundings { view, size }: &Surroundings) -> Problems {
+fn check(case: &WorkloadCase, &Surroundings { view, size, .. }: &Surroundings) -> Problems {
     let (workload, replicas) = (case.workload, size.replicas);
     if !case.is_replicated() || replicas == 0 || view.inventory.nodes().next().is_none() {
         return Problems::NONE;

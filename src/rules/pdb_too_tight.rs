@@ -104,7 +104,7 @@ fn check(population: &Population) -> Problems {
 /// For a budget that is not among the objects, because the workload's operator makes it.
 fn check_operators_budget(
     case: &WorkloadCase,
-    &Surroundings { view, size }: &Surroundings,
+    &Surroundings { view, size, .. }: &Surroundings,
 ) -> Problems {
     let workload = case.workload;
     // Where its pod is running, the budgets among the objects tell. It may have been lifted.

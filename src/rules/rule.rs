@@ -77,6 +77,8 @@ pub struct Surroundings<'a> {
     pub view: View<'a>,
     /// At its lowest.
     pub size: Size<'a>,
+    /// The seconds of the preStop sleep that the policy has the webhook add.
+    pub added_delay: u16,
 }
 
 impl WorkloadCase<'_> {

@@ -51,7 +51,7 @@ spec:
     checks: &[Check::WorkloadInWholeSet(check)],
 };
 
-fn check(case: &WorkloadCase, Surroundings { view, size }: &Surroundings) -> Problems {
+fn check(case: &WorkloadCase, Surroundings { view, size, .. }: &Surroundings) -> Problems {
     if !case.is_replicated() || !size.can_be_several() {
         return Problems::NONE;
     }

@@ -34,6 +34,11 @@ impl<'a> NodeRules<'a> {
         self.untolerated(node).all(|taint| taint.effect == Effect::PreferNoSchedule)
     }
 
+    /// Whether a cordon or a taint keeps such a pod off the node.
+    pub fn is_barred_from(self, node: &Node) -> bool {
+        !self.tolerates(node) || (node.is_cordoned && !self.tolerates_cordon())
+    }
+
     pub fn tolerates_cordon(self) -> bool {
         self.tolerations.iter().any(Toleration::tolerates_cordon)
     }

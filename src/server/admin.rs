@@ -33,6 +33,8 @@ fn readiness(app: &App) -> Response {
     } else if lacks_namespaces && app.policy().reads_namespace_labels() {
         // A pod keeps for life the seconds that it is given now.
         reply::text(StatusCode::SERVICE_UNAVAILABLE, "waiting for the labels of Namespaces")
+    } else if app.hand_overs.get().is_some_and(|hand_overs| !hand_overs.has_warmed_up()) {
+        reply::text(StatusCode::SERVICE_UNAVAILABLE, "waiting for the nodes and Deployments")
     } else {
         reply::text(StatusCode::OK, "ok")
     }

@@ -1,17 +1,23 @@
 //! Reads a request body within the limits on size, time and memory in flight.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use hyper::body::Body;
+use hyper::body::{Body, Frame};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::limits::{
-    BODY_BYTES, BODY_TIME, MEDIUM_BODY_BYTES, MEDIUM_ROOM_BYTES, SMALL_BODY_BYTES,
+    BODY_BYTES, BODY_TIME, MEDIUM_BODY_BYTES, MEDIUM_ROOM_BYTES, SLOWEST_UPLOAD, SMALL_BODY_BYTES,
+    SPARE_ROOM_BYTES, UPLOAD_SLACK,
 };
 use super::reply::Refusal;
+
+/// How often a body that waits looks for spare room, and a slow one for bodies that wait.
+const POLL: Duration = Duration::from_millis(25);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum BodySize {
@@ -32,9 +38,15 @@ impl BodySize {
 
 /// The memory for bodies in flight. A body that finds none waits, and TCP holds its sender back:
 /// refusing it at once would admit the write unreviewed.
+///
+/// A body grows in the spare room, so a slow client holds little. When that is used up, it waits for
+/// room for all of its announced size, so that half-read bodies cannot block each other.
 pub struct BodyRoom {
+    spare: Arc<Semaphore>,
     medium: Arc<Semaphore>,
     large: Arc<Semaphore>,
+    /// Each body that waits for room holds a clone.
+    waiters: Arc<()>,
 }
 
 /// A body, which holds its room until it is dropped.
@@ -46,8 +58,10 @@ pub struct Buffered {
 impl Default for BodyRoom {
     fn default() -> Self {
         Self {
+            spare: Arc::new(Semaphore::new(SPARE_ROOM_BYTES)),
             medium: Arc::new(Semaphore::new(MEDIUM_ROOM_BYTES)),
             large: Arc::new(Semaphore::new(BODY_BYTES)),
+            waiters: Arc::default(),
         }
     }
 }
@@ -64,40 +78,87 @@ impl BodyRoom {
         if most > BODY_BYTES {
             return Err(Refusal::TooLarge);
         }
-        let deadline = Instant::now() + BODY_TIME;
+        let (deadline, mut slack) = (Instant::now() + BODY_TIME, UPLOAD_SLACK);
         let mut buffered =
             Buffered { bytes: Vec::with_capacity(most.min(SMALL_BODY_BYTES)), room: None };
-        while let Some(frame) =
-            timeout_at(deadline, body.frame()).await.map_err(|_| Refusal::TooSlow)?
-        {
+        loop {
+            let frame = match buffered.room {
+                None => timeout_at(deadline, body.frame()).await.ok(),
+                Some(_) => self.next_frame_in_time(&mut body, deadline, &mut slack).await,
+            };
+            let Some(frame) = frame.ok_or(Refusal::TooSlow)? else { return Ok(buffered) };
             let frame = frame.map_err(|_| Refusal::Incomplete)?;
             let Some(data) = frame.data_ref() else { continue };
             let length = buffered.bytes.len() + data.len();
             if length > most {
                 return Err(Refusal::TooLarge);
             }
-            // Not before, so that merely announcing a large body holds nothing.
-            if length > SMALL_BODY_BYTES && buffered.room.is_none() {
-                let room = timeout_at(deadline, self.wait_for_room(most)).await;
-                buffered.room = Some(room.ok().flatten().ok_or(Refusal::Busy)?);
-                buffered.bytes.reserve_exact(most - buffered.bytes.len());
+            if length > buffered.bytes.capacity() {
+                let growth = self.grow(&mut buffered, most.min(2 * length), most);
+                timeout_at(deadline, growth).await.ok().flatten().ok_or(Refusal::Busy)?;
             }
             buffered.bytes.extend_from_slice(data);
+            let earned = Duration::from_secs_f64(data.len() as f64 / SLOWEST_UPLOAD as f64);
+            slack = UPLOAD_SLACK.min(slack + earned);
         }
-        Ok(buffered)
     }
 
-    async fn wait_for_room(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        let room = if BodySize::of(bytes) == BodySize::Large { &self.large } else { &self.medium };
-        room.clone().acquire_many_owned(bytes.try_into().ok()?).await.ok()
+    /// None at the deadline, or once the client has used up its `slack` while others wait.
+    async fn next_frame_in_time<B: Body + Unpin>(
+        &self,
+        body: &mut B,
+        deadline: Instant,
+        slack: &mut Duration,
+    ) -> Option<Option<Result<Frame<B::Data>, B::Error>>> {
+        loop {
+            let started = Instant::now();
+            let frame = timeout(POLL, body.frame()).await.ok();
+            // A busy server is not the client's fault.
+            *slack = slack.saturating_sub(started.elapsed().min(POLL));
+            let is_in_the_way = slack.is_zero() && Arc::strong_count(&self.waiters) > 1;
+            if is_in_the_way || Instant::now() > deadline {
+                return None;
+            } else if frame.is_some() {
+                return frame;
+            }
+        }
+    }
+
+    /// Gets room for `wanted` bytes, or else for the `most` that the body can have.
+    async fn grow(&self, buffered: &mut Buffered, wanted: usize, most: usize) -> Option<()> {
+        let own = if BodySize::of(most) == BodySize::Large { &self.large } else { &self.medium };
+        let mut for_all = pin!(own.clone().acquire_many_owned(most.try_into().ok()?));
+        let held = buffered.room.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
+        let mut waiter = None;
+        let capacity = loop {
+            if let Ok(more) =
+                self.spare.clone().try_acquire_many_owned((wanted - held).try_into().ok()?)
+            {
+                match &mut buffered.room {
+                    Some(room) => room.merge(more),
+                    None => buffered.room = Some(more),
+                }
+                break wanted;
+            } else if let Ok(room) = timeout(POLL, &mut for_all).await {
+                buffered.room = Some(room.ok()?);
+                break most;
+            }
+            waiter.get_or_insert_with(|| self.waiters.clone());
+        };
+        buffered.bytes.reserve_exact(capacity - buffered.bytes.len());
+        Some(())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::pin::Pin;
+    use std::task::{Context, Poll};
+
+    use futures_util::future::join_all;
     use futures_util::stream;
     use http_body_util::{Full, StreamBody};
-    use hyper::body::Frame;
+    use hyper::body::SizeHint;
 
     use super::*;
 
@@ -122,9 +183,58 @@ mod tests {
         assert_eq!(room.large.available_permits(), BODY_BYTES);
     }
 
+    /// It announces `most` bytes, sends `sent` of them, and stalls.
+    struct Stalling {
+        most: usize,
+        sent: Option<usize>,
+    }
+
+    impl Body for Stalling {
+        type Data = Bytes;
+        type Error = ();
+
+        fn poll_frame(
+            mut self: Pin<&mut Self>,
+            _: &mut Context,
+        ) -> Poll<Option<Result<Frame<Bytes>, ()>>> {
+            let frame = self.sent.take().map(|length| Ok(Frame::data(vec![0; length].into())));
+            frame.map_or(Poll::Pending, |frame| Poll::Ready(Some(frame)))
+        }
+
+        fn size_hint(&self) -> SizeHint {
+            SizeHint::with_exact(self.most as u64)
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn slow_clients_hold_no_room_that_a_fast_one_waits_for() {
+        const MIB: usize = 1 << 20;
+        // How many stall, what each announces and sends, and the longest delay in milliseconds.
+        let cases = [
+            (200, MEDIUM_BODY_BYTES, SMALL_BODY_BYTES + 1, 0),
+            (200, BODY_BYTES, SMALL_BODY_BYTES + 1, 0),
+            (200, MEDIUM_BODY_BYTES, MEDIUM_BODY_BYTES - 1, 800),
+            (500, BODY_BYTES, SMALL_BODY_BYTES + 1, 800),
+            (3, BODY_BYTES, 8 * MIB, 800),
+        ];
+        for (clients, most, sent, longest) in cases {
+            for length in [SMALL_BODY_BYTES + 1, 2 * MIB] {
+                let (room, started) = (BodyRoom::default(), Instant::now());
+                let slow = (0..clients).map(|_| room.read(Stalling { most, sent: Some(sent) }));
+                let fast = async {
+                    tokio::time::sleep(POLL).await;
+                    room.read(body(length)).await.map(|_| started.elapsed() - POLL)
+                };
+                let took = tokio::join!(join_all(slow), fast).1.unwrap();
+                assert!(took.as_millis() <= longest, "{clients} × {sent} of {most}: {took:?}");
+            }
+        }
+    }
+
     #[tokio::test(start_paused = true)]
     async fn large_bodies_wait_for_each_other_and_delay_no_smaller_one() {
         let room = BodyRoom::default();
+        let _spare = room.read(body(SPARE_ROOM_BYTES)).await.unwrap();
         let first = room.read(body(BODY_BYTES)).await.unwrap();
         let started = Instant::now();
         assert!(room.read(body(MEDIUM_BODY_BYTES)).await.is_ok());

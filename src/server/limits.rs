@@ -14,6 +14,12 @@ pub const SMALL_BODY_BYTES: usize = 32 * KIB;
 pub const MEDIUM_BODY_BYTES: usize = 256 * KIB;
 /// For all medium bodies together. The large ones share `BODY_BYTES`.
 pub const MEDIUM_ROOM_BYTES: usize = 16 * MIB;
+/// For bodies of any size, which take it as their bytes arrive.
+pub const SPARE_ROOM_BYTES: usize = 16 * MIB;
+/// While a body waits for room, a client that holds some has to send this much a second.
+pub const SLOWEST_UPLOAD: usize = 4 * MIB;
+/// How far it may fall behind that.
+pub const UPLOAD_SLACK: Duration = Duration::from_millis(300);
 /// How many namespaces can have a slow review running at once.
 pub const NAMESPACE_THREADS: usize = 4;
 pub const HEADER_BYTES: usize = 32 * KIB;

@@ -20,7 +20,7 @@ use crate::model::Kind;
 use crate::policy::{Level, RuleId};
 
 /// A family with `N` labels of fixed names and values.
-type By<const N: usize, M> = Family<[(&'static str, &'static str); N], M>;
+pub type By<const N: usize, M> = Family<[(&'static str, &'static str); N], M>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub struct ReviewLabels {
@@ -128,9 +128,18 @@ impl Metrics {
         metrics
     }
 
+    /// For the metrics of a part that is not always on.
+    pub fn add<M: Metric + Clone + Default>(&self, name: &str, help: &str) -> M {
+        add(&mut self.registry.lock(), name, help)
+    }
+
+    pub fn time_review(&self, route: &'static str, took: Duration) {
+        self.latency.get_or_create(&[("route", route)]).observe(took.as_secs_f64());
+    }
+
     pub fn count_review(&self, labels: &ReviewLabels, decision: &Decision, took: Duration) {
         self.reviews.get_or_create(labels).inc();
-        self.latency.get_or_create(&[("route", labels.route)]).observe(took.as_secs_f64());
+        self.time_review(labels.route, took);
         for Finding { rule, level, .. } in &decision.findings {
             let level = if decision.is_trial && *level == Level::Deny {
                 "would_deny"

@@ -4,6 +4,7 @@ mod admin;
 mod body;
 pub mod certificates;
 pub mod connections;
+mod hand_overs;
 mod lanes;
 pub mod limits;
 mod listener;
@@ -20,11 +21,12 @@ mod webhook;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
 use certificates::{development, managed};
+pub use hand_overs::HandOverSettings;
 use listener::{Listener, Role};
 pub use logging::{LogFormat, Logging};
 use parking_lot::RwLock;
@@ -43,6 +45,7 @@ pub struct Settings {
     pub client_ca: Option<PathBuf>,
     /// The cluster to watch.
     pub cluster: Option<kube::Client>,
+    pub hand_overs: Option<HandOverSettings>,
     pub shutdown_delay: Duration,
 }
 
@@ -56,6 +59,8 @@ pub enum CertificateSource {
 struct App {
     policy: RwLock<Arc<Policy>>,
     cache: Option<Arc<Cache>>,
+    /// Set with `--hand-over`.
+    hand_overs: OnceLock<hand_overs::HandOvers>,
     tls: tls::Tls,
     metrics: metrics::Metrics,
     body_room: body::BodyRoom,
@@ -68,6 +73,13 @@ struct App {
 impl App {
     fn policy(&self) -> Arc<Policy> {
         self.policy.read().clone()
+    }
+
+    fn set_policy(&self, mut policy: Policy) {
+        if self.hand_overs.get().is_some() {
+            policy.hand_over_installed.get_or_insert(true);
+        }
+        *self.policy.write() = Arc::new(policy);
     }
 
     fn serve_identity(&self, identity: tls::Identity) -> anyhow::Result<()> {
@@ -89,7 +101,7 @@ pub struct Server {
 
 impl Server {
     /// Everything that can stop start-up happens here.
-    pub async fn bind(settings: Settings, logging: &Logging) -> anyhow::Result<Self> {
+    pub async fn bind(mut settings: Settings, logging: &Logging) -> anyhow::Result<Self> {
         let signals = Signals::listen().context("cannot listen for signals")?;
         let (profile, policy_file) = match &settings.policy {
             PolicySource::Profile(profile) => (*profile, None),
@@ -98,6 +110,7 @@ impl Server {
         let app = Arc::new(App {
             policy: RwLock::new(Arc::new(Policy::profile(profile)?)),
             cache: settings.cluster.as_ref().map(|_| Arc::default()),
+            hand_overs: OnceLock::new(),
             tls: tls::Tls::default(),
             metrics: metrics::Metrics::new(logging.dropped_lines.clone()),
             body_room: body::BodyRoom::default(),
@@ -106,6 +119,11 @@ impl Server {
             admin_connections: Arc::default(),
             shutdown: Shutdown::default(),
         });
+        if let Some(settings) = settings.hand_overs.take() {
+            let started = hand_overs::HandOvers::start(&app, settings)?;
+            app.hand_overs.get_or_init(|| started);
+        }
+        app.set_policy(Policy::profile(profile)?);
         let client_ca = settings.client_ca.clone().map(Files::ClientCa);
         policy_file
             .into_iter()

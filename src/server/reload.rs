@@ -88,7 +88,9 @@ impl Files {
             Self::Policy(path) => {
                 let policy = Policy::parse(&path.display().to_string(), files[0].clone())?;
                 ensure!(
-                    app.cache.is_some() || !policy.reads_namespace_labels(),
+                    app.cache.is_some()
+                        || app.hand_overs.get().is_some()
+                        || !policy.reads_namespace_labels(),
                     "{}: namespaceSelector needs --cluster, to read the labels of Namespaces",
                     path.display()
                 );
@@ -98,7 +100,7 @@ impl Files {
                         "the policy may not mean what it should"
                     );
                 }
-                *app.policy.write() = Arc::new(policy);
+                app.set_policy(policy);
             }
             Self::KeyPair { certificate, key } => {
                 let identity = Identity::from_pem(&files[0], &files[1]).with_context(|| {

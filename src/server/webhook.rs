@@ -1,4 +1,4 @@
-//! `POST /mutate` and `POST /validate`.
+//! `POST /mutate`, `POST /validate` and `POST /evict`.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -13,16 +13,19 @@ use super::body::{BodySize, Buffered};
 use super::lanes::Lane;
 use super::metrics::ReviewLabels;
 use super::reply::{self, Refusal, Response};
-use crate::admission::{Decision, Knowledge, Mutable, Payload, Request, Reviewed};
+use crate::admission::{Decision, Knowledge, Mutable, Request, Reviewed, Route};
 use crate::live::Snapshot;
 use crate::policy::Policy;
 use crate::text::{clip, plain};
 
 pub async fn answer(app: &Arc<App>, request: hyper::Request<Incoming>) -> Response {
-    let result = match request.uri().path() {
-        "/mutate" => review::<Mutable>(app, request).await,
-        "/validate" => review::<Reviewed>(app, request).await,
-        _ => Err(Refusal::Path("POST /mutate and POST /validate")),
+    let result = match (request.uri().path(), app.hand_overs.get()) {
+        ("/mutate", _) => review::<Mutable>(app, request).await,
+        ("/validate", _) => review::<Reviewed>(app, request).await,
+        ("/evict", Some(hand_overs)) => hand_overs.review(app, request).await,
+        _ => {
+            Err(Refusal::Path("POST /mutate and POST /validate, and with --hand-over POST /evict"))
+        }
     };
     result.unwrap_or_else(|refusal| {
         let reason: &'static str = (&refusal).into();
@@ -36,11 +39,7 @@ pub async fn answer(app: &Arc<App>, request: hyper::Request<Incoming>) -> Respon
     })
 }
 
-async fn review<T: Payload>(
-    app: &Arc<App>,
-    http: hyper::Request<Incoming>,
-) -> Result<Response, Refusal> {
-    let started = Instant::now();
+pub async fn read_body(app: &App, http: hyper::Request<Incoming>) -> Result<Buffered, Refusal> {
     if http.method() != Method::POST {
         return Err(Refusal::Method("POST"));
     }
@@ -49,7 +48,15 @@ async fn review<T: Payload>(
     if !media_type.trim().eq_ignore_ascii_case("application/json") {
         return Err(Refusal::ContentType);
     }
-    let body = app.body_room.read(http.into_body()).await?;
+    app.body_room.read(http.into_body()).await
+}
+
+async fn review<T: Route>(
+    app: &Arc<App>,
+    http: hyper::Request<Incoming>,
+) -> Result<Response, Refusal> {
+    let started = Instant::now();
+    let body = read_body(app, http).await?;
     // Under load, the two yields let each stage run for all ready connections in turn: reading,
     // judging, then writing. The code stays in the cache, and a client is woken once for many answers.
     yield_now().await;
@@ -71,7 +78,7 @@ enum Attempt {
     Needs(Lane),
 }
 
-fn answer_if_quick<T: Payload>(
+fn answer_if_quick<T: Route>(
     app: &App,
     body: &Buffered,
     started: Instant,
@@ -95,7 +102,7 @@ struct Review<T> {
     cached: Option<Snapshot>,
 }
 
-impl<T: Payload> Review<T> {
+impl<T: Route> Review<T> {
     fn parse(app: &App, body: &Buffered) -> Result<Self, Refusal> {
         let policy = app.policy();
         let request = Request::parse(&body.bytes, policy.kinds)?;
@@ -109,7 +116,7 @@ impl<T: Payload> Review<T> {
         let json = decision.to_json(&request).map_err(|_| Refusal::Internal)?;
         log(&request, &decision);
         let labels = ReviewLabels {
-            route: T::ROUTE,
+            route: T::NAME,
             kind: request.r#type.name(),
             operation: request.operation.into(),
             outcome: decision.outcome(),

@@ -1,7 +1,18 @@
-{{- define "drainable.name" -}}
+{{- define "drainable.releaseName" -}}
 {{- if contains .Chart.Name .Release.Name }}{{ .Release.Name }}
 {{- else }}{{ printf "%s-%s" .Release.Name .Chart.Name | lower | trunc 53 | trimSuffix "-" }}
 {{- end }}
+{{- end }}
+
+{{/* hand-over.yaml renders a webhook's templates a second time, with isHandOver set. */}}
+{{- define "drainable.suffix" }}{{ if .isHandOver }}-hand-over{{ end }}{{ end }}
+
+{{- define "drainable.name" -}}
+{{ include "drainable.releaseName" . }}{{ include "drainable.suffix" . }}
+{{- end }}
+
+{{- define "drainable.user" -}}
+system:serviceaccount:{{ include "drainable.namespace" . }}:{{ include "drainable.name" . }}
 {{- end }}
 
 {{- define "drainable.namespace" -}}
@@ -19,7 +30,7 @@
 {{- end }}
 
 {{- define "drainable.labels" -}}
-app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/name: {{ .Chart.Name }}{{ include "drainable.suffix" . }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 

@@ -19,6 +19,7 @@ skip, and a test holds them to that.
 {{- $policy := .Values.policy | default dict }}
 {{- $changesSeconds := false }}
 {{- $patchesTemplates := false }}
+{{- $delaysShutdown := false }}
 {{- range $section := prepend ($policy.overrides | default list) $policy }}
   {{- $settings := $section.tolerations | default dict }}
   {{- range $seconds := list $settings.notReadySeconds $settings.unreachableSeconds }}
@@ -29,6 +30,9 @@ skip, and a test holds them to that.
   {{- end }}
   {{- if $settings.templates }}
     {{- $patchesTemplates = true }}
+  {{- end }}
+  {{- if $section.shutdownDelaySeconds }}
+    {{- $delaysShutdown = true }}
   {{- end }}
 {{- end }}
 {{- if include "drainable.mayNarrow" . }}
@@ -41,9 +45,13 @@ skip, and a test holds them to that.
 Like the DefaultTolerationSeconds plugin, this ignores operator and value. A skipped webhook is
 not reinvoked if a later one removes the tolerations, but that plugin is, and puts them back.
 */}}
-- name: pod-lacks-a-default-toleration
+- name: pod-lacks-a-default-toleration{{ if $delaysShutdown }}-or-may-get-a-delay{{ end }}
   expression: >-
     request.resource.resource != 'pods' || !has(object.spec.tolerations) ||
+    {{- if $delaysShutdown }}
+    {{- /* Not by its ports: a later webhook may add the container that has some. */}}
+    object.spec.?restartPolicy.orValue('Always') == 'Always' ||
+    {{- end }}
     size(object.spec.tolerations) > {{ include "drainable.longestSearchedList" . }} ||
     !['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable'].all(taint,
     object.spec.tolerations.exists(toleration,

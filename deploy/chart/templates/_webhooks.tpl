@@ -22,7 +22,7 @@ annotations:
 {{- define "drainable.entry" -}}
 {{- $values := .root.Values -}}
 admissionReviewVersions: [v1]
-sideEffects: None
+sideEffects: {{ if .root.isHandOver }}NoneOnDryRun{{ else }}None{{ end }}
 failurePolicy: {{ .failurePolicy }}
 timeoutSeconds: {{ $values.webhooks.timeoutSeconds }}
 matchPolicy: Equivalent

@@ -49,7 +49,12 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
+            {{- if .isHandOver }}
+            - --hand-over
+            - --hand-over-timeout={{ .Values.handOver.timeout }}
+            {{- else }}
             - --cluster
+            {{- end }}
             - --listen={{ .Values.listenAddress }}:{{ $webhookPort }}
             - --admin-listen={{ .Values.listenAddress }}:{{ $adminPort }}
             - --policy=/etc/drainable/policy/policy.yaml
@@ -94,7 +99,7 @@ spec:
             - {name: client-ca, mountPath: /etc/drainable/client-ca, readOnly: true}
             {{- end }}
       volumes:
-        - {name: policy, configMap: {name: {{ $name }}}}
+        - {name: policy, configMap: {name: {{ include "drainable.releaseName" . }}}}
         {{- if not $managed }}
         - {name: tls, secret: {secretName: {{ include "drainable.secretName" . }}}}
         {{- end }}

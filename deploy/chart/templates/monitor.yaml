@@ -1,8 +1,5 @@
 {{- /* An upgrade with --reuse-values has no `monitor`. */}}
 {{- with .Values.monitor }}
-{{- if and .handOver (not .enabled) }}
-  {{- fail "monitor.handOver needs monitor.enabled" }}
-{{- end }}
 {{- if .enabled }}
 {{- $name := printf "%s-monitor" (include "drainable.name" $) }}
 {{- /* Its labels keep it out of the webhook's Service and budget. */}}
@@ -26,12 +23,6 @@ metadata: {{ toJson $clusterMetadata }}
 rules:
   {{- range $group, $names := $resources }}
   - {apiGroups: [{{ quote $group }}], resources: {{ toJson $names }}, verbs: [list]}
-  {{- end }}
-  {{- if .handOver }}
-  - {apiGroups: [""], resources: [nodes, namespaces], verbs: [watch]}
-  - {apiGroups: [apps], resources: [deployments], verbs: [watch]}
-  - {apiGroups: [""], resources: [pods], verbs: [patch]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -85,9 +76,6 @@ spec:
             - --interval={{ required "the monitor's defaults are missing: upgrade with --reset-then-reuse-values" .interval }}
             - --policy=/etc/drainable/policy/policy.yaml
             - --log-level={{ $.Values.logLevel }}
-            {{- if .handOver }}
-            - --hand-over
-            {{- end }}
             {{- range .args }}
             - {{ quote . }}
             {{- end }}

@@ -53,6 +53,21 @@ spec:
           for: 1h
           labels: {severity: warning}
           annotations: {summary: An object would stall a drain. Run drainable check --cluster.}
+        {{- if (.Values.handOver | default dict).enabled }}
+        {{- $handOverJob := printf "job=%q" (printf "%s-hand-over" (include "drainable.name" .)) }}
+        - alert: DrainableEvictionHeld
+          expr: max(drainable_hand_over_longest_hold_seconds{ {{- $handOverJob -}} }) > 300
+          labels: {severity: warning}
+          annotations: {summary: An eviction has waited 5 minutes for a replacement. Look for pods with pod-template-hash=released.}
+        - alert: DrainableHandOversFailing
+          expr: >-
+            absent(drainable_hand_over_failing{ {{- $handOverJob -}} } == 0) or
+            max(drainable_reload_failing{ {{- $handOverJob -}} }) == 1 or
+            sum(increase(drainable_hand_over_evictions_total{ {{- $handOverJob -}}, outcome="failed"}[15m])) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: Evictions may go ahead without a hand-over. See the hand-over webhook's logs.}
+        {{- end }}
         {{- if (.Values.monitor | default dict).enabled }}
         {{- $monitorJob := printf "job=%q" (printf "%s-monitor" (include "drainable.name" .)) }}
         - alert: DrainableNodeBlocked

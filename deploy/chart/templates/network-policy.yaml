@@ -13,7 +13,7 @@ spec:
     matchLabels:
       app.kubernetes.io/instance: {{ $.Release.Name | quote }}
     matchExpressions:
-      - {key: app.kubernetes.io/name, operator: In, values: [{{ $.Chart.Name }}, {{ $.Chart.Name }}-monitor]}
+      - {key: app.kubernetes.io/name, operator: In, values: [{{ $.Chart.Name }}, {{ $.Chart.Name }}-monitor, {{ $.Chart.Name }}-hand-over]}
   policyTypes: [Ingress]
   ingress:
     {{- range $port, $peers := dict "webhook" .webhookFrom "admin" .metricsFrom }}

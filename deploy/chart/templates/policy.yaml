@@ -1,4 +1,11 @@
-{{- include "drainable.checkPolicy" . -}}
+{{- include "drainable.checkPolicy" . }}
+{{- $policy := omit (.Values.policy | default dict) "apiVersion" "kind" }}
+{{- $hasHandOvers := (.Values.handOver | default dict).enabled | default false }}
+{{- if or $hasHandOvers (contains "\"handOver\":true" (toJson $policy)) }}
+  {{- if not (hasKey $policy "handOverInstalled") }}
+    {{- $_ := set $policy "handOverInstalled" $hasHandOvers }}
+  {{- end }}
+{{- end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -7,6 +14,6 @@ data:
   policy.yaml: |
     apiVersion: drainable.io/v1
     kind: Policy
-    {{- with omit (.Values.policy | default dict) "apiVersion" "kind" }}
+    {{- with $policy }}
     {{- toYaml . | nindent 4 }}
     {{- end }}

@@ -10,7 +10,7 @@ kind: ClusterRole
 metadata:
   {{- include "drainable.clusterMetadata" . | nindent 2 }}
 rules:
-  {{- include "drainable.watchRules" . | trim | nindent 2 }}
+  {{- include (ternary "drainable.handOverRules" "drainable.watchRules" (not (empty .isHandOver))) . | trim | nindent 2 }}
   {{- if $managed }}
   # To keep caBundle set.
   - apiGroups: [admissionregistration.k8s.io]

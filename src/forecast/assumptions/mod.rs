@@ -173,6 +173,12 @@ impl<'a> Assumptions<'a> {
             "pods that a hand-over has released need no further replacement",
             |pod| pod.fate == Fate::Released,
         );
+        let world = self.world;
+        self.say_of_evicted(
+            "the hand-over webhook opts these in as this forecast's policy does, and the drainer \
+            repeats an eviction that it holds",
+            |pod| drainer != Drainer::Drainable && world.is_opted_in(pod.object),
+        );
         if drainer != Drainer::Drainable || self.evicted.is_empty() {
             return;
         }

@@ -1,4 +1,4 @@
-//! Plays the steps of `drainable drain`, which `evacuation::next_step` decides.
+//! Plays the steps of `drainable drain` or of the hand-over webhook, which `evacuation::next_step` decides.
 //!
 //! Evictions come first. Steps that need room or time are taken only when no eviction is possible,
 //! so a hand-over is planned only if it has room whatever else has moved.
@@ -42,6 +42,11 @@ impl Drain<'_, '_> {
         self.simulation.question.drainer == Drainer::Drainable
     }
 
+    /// Whether `next_step` has a say in the pod's eviction.
+    fn is_looked_after(&self, pod: PodId) -> bool {
+        self.is_ours() || self.simulation.is_held_by_webhook(pod)
+    }
+
     /// The plan allows everything here, since the forecast is what finds out the cost.
     fn step_for(&self, pod: PodId) -> Step {
         let Evacuations { missing, settled, hand_overs, .. } = &self.evacuations;
@@ -71,7 +76,7 @@ impl Drain<'_, '_> {
         };
         let plan = WorkloadPlan {
             hand_over: HandOver::Planned,
-            may_go_down: is_ready || !original.serves_its_workload(),
+            may_go_down: is_ready || !self.is_ours() || !original.serves_its_workload(),
             ..WorkloadPlan::cautious(flags.ready_timeout)
         };
         next_step(&state, &plan)
@@ -79,7 +84,7 @@ impl Drain<'_, '_> {
 
     /// Sets aside a pod that the drain would not evict now, and tells whether it did.
     pub(super) fn hold_back(&mut self, pod: PodId, node: NodeId) -> bool {
-        if !self.is_ours() {
+        if !self.is_looked_after(pod) {
             return false;
         }
         // A hand-over that is ruled out needs no room, and so does not wait for its turn.
@@ -112,13 +117,14 @@ impl Drain<'_, '_> {
 
     /// Takes the next step for one pod of each workload that is stuck. Tells whether any was taken.
     pub(super) fn last_resort_round(&mut self) -> bool {
-        if !self.is_ours() {
+        if !self.is_ours() && self.simulation.world.holder.is_none() {
             return false;
         }
         let refused = self.queues.values().flatten();
         let by_budget =
             refused.filter(|(pod, _)| !self.simulation.admission_refuses_eviction(*pod));
         let mut stuck: Vec<_> = by_budget.chain(&self.evacuations.held).copied().collect();
+        stuck.retain(|&(pod, _)| self.is_looked_after(pod));
         // Where room is short, it goes to the pods that would otherwise block the drain.
         stuck.sort_by_key(|&(pod, _)| (self.simulation.may_evict(pod), self.queue_rank(pod), pod));
         let mut moved_groups = HashSet::default();
@@ -184,7 +190,8 @@ impl Drain<'_, '_> {
         let could_help = matches!(
             simulation.question.drainer,
             Drainer::Force | Drainer::Kubectl | Drainer::Relist
-        ) && simulation.scheduler.node_of(pod) == Some(node)
+        ) && !simulation.is_held_by_webhook(pod)
+            && simulation.scheduler.node_of(pod) == Some(node)
             && simulation.try_hand_over(pod, node).is_ok();
         could_help.then(|| "use `drainable drain`, which starts the replacement first".into())
     }

@@ -72,6 +72,8 @@ impl Simulation<'_> {
         drain.explain_what_is_left();
         if drain.is_ours() {
             drain.write_plan();
+        } else {
+            drain.list_hand_overs();
         }
         batch.iter().for_each(|&node| drain.conclude(node));
         batch.iter().filter_map(|node| drain.forecasts.remove(node)).collect()
@@ -95,7 +97,7 @@ impl Drain<'_, '_> {
         self.forecasts.insert(node, forecast);
         // A drainer that objects refuses the whole node before it evicts anything. Our own plan goes
         // on, so that it shows all that its user would have to accept.
-        if self.is_ours() {
+        if self.is_ours() || world.holder.is_some() {
             self.journal.list(world, &pods, node);
         }
         if objections.is_empty() || self.is_ours() {

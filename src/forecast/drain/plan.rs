@@ -75,6 +75,20 @@ impl Drain<'_, '_> {
         }
     }
 
+    /// Of another drainer's plan, only the hand-over webhook's part is known.
+    pub(super) fn list_hand_overs(&mut self) {
+        for ((node, _), pods) in std::mem::take(&mut self.journal.listed) {
+            let planned = pods.into_iter().map(|pod| self.planned_pod(pod));
+            let needed =
+                planned.filter(|it| it.action == Action::HandOver || it.left_alone.is_some());
+            let needed =
+                Vec::from_iter(needed.map(|it| PlannedPod { empty_dirs: Vec::new(), ..it }));
+            if let Some(forecast) = self.forecasts.get_mut(&node) {
+                forecast.plan.extend(needed);
+            }
+        }
+    }
+
     fn planned_pod(&self, pod: PodId) -> PlannedPod {
         let original = &self.simulation.world.pods[pod];
         let (action, left_alone) = self.action_for(pod);
@@ -83,6 +97,8 @@ impl Drain<'_, '_> {
             workload: self.simulation.world.group_of(pod).id.clone(),
             action,
             left_alone,
+            lacks_readiness_probe: action == Action::HandOver
+                && !original.object.spec.delays_readiness,
             empty_dirs: original.object.spec.empty_dirs().map(String::from).collect(),
         }
     }

@@ -45,8 +45,6 @@ pub struct Permits {
 }
 
 impl Permits {
-    pub const ALL: Self = Self { force: true, delete_emptydir_data: true };
-
     /// Why the pod may not be evicted, as `Code::OwnerlessPod` or `Code::EmptyDir`.
     pub fn objections_to(self, pod: &Workload) -> impl Iterator<Item = Code> + use<> {
         let is_exempt = pod.meta.is_skipped_by_drains() || pod.phase == Phase::Finished;

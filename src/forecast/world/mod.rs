@@ -15,7 +15,7 @@ use super::lingering::is_held_by_finalizer;
 use super::rehearsal::Rehearsal;
 use super::replacement::Evidence;
 use super::timing::Time;
-use super::webhooks::{self, Gatekeeper};
+use super::webhooks::{self, Gatekeeper, Holder};
 use crate::evacuation::HashReaders;
 use crate::inventory::{Inventory, View};
 use crate::model::{KARPENTER_POOL_LABEL, Kind, Node, Object, ObjectId, Workload};
@@ -35,6 +35,7 @@ pub struct World<'a> {
     pub terminating_on: HashMap<NodeId, Vec<&'a Arc<Workload>>>,
     pub groups: Vec<Group<'a>>,
     pub gatekeepers: Vec<Gatekeeper<'a>>,
+    pub holder: Option<Holder<'a>>,
     pub rehearsal: Option<&'a Rehearsal>,
     pub has_karpenter_nodes: bool,
     /// The pods of each claim whose volume attaches to one node at a time, if there are several.
@@ -61,6 +62,7 @@ impl<'a> World<'a> {
             terminating_on: HashMap::default(),
             groups: Vec::new(),
             gatekeepers: Vec::new(),
+            holder: None,
             rehearsal,
             has_karpenter_nodes: inventory
                 .nodes()
@@ -112,7 +114,9 @@ impl<'a> World<'a> {
         world.claim_sharers.retain(|_, pods| pods.len() > 1);
         if webhooks::configured(inventory).next().is_some() {
             let ids = world.pods.iter().enumerate().map(|(id, pod)| (&pod.object.meta.id, id));
-            world.gatekeepers = webhooks::gatekeepers(inventory, &ids.collect());
+            let ids = ids.collect();
+            world.gatekeepers = webhooks::gatekeepers(inventory, &ids);
+            world.holder = webhooks::holder(inventory, &ids);
         }
         world
     }

@@ -70,7 +70,7 @@ impl Mover {
         self.refused.as_ref().map_or("", |refused| &refused.denial.message)
     }
 
-    fn shortfall(&self, replicas: &Replicas) -> String {
+    pub(super) fn shortfall(&self, replicas: &Replicas) -> String {
         let goal = self.goal().unwrap_or(0);
         match replicas.starting_pod() {
             _ if replicas.missing(goal) > 0 => replicas.describe_shortfall(goal),

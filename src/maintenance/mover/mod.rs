@@ -2,6 +2,7 @@
 
 mod actions;
 mod explain;
+mod review;
 
 use foldhash::HashSet;
 use tokio::time::Instant;
@@ -12,10 +13,10 @@ use super::eviction::Denial;
 use super::replicas::Replicas;
 use super::session::{Session, Stop};
 use crate::evacuation::{
-    Awaited, BudgetState, HandOver, LeavingPod, Readiness, Refusal, State, Step, Turn,
+    Awaited, BudgetState, HandOver, LeavingPod, LeftAlone, Readiness, Refusal, State, Step, Turn,
     WorkloadPlan, next_step,
 };
-use crate::inventory::WorkloadId;
+use crate::inventory::{Inventory, WorkloadId};
 
 pub struct Mover {
     workload: WorkloadId,
@@ -37,13 +38,17 @@ pub struct Mover {
     conflicts: u32,
     /// Whether admission refuses any change to its pods, and so a claim.
     is_frozen: bool,
+    /// For a review: the nodes as a watch last saw them.
+    nodes: Inventory,
+    /// Why the hand-over that it needs is ruled out.
+    left_alone: Option<LeftAlone>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Task {
     Drain,
-    /// Something else evicts.
-    Assist,
+    /// Something else evicts, and the webhook answers.
+    Review,
     /// With the reason.
     Undo(&'static str),
 }
@@ -77,6 +82,8 @@ impl Mover {
             refused: None,
             conflicts: 0,
             is_frozen: false,
+            nodes: Inventory::default(),
+            left_alone: None,
         }
     }
 
@@ -88,12 +95,6 @@ impl Mover {
     /// For a workload that another run has begun to move.
     pub fn take_over(&mut self, goal: u32) {
         self.raise_strength(goal + self.plan.stranded);
-    }
-
-    pub fn call_off(&mut self, why: &'static str) {
-        if !matches!(self.task, Task::Undo(_)) {
-            (self.task, self.progress.0) = (Task::Undo(why), Instant::now());
-        }
     }
 
     fn raise_strength(&mut self, pods: u32) {
@@ -119,9 +120,6 @@ impl Mover {
             let Decision { step, pods } = self.decide(session, &replicas, turn).await?;
             self.is_done = step == Step::Done;
             let has_moved = match step {
-                Step::Evict(_) | Step::Delete(_) if self.task == Task::Assist => {
-                    return Ok(Vec::new());
-                }
                 Step::Evict(index) | Step::Delete(index) => {
                     self.remove(session, &replicas, pods[index], turn).await?
                 }
@@ -229,6 +227,9 @@ impl Mover {
         session: &Session<'_>,
         replicas: &Replicas,
     ) -> Result<u32, Stop> {
+        if self.task == Task::Review {
+            return Ok(self.count_beside_other_drainers(session, replicas));
+        }
         let mut count = 0;
         for pod in
             replicas.pods.iter().filter(|pod| replicas.readiness(pod) == Readiness::Available)
@@ -250,9 +251,15 @@ impl Mover {
         replicas: &Replicas,
         pod: &Pod,
     ) -> Result<bool, Stop> {
-        if let Err(reason) = replicas.consent(session.cluster, pod).await? {
-            self.plan.hand_over = HandOver::Never;
-            self.tell(session, EventKind::LeftAlone, pod, reason.to_string());
+        let mut conditions = replicas.check_consent(session, pod).await?.map(drop);
+        if conditions.is_ok() && self.task == Task::Review {
+            conditions = replicas.check_surroundings(session, pod).await?;
+        }
+        if let Err(reason) = conditions {
+            if self.task == Task::Drain {
+                self.tell(session, EventKind::LeftAlone, pod, reason.to_string());
+            }
+            (self.plan.hand_over, self.left_alone) = (HandOver::Never, Some(reason));
             return Ok(false);
         }
         Ok(replicas.needed_once_released(pod).is_some())

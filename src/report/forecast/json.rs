@@ -60,6 +60,7 @@ struct StepJson<'a> {
     workload: &'a WorkloadId,
     action: &'static str,
     left_alone: Option<LeftAloneJson>,
+    lacks_readiness_probe: bool,
     empty_dirs: &'a [String],
 }
 
@@ -164,6 +165,7 @@ fn step(step: &forecast::PlannedPod) -> StepJson<'_> {
         pod: step.pod.qualified_name(),
         workload: &step.workload,
         action: step.action.into(),
+        lacks_readiness_probe: step.lacks_readiness_probe,
         empty_dirs: &step.empty_dirs,
         left_alone: step
             .left_alone

@@ -177,8 +177,14 @@ impl<'a> Report<'a> {
         };
         let with_action = |action| {
             let pods = steps().filter(|(_, step)| step.action == action);
-            pods.map(|(node, step)| format!("{} on {}", step.pod.qualified_name(), node.name))
-                .collect()
+            pods.map(|(node, step)| {
+                let doubt = match step.lacks_readiness_probe {
+                    true => ": with no readiness probe, nothing tells when its replacement serves",
+                    false => "",
+                };
+                format!("{} on {}{doubt}", step.pod.qualified_name(), node.name)
+            })
+            .collect()
         };
         let left_alone = steps().filter_map(|(_, step)| {
             Some(format!("{}: {}", step.workload, step.left_alone.as_ref()?))

@@ -48,7 +48,7 @@ impl Monitor {
 }
 
 /// Returns the kubeconfig of the monitor's service account.
-pub fn grant_as_in_chart(plane: &ControlPlane, values: &str) -> PathBuf {
+fn grant_as_in_chart(plane: &ControlPlane, values: &str) -> PathBuf {
     plane.add_namespace("drainable");
     let is_access = |object: &&Value| {
         object["metadata"]["name"] == "drainable-monitor"
@@ -236,34 +236,4 @@ fn the_monitor_only_lists_and_changes_nothing_of_the_webhook() {
     );
     let mut check = crate::support::process::drainable(["check", "-", "--fail-on=note"]);
     run(&mut check, with).succeeds();
-}
-
-#[test]
-#[ignore = "needs helm: use tests/run"]
-fn hand_overs_add_only_the_permissions_that_they_need() {
-    let rendered =
-        objects(&template("monitor.enabled=true,monitor.handOver=true").succeeds().stdout);
-    let of_monitor = |kind: &str| {
-        rendered
-            .iter()
-            .find(|object| {
-                object["kind"] == kind && object["metadata"]["name"] == "drainable-monitor"
-            })
-            .unwrap()
-    };
-    let rules = of_monitor("ClusterRole")["rules"].as_array().unwrap().iter();
-    let added = rules
-        .filter(|rule| rule["verbs"] != json!(["list"]))
-        .map(|rule| json!([rule["verbs"], rule["resources"]]));
-    assert_eq!(
-        Value::from_iter(added),
-        json!([
-            [["watch"], ["nodes", "namespaces"]],
-            [["watch"], ["deployments"]],
-            [["patch"], ["pods"]],
-            [["create"], ["events"]]
-        ])
-    );
-    assert!(of_monitor("Deployment").to_string().contains("\"--hand-over\""));
-    assert!(template("monitor.handOver=true").stderr.contains("needs monitor.enabled"));
 }

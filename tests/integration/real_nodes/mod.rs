@@ -2,3 +2,4 @@
 
 mod chart;
 mod drain;
+mod hand_over;

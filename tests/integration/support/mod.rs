@@ -9,7 +9,7 @@ pub mod process;
 pub mod proxy;
 pub mod real_cluster;
 pub mod server;
-mod service;
+pub mod service;
 pub mod traffic;
 
 use std::path::{Path, PathBuf};

@@ -87,7 +87,7 @@ fn a_release_changes_no_label_but_the_hash_and_is_reported_if_left_behind() {
 }
 
 /// Leaves the marks as 0.2.0 did when it was killed. Returns the pod as it was before.
-fn mark_as_version_1(stage: &Stage) -> Value {
+pub fn mark_as_version_1(stage: &Stage) -> Value {
     stage.hold_starts(true);
     let before = stage.pods().remove(0);
     let stored = |file: &str| {

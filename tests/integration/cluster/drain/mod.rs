@@ -1,12 +1,12 @@
-//! `drainable drain` and `monitor --hand-over` on a real control plane.
+//! `drainable drain` and the hand-over webhook on a real control plane.
 
-mod assistant;
 mod chaos;
 mod comparison;
 mod consent;
 mod exit_status;
 mod flags;
 mod giving_back;
+mod held;
 mod left_alone;
 mod marks;
 mod order;

@@ -35,8 +35,16 @@ pub fn shared_plane() -> Arc<ControlPlane> {
 
 /// Builds the scenario on the shared control plane, and removes it after `test`.
 pub fn on_stage(name: &str, scenario: Scenario, test: impl FnOnce(&Stage)) {
-    let plane = shared_plane();
-    let stage = Stage::build(&plane, name, &scenario);
+    on_stage_of(&shared_plane(), name, scenario, test);
+}
+
+pub fn on_stage_of(
+    plane: &ControlPlane,
+    name: &str,
+    scenario: Scenario,
+    test: impl FnOnce(&Stage),
+) {
+    let stage = Stage::build(plane, name, &scenario);
     test(&stage);
     stage.clear();
 }

@@ -1,6 +1,6 @@
 //! Holds a history of pods to what always has to be true. It knows nothing of how a drain decides.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime};
 
@@ -12,6 +12,9 @@ use crate::support::api::{has_condition, is_ready, name};
 
 /// A ReplicaSet's deletion this soon after a give-back is taken to be its answer.
 const REACTION: Duration = Duration::from_secs(1);
+
+/// The webhook fails open until its Service has noticed that a replica was killed.
+const FAILING_OPEN: Duration = Duration::from_secs(2);
 
 /// A run reads the time in whole seconds, so it can take a pod for available this much later.
 pub const CLOCK_SLACK: Duration = Duration::from_secs(2);
@@ -38,6 +41,8 @@ pub struct EndedRun {
 pub struct Judge<'a> {
     pub apps: &'a [App],
     pub history: &'a [Sighting],
+    /// None without the hand-over webhook.
+    pub webhook_kills: Option<Vec<SystemTime>>,
 }
 
 fn version(sighting: &Sighting) -> u64 {
@@ -113,12 +118,19 @@ impl Judge<'_> {
             let is_sibling = other["metadata"]["generateName"] == pod["metadata"]["generateName"];
             was_released && !is_released(other) && is_sibling && *then + REACTION > *at
         };
-        if is_evicted(pod) { Some(loss) } else { (0..loss).rev().find(is_give_back) }
+        match (is_evicted(pod), &self.webhook_kills) {
+            (false, _) => (0..loss).rev().find(is_give_back),
+            (true, None) => Some(loss),
+            // The webhook writes nothing where it allows an eviction at once.
+            (true, Some(_)) => self.history.iter().position(|it| it.at + REACTION > *at),
+        }
     }
 
     /// No run may take a workload below its floor. It cannot know of a pod that something else takes
     /// away between its last look and its write. It has to know of what other runs do.
-    pub fn harmful_removals(&self) -> Vec<String> {
+    ///
+    /// Returns how many outages came while the webhook failed open, and the others.
+    pub fn harmful_removals(&self) -> (usize, Vec<String>) {
         let harm = |loss: usize| {
             let Sighting { pod, at, .. } = &self.history[loss];
             let (app, decided) =
@@ -133,7 +145,9 @@ impl Judge<'_> {
             let unforeseeable = (decided..loss).filter(is_unforeseeable).count();
             let before = &self.history[self.earlier(loss).next()?].pod;
             // A pod that was not yet available never counted for the budget.
-            let floor = if app.is_available(before, *at - CLOCK_SLACK) { app.floor } else { 1 };
+            let counted = app.is_available(before, *at - CLOCK_SLACK);
+            // The webhook leaves budgets to Kubernetes, which counts pods that are only ready.
+            let floor = if counted && self.webhook_kills.is_none() { app.floor } else { 1 };
             (left + unforeseeable < floor).then(|| {
                 format!(
                     "{} went at {} and left {left} of {floor}",
@@ -142,7 +156,24 @@ impl Judge<'_> {
                 )
             })
         };
-        (0..self.history.len()).filter(|&index| self.is_loss(index)).filter_map(harm).collect()
+        let is_unguarded = |&loss: &usize| {
+            let Sighting { pod, at, .. } = &self.history[loss];
+            let mut kills = self.webhook_kills.iter().flatten();
+            is_evicted(pod) && kills.any(|&kill| (kill..kill + FAILING_OPEN).contains(at))
+        };
+        let (unguarded, guarded): (Vec<_>, Vec<_>) =
+            (0..self.history.len()).filter(|&index| self.is_loss(index)).partition(is_unguarded);
+        (
+            unguarded.into_iter().filter_map(harm).count(),
+            guarded.into_iter().filter_map(harm).collect(),
+        )
+    }
+
+    pub fn count_held(&self) -> usize {
+        let pods = self.history.iter().map(|sighting| &sighting.pod);
+        let held = pods
+            .filter(|pod| pod["metadata"]["annotations"]["drainable.io/held-since"].is_string());
+        BTreeSet::from_iter(held.map(uid)).len()
     }
 
     /// Exit 0 has to mean that the nodes were empty, and that what the run evicted was replaced.

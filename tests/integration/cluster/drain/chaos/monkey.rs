@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use serde_json::{Value, json};
 
 use super::judge::{App, CLOCK_SLACK, EndedRun};
+use crate::cluster::drain::held::installed::Installed;
 use crate::cluster::drain::run::{Run, is_released};
 use crate::cluster::forecast::stage::Stage;
 use crate::support::api::is_ready;
@@ -25,6 +26,9 @@ pub struct Monkey<'a> {
     /// Each with the version of the cluster at its start.
     running: Vec<(Run, u64)>,
     pub ended: Vec<EndedRun>,
+    webhook: Option<&'a Installed>,
+    /// With the webhook: each `kubectl drain`, by its node.
+    kubectls: BTreeMap<String, Run>,
     /// The nodes whose drain has been started, and not undone.
     out: BTreeSet<String>,
     unready: Vec<Value>,
@@ -35,7 +39,12 @@ pub struct Monkey<'a> {
 }
 
 impl<'a> Monkey<'a> {
-    pub fn new(stage: &'a Stage<'a>, apps: &'a [App], random: fastrand::Rng) -> Self {
+    pub fn new(
+        stage: &'a Stage<'a>,
+        apps: &'a [App],
+        random: fastrand::Rng,
+        webhook: Option<&'a Installed>,
+    ) -> Self {
         let sizes: BTreeMap<_, _> = apps.iter().map(|app| (app.name, app.replicas)).collect();
         let (running, ended, out, unready, diary) = Default::default();
         Self {
@@ -44,6 +53,8 @@ impl<'a> Monkey<'a> {
             random,
             running,
             ended,
+            webhook,
+            kubectls: BTreeMap::new(),
             out,
             unready,
             smallest: sizes.clone(),
@@ -66,6 +77,11 @@ impl<'a> Monkey<'a> {
     }
 
     fn act(&mut self) {
+        if let Some(webhook) = self.webhook.filter(|_| self.random.u8(..20) == 0) {
+            let signal = self.random.choice(["KILL", "TERM"]).unwrap();
+            self.note(format!("{signal} to a replica of the webhook"));
+            return webhook.replace_replica(signal);
+        }
         // Most can go wrong during a hand-over, so that is never left in peace for long.
         if self.stage.pods().iter().any(is_released) && self.random.bool() {
             return match self.random.u8(..4) {
@@ -100,13 +116,31 @@ impl<'a> Monkey<'a> {
         if self.out.union(&nodes).count() > MOST_NODES_OUT {
             return self.undo();
         }
-        self.start(&format!("drain {}", Vec::from_iter(nodes.clone()).join(" ")));
+        if self.webhook.is_some() && self.random.u8(..4) > 0 {
+            for node in nodes
+                .iter()
+                .filter(|node| !self.kubectls.contains_key(*node))
+                .cloned()
+                .collect::<Vec<_>>()
+            {
+                self.note(format!("kubectl drain {node}"));
+                self.kubectls.insert(node.clone(), self.stage.start_kubectl_drain(&node));
+            }
+        } else {
+            self.start(&format!("drain {}", Vec::from_iter(nodes.clone()).join(" ")));
+        }
         self.out.extend(nodes);
     }
 
     fn undo(&mut self) {
         if let Some(node) = self.random.choice(Vec::from_iter(self.out.clone())) {
-            self.start(&format!("drain --undo {node}"));
+            if self.webhook.is_some() {
+                self.note(format!("kubectl uncordon {node}"));
+                self.kubectls.remove(&node);
+                self.stage.kubectl(&format!("uncordon {node}"));
+            } else {
+                self.start(&format!("drain --undo {node}"));
+            }
             self.out.remove(&node);
         }
     }
@@ -212,6 +246,11 @@ impl<'a> Monkey<'a> {
         self.heal();
         self.hold_starts(false);
         self.wait_for_runs();
+        for (node, mut kubectl) in std::mem::take(&mut self.kubectls) {
+            if kubectl.0.wait() != 0 {
+                return Err(format!("kubectl could not drain {node}: {}", kubectl.0.log()));
+            }
+        }
         let all = (0..NODES).map(|index| format!("{}-{index}", self.stage.name));
         let in_service = Vec::from_iter(all.filter(|node| !self.out.contains(node))).join(" ");
         self.stage.kubectl(&format!("uncordon {in_service}"));
@@ -227,6 +266,12 @@ impl<'a> Monkey<'a> {
             owned.len() == size && owned.iter().all(is_available)
         });
         let out = Vec::from_iter(self.out.clone()).join(" ");
+        if self.webhook.is_some() {
+            // The webhook alone has to clear up.
+            self.stage.kubectl(format!("uncordon {in_service} {out}").trim_end());
+            self.stage.settles_at(size);
+            return Ok(());
+        }
         let undo = if self.random.bool() { " --undo" } else { "" };
         let last_runs = [
             Some(format!("{in_service} --undo")),

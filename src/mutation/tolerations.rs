@@ -8,8 +8,7 @@ use crate::model::Toleration;
 use crate::model::toleration::{DEFAULT_SECONDS, NOT_READY, UNREACHABLE};
 use crate::policy::Tolerations;
 
-/// `spec` is the path to the pod spec that holds `existing`. The patch is built from what is
-/// missing and never from a diff, so that fields which the model does not know stay untouched.
+/// `spec` is the path to the pod spec that holds `existing`.
 pub fn toleration_patch(spec: &[&str], existing: &[Toleration], wanted: Tolerations) -> Patch {
     let pointer = |tail: &[&str]| {
         PointerBuf::from_tokens(spec.iter().chain(&["tolerations"]).chain(tail).copied())

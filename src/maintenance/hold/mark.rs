@@ -1,0 +1,46 @@
+//! The mark that says since when a pod's eviction has been held, so that all replicas of the webhook
+//! keep one deadline.
+
+use std::time::{Duration, SystemTime};
+
+use serde_json::json;
+
+use crate::live::ApiError;
+use crate::maintenance::api::{Cluster, Pod};
+
+const ANNOTATION: &str = "drainable.io/held-since";
+/// How long after its deadline a mark still lets evictions through. After that it is taken to be
+/// left from an earlier drain.
+const AFTERLIFE: Duration = Duration::from_secs(600);
+
+impl Pod {
+    pub fn has_hold_mark(&self) -> bool {
+        self.annotation(ANNOTATION).is_some()
+    }
+
+    pub fn held_for(&self, now: SystemTime, limit: Duration) -> Option<Duration> {
+        let since = humantime::parse_rfc3339(self.annotation(ANNOTATION)?).ok()?;
+        // Each replica knows the API server's time only to the second.
+        let time = now.duration_since(since).or_else(|early| match early.duration().as_secs() {
+            ..5 => Ok(Duration::ZERO),
+            _ => Err(early),
+        });
+        time.ok().filter(|time| *time < limit.saturating_add(AFTERLIFE))
+    }
+}
+
+/// Each returns false if the pod has changed since it was read.
+impl Cluster {
+    pub(in crate::maintenance) async fn mark_as_held(
+        &self,
+        pod: &Pod,
+        now: SystemTime,
+    ) -> Result<bool, ApiError> {
+        let since = humantime::format_rfc3339_seconds(now).to_string();
+        self.annotate(pod, json!({ANNOTATION: since})).await
+    }
+
+    pub(super) async fn drop_hold_mark(&self, pod: &Pod) -> Result<bool, ApiError> {
+        self.annotate(pod, json!({ANNOTATION: null})).await
+    }
+}

@@ -1,0 +1,198 @@
+//! Holds someone else's eviction until the pod's replacement is available.
+//!
+//! All that matters is on the pods, so any replica of the webhook can answer any retry.
+
+mod mark;
+mod shortcut;
+mod upkeep;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use strum::IntoStaticStr;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::api::{Cluster, Pod};
+use super::event::{Event, EventKind, Update};
+use super::mover::Mover;
+use super::owners::Owners;
+use super::session::{Session, Stop};
+use crate::evacuation::{Consent, hold_limit};
+use crate::forecast::DrainFlags;
+use crate::inventory::Inventory;
+use crate::live::{Cache, State, keep_current};
+use crate::model::{Kind, Node, Object, ObjectId, ObjectType};
+use crate::policy::Policy;
+use crate::text::with_causes;
+
+const WATCHED: [Kind; 4] = [Kind::NODE, Kind::NAMESPACE, Kind::DEPLOYMENT, Kind::BUDGET];
+/// The chart has the API server wait 10 s.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(8);
+const WATCH_POLL: Duration = Duration::from_millis(50);
+const WATCH_POLLS: u32 = 20;
+/// A pod that a budget keeps is asked about again and again, and gets one Event in this time.
+const TIME_BETWEEN_EVENTS: Duration = Duration::from_secs(600);
+
+pub struct Eviction {
+    pub pod: ObjectId,
+    pub user: String,
+    /// Its preconditions.
+    pub uid: Option<String>,
+    pub version: Option<String>,
+}
+
+/// Only `Held` refuses the eviction. The times say for how long the pod has waited.
+#[derive(Debug, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Ruling {
+    Allowed,
+    Held {
+        waited: Duration,
+        cause: String,
+    },
+    /// Every drainer is known to repeat an eviction that a budget refuses.
+    LeftToBudget(Duration),
+    /// The pod needs a hand-over, and has to do without.
+    LetGo {
+        kind: EventKind,
+        cause: String,
+    },
+    Failed(String),
+}
+
+impl Ruling {
+    pub(super) fn let_go(kind: EventKind, cause: impl ToString) -> Self {
+        Self::LetGo { kind, cause: cause.to_string() }
+    }
+}
+
+pub struct Holder {
+    cluster: Cluster,
+    cache: Arc<Cache>,
+    limit: Duration,
+    flags: DrainFlags,
+    observer: Box<dyn Fn(Update)>,
+    /// The nodes that may have pods with a mark.
+    marked_nodes: RefCell<BTreeSet<String>>,
+    /// Each node that bars pods, with its cordon and its number of taints, as of the last look.
+    barring_nodes: RefCell<BTreeSet<(String, bool, usize)>>,
+    next_sweep: Cell<Instant>,
+    /// By uid: when an Event said why the pod was let go.
+    explained: RefCell<HashMap<String, Instant>>,
+}
+
+impl Holder {
+    /// Starts its watches on the current runtime. No eviction is held for longer than `limit`.
+    pub fn start(cluster: Cluster, limit: Duration, observer: impl Fn(Update) + 'static) -> Self {
+        let cache = Arc::new(Cache::default());
+        for kind in WATCHED {
+            let object_type = ObjectType::new(cluster.kinds, kind);
+            tokio::spawn(keep_current(cluster.client.clone(), cache.clone(), object_type));
+        }
+        Self {
+            cluster,
+            cache,
+            limit,
+            flags: DrainFlags::default(),
+            observer: Box::new(observer),
+            marked_nodes: RefCell::default(),
+            barring_nodes: RefCell::default(),
+            next_sweep: Cell::new(Instant::now()),
+            explained: RefCell::default(),
+        }
+    }
+
+    pub fn is_watching(&self) -> bool {
+        WATCHED.iter().all(|&kind| self.cache.sync(kind).state == State::Current)
+    }
+
+    /// The nodes and one namespace. None unless the watches are current.
+    fn known(&self, namespace: &str) -> Option<Inventory> {
+        self.is_watching().then(|| self.cache.snapshot(namespace).inventory)
+    }
+
+    pub async fn review(&self, eviction: &Eviction, policy: &Policy) -> Ruling {
+        match timeout(TIME_TO_ANSWER, self.rule_on(eviction, policy)).await {
+            Ok(Ok(ruling)) => ruling,
+            Ok(Err(stop)) => Ruling::Failed(with_causes(&stop.into())),
+            Err(_) => Ruling::Failed("the API server answers too slowly".to_owned()),
+        }
+    }
+
+    async fn rule_on(&self, eviction: &Eviction, policy: &Policy) -> Result<Ruling, Stop> {
+        if self.is_plainly_safe(&eviction.pod, policy).await? {
+            return Ok(Ruling::Allowed);
+        }
+        let pod = self.cluster.workload(&eviction.pod).await?.filter(|pod| may_hold(eviction, pod));
+        let Some((pod, name)) = pod.as_ref().and_then(|pod| Some((pod, pod.node_name()?))) else {
+            return Ok(Ruling::Allowed);
+        };
+        let node = self.cluster.node(name).await?.filter(|node| pod.is_barred_from(&node.model));
+        let Some(node) = node else { return Ok(Ruling::Allowed) };
+        let (cluster, mut owners) = (self.cluster.for_eviction_of(pod), Owners::default());
+        let session = self.session(&cluster, policy, name);
+        owners.read_above(&cluster, &[pod]).await?;
+        if owners.consent(&session, pod).await? != Ok(Consent::OptedIn) {
+            return Ok(Ruling::Allowed);
+        }
+        let limit = hold_limit(self.limit, &eviction.user, &node.model.taints);
+        let (workload, nodes) = (owners.workload_of(pod), self.nodes_since_leaving(pod).await);
+        let ruling =
+            Mover::for_review(workload.clone(), pod, limit, nodes).review(&session, eviction).await;
+        self.marked_nodes.borrow_mut().insert(name.to_owned());
+        if let Ok(Ruling::LetGo { kind, cause }) = &ruling
+            && self.is_unexplained(pod)
+        {
+            session.tell(Event::of_workload(*kind, &workload, cause).about(pod));
+        }
+        session.record_events_later();
+        ruling
+    }
+
+    /// The nodes, once the watch shows that the pod's own is leaving. Without that, none is counted on.
+    async fn nodes_since_leaving(&self, pod: &Pod) -> Inventory {
+        for _ in 0..WATCH_POLLS {
+            let Some(known) = self.known("") else { break };
+            if node_of(&known, pod).is_some_and(|node| pod.is_barred_from(node)) {
+                return known;
+            }
+            sleep(WATCH_POLL).await;
+        }
+        Inventory::default()
+    }
+
+    fn is_unexplained(&self, pod: &Pod) -> bool {
+        let mut explained = self.explained.borrow_mut();
+        explained.retain(|_, time| time.elapsed() < TIME_BETWEEN_EVENTS);
+        let is_new = !explained.contains_key(pod.uid());
+        explained.entry(pod.uid().to_owned()).or_insert_with(Instant::now);
+        is_new
+    }
+
+    fn session<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        policy: &'a Policy,
+        node: &'a str,
+    ) -> Session<'a> {
+        Session::new(cluster, policy, node, &self.flags, &self.observer)
+    }
+}
+
+/// `drainable drain` names the version of the pod that it has claimed, and has decided for itself.
+fn may_hold(eviction: &Eviction, pod: &Pod) -> bool {
+    let is_by_drain =
+        pod.is_claimed_by_drain() && eviction.version == pod.metadata.resource_version;
+    let is_meant = eviction.uid.as_ref().is_none_or(|uid| uid == pod.uid());
+    is_meant && pod.model.is_active_pod() && pod.model.is_ready && !is_by_drain
+}
+
+pub(super) fn node_of<'a>(nodes: &'a Inventory, pod: &Pod) -> Option<&'a Node> {
+    match nodes.get(&ObjectId::new(Kind::NODE, "", pod.node_name()?))? {
+        Object::Node(node) => Some(node),
+        _ => None,
+    }
+}
