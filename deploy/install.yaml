@@ -182,6 +182,8 @@ metadata:
   labels:
     app.kubernetes.io/name: drainable
     app.kubernetes.io/instance: "drainable"
+  # It goes on answering after SIGTERM by itself.
+  annotations: {drainable.io/ignore: no-shutdown-delay}
 spec:
   replicas: 2
   strategy:
@@ -489,3 +491,53 @@ webhooks:
         expression: >-
           !(request.resource.group == '' && request.resource.resource == 'services') ||
           object.spec.?sessionAffinity.orValue('') == 'ClientIP'
+
+---
+# Source: drainable/templates/ca-bundle-policy.yaml
+# RBAC cannot limit `patch` to a field. Whoever can rewrite a mutating configuration can rewrite any object.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: drainable-ca-bundle
+  labels:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: [v1]
+        resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+        resourceNames: [drainable]
+        operations: [UPDATE]
+        scope: Cluster
+  matchConditions:
+    - name: by-the-webhook
+      expression: request.userInfo.username == 'system:serviceaccount:drainable:drainable'
+  variables:
+    - {name: after, expression: "dyn(object).?webhooks.orValue([])"}
+    - {name: before, expression: "dyn(oldObject).?webhooks.orValue([])"}
+  validations:
+    - message: the webhook may change only caBundle
+      expression: >-
+        ['labels', 'annotations', 'ownerReferences', 'finalizers'].all(field,
+        dyn(object).metadata[?field] == dyn(oldObject).metadata[?field]) &&
+        variables.after.map(webhook, webhook.name) == variables.before.map(webhook, webhook.name) &&
+        variables.after.all(after, variables.before.exists(before, before.name == after.name &&
+        before.all(field, field in after) &&
+        after.all(field, field == 'clientConfig' || after[?field] == before[?field]) &&
+        after.clientConfig.?url == before.clientConfig.?url &&
+        after.clientConfig.?service == before.clientConfig.?service))
+---
+# Source: drainable/templates/ca-bundle-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: drainable-ca-bundle
+  labels:
+    app.kubernetes.io/name: drainable
+    app.kubernetes.io/instance: "drainable"
+spec:
+  policyName: drainable-ca-bundle
+  validationActions: [Deny]

@@ -2,6 +2,7 @@
 
 mod batch;
 mod cached;
+mod evictions;
 mod floor;
 mod inputs;
 mod load;
@@ -9,6 +10,7 @@ mod monitor;
 mod overlays;
 mod reviews;
 mod shapes;
+mod stand_in;
 // The tests' harness, of which this uses a part.
 #[allow(dead_code, unused_imports, clippy::unwrap_used, clippy::expect_used)]
 #[path = "../../tests/integration/support/mod.rs"]
@@ -22,7 +24,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Part = (&'static str, fn() -> Result<()>);
 
-const PARTS: [Part; 9] = [
+const PARTS: [Part; 10] = [
     ("reviews", reviews::beside_opa),
     ("soak", reviews::soak),
     ("check", batch::check),
@@ -31,6 +33,7 @@ const PARTS: [Part; 9] = [
     ("shapes", shapes::growth),
     ("monitor", monitor::sizes),
     ("latency", cached::added_latency),
+    ("evictions", evictions::latency_and_memory),
     // Last, because it confines this process to one core.
     ("cache", cached::rate_and_memory),
 ];

@@ -22,6 +22,7 @@ impl Engine<'_> {
                 };
                 // A hand-over adds one pod.
                 census.pods.is_some_and(|pods| pods >= census.limit.desired_healthy(census.scale))
+                    && !population.members.is_empty()
                     && population.members.iter().all(is_handed_over)
             }
             _ => false,

@@ -71,6 +71,13 @@ impl Claims {
         pods.any(|pod| pod.is_claimed() && !self.is_ours(pod))
     }
 
+    /// Of the evictions that have claimed pods at the same moment, one keeps its claim while the others
+    /// yield. A drain yields to none.
+    pub fn has_precedence(&self, replicas: &Replicas) -> bool {
+        let mut claims = replicas.pods.iter().chain(&replicas.neighbours).filter_map(Claim::on);
+        claims.all(|claim| claim.run.starts_with(EVICTION_RUN) && claim.run >= self.run)
+    }
+
     fn has_expired(&self, pod: &Pod) -> bool {
         let key = format!("{}{}", pod.uid(), pod.annotation(ANNOTATION).unwrap_or_default());
         let mut first_seen = self.first_seen.lock();

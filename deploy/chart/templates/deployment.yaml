@@ -11,6 +11,8 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "drainable.metadata" . | nindent 2 }}
+  # It goes on answering after SIGTERM by itself.
+  annotations: {drainable.io/ignore: no-shutdown-delay}
 spec:
   replicas: {{ .Values.replicas }}
   strategy:

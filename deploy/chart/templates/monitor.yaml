@@ -49,7 +49,7 @@ metadata:
   namespace: {{ include "drainable.namespace" $ | quote }}
   labels: {{ toJson $labels }}
   # Nothing waits for it, so a short gap does no harm.
-  annotations: {drainable.io/ignore: single-replica}
+  annotations: {drainable.io/ignore: "single-replica,no-shutdown-delay"}
 spec:
   replicas: 1
   selector:

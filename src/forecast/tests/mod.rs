@@ -1,6 +1,7 @@
 //! Small clusters to forecast, and tests of their budgets and evictions.
 
 mod assumptions;
+mod held;
 mod replacements;
 mod rolls;
 

@@ -62,6 +62,7 @@ impl Mover {
         let (cluster, started) = (session.cluster, Instant::now());
         // A new claim would fail an eviction that names the pod's version, every time.
         let mut has_claimed = eviction.version.is_some();
+        let mut has_yielded = false;
         loop {
             let replicas = self.read(session).await?;
             if cluster.drop_expired_claims(&replicas).await? {
@@ -75,9 +76,10 @@ impl Mover {
             self.recall(&replicas, waited)?;
             let Decision { step, pods } = self.decide(session, &replicas, Turn::Now).await?;
             let is_refused = replicas.budget_refuses(pod, session.flags);
-            let is_patient = started.elapsed() < PATIENCE;
             let is_ours = cluster.claims.is_ours(pod);
             let awaited = match step {
+                // To claim it again would only get in the other's way again.
+                Step::Evict(_) | Step::Release(_) if has_yielded => Awaited::OtherRun,
                 Step::Evict(_) | Step::Delete(_) => match self.left_alone.take() {
                     Some(reason) => return Ok(Ruling::let_go(EventKind::LeftAlone, reason)),
                     None if is_refused => return Ok(Ruling::LeftToBudget(waited)),
@@ -104,19 +106,19 @@ impl Mover {
                 }
                 Step::Wait(awaited) => awaited,
             };
-            if is_ours {
-                cluster.drop_claim(pod).await?;
-            }
             let is_unsettled = match (awaited, replicas.prospect_of(pod, waited)) {
-                (Awaited::Replacement, Prospect::Hopeless(cause)) => {
+                (Awaited::Replacement, Prospect::Hopeless(cause)) if !is_ours => {
                     return Ok(Ruling::let_go(EventKind::LetGo, cause));
                 }
-                (Awaited::Replacement, Prospect::Unknown) => self.has_acted,
-                (awaited, _) => awaited == Awaited::OtherRun,
+                (Awaited::Replacement, Prospect::Unknown) => self.has_acted && !is_ours,
+                (Awaited::OtherRun, _) => is_ours && cluster.claims.has_precedence(&replicas),
+                _ => false,
             };
-            if is_ours || (is_unsettled && is_patient) {
-                // It varies, so that two reviews which have got in each other's way do not do so again.
-                sleep(PAUSE.mul_f64(0.5 + 2.0 * fastrand::f64())).await;
+            if is_unsettled && started.elapsed() < PATIENCE {
+                sleep(PAUSE).await;
+            } else if is_ours {
+                cluster.drop_claim(pod).await?;
+                has_yielded |= awaited == Awaited::OtherRun;
             } else if held_for.is_some() || cluster.mark_as_held(pod, replicas.now).await? {
                 let wait = self.waits(awaited, &replicas, &pods).swap_remove(0).message;
                 return Ok(match is_refused {

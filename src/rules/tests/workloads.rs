@@ -161,3 +161,35 @@ fn shutdown_and_advice() {
         ],
     );
 }
+
+#[test]
+fn a_shutdown_delay_has_to_cover_the_route_to_the_pod() {
+    let service = |spec: &str| {
+        object("v1", "Service", "name: web", &format!("selector: {{app: web}}, {spec}"))
+    };
+    let hooked = |hook: &str| {
+        let container =
+            format!("containers: [{{ports: [{{containerPort: 80}}], lifecycle: {{{hook}}}}}]");
+        workload("Deployment", "web", 2, &container)
+    };
+    let sleeping = |seconds: u32| hooked(&format!("preStop: {{sleep: {{seconds: {seconds}}}}}"));
+    let (balanced, local) = ("type: LoadBalancer", "type: NodePort, externalTrafficPolicy: Local");
+    for (documents, policy_body, expected) in [
+        (vec![hooked(""), service("")], "", Some(NoShutdownDelay)),
+        (vec![hooked(""), service("")], "shutdownDelaySeconds: 5", None),
+        (vec![web(2), service("")], "shutdownDelaySeconds: 5", Some(NoShutdownDelay)),
+        (vec![hooked("")], "", None),
+        (vec![sleeping(5), service("")], "", None),
+        (vec![sleeping(5), service(local)], "", Some(ShortShutdownDelay)),
+        (vec![hooked(""), service(balanced)], "shutdownDelaySeconds: 5", Some(ShortShutdownDelay)),
+        (vec![hooked(""), service(balanced)], "shutdownDelaySeconds: 30", None),
+        (vec![sleeping(20), service(balanced)], "", None),
+        (vec![hooked("preStop: {httpGet: {path: /drain}}"), service(balanced)], "", None),
+    ] {
+        let engine = Engine { policy: &policy(policy_body), floor: Level::Note };
+        let findings = engine.judge_set(&inventory(&documents.join("\n---\n")));
+        let mut rules = Vec::from_iter(findings.iter().map(|finding| finding.rule));
+        rules.retain(|rule| [NoShutdownDelay, ShortShutdownDelay].contains(rule));
+        assert_eq!(rules, Vec::from_iter(expected), "{documents:?} {policy_body}");
+    }
+}

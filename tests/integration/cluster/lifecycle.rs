@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::support::api::{Api, Failure, collection};
 use crate::support::control_plane::{ControlPlane, Options};
 use crate::support::install::{HELM, Installation, MUTATING, SECRET, VALIDATING};
-use crate::support::objects::{budget, deployment, pod, tolerating_cordon};
+use crate::support::objects::{budget, deployment, merged, pod, tolerating_cordon};
 use crate::support::{wait_for, wait_until};
 
 /// A steady stream of pod creations, from enough clients to keep several connections open.
@@ -275,4 +275,39 @@ fn no_write_fails_in_an_upgrade_from_the_first_release() {
             && bundles(api).iter().all(|bundle| *bundle == stored["ca.crt"])
     );
     plane.dry_run("default", &pod("a", tolerating_cordon())).is_rejected("tolerates-cordon", &[]);
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn the_webhooks_account_can_change_only_the_ca_bundle() {
+    let plane = ControlPlane::start(&Options::default());
+    let _installation = Installation::applied(&plane);
+    let patch = |kind: &str, changes: &Value| {
+        let account = "--as=system:serviceaccount:drainable:drainable";
+        plane.kubectl(&format!(
+            "patch {kind}webhookconfiguration drainable {account} --dry-run=server -p {changes}"
+        ))
+    };
+    for (kind, name) in
+        [("mutating", "mutate.drainable.io"), ("validating", "validate.drainable.io")]
+    {
+        let entry = |fields| json!({"webhooks": [merged(json!({"name": name}), fields)]});
+        let elsewhere = json!({"url": "https://127.0.0.1:1"});
+        let another = json!({"name": "a.example.com", "clientConfig": elsewhere, "sideEffects": "None", "admissionReviewVersions": ["v1"]});
+        let everything = json!([{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["*"]}]);
+        for changes in [
+            entry(json!({"clientConfig": {"service": {"namespace": "other"}}})),
+            entry(json!({"rules": everything})),
+            entry(json!({"failurePolicy": "Fail"})),
+            json!({"webhooks": [{"name": name, "matchConditions": null}]}),
+            json!({"webhooks": [{"name": name, "$patch": "delete"}]}),
+            json!({"webhooks": [another]}),
+            json!({"metadata": {"labels": {"app.kubernetes.io/name": "other"}}}),
+        ] {
+            wait_until(&format!("a refusal of {changes}"), || {
+                patch(kind, &changes).stderr.contains("may change only caBundle")
+            });
+        }
+        patch(kind, &entry(json!({"clientConfig": {"caBundle": "UEVN"}}))).succeeds();
+    }
 }

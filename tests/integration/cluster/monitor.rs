@@ -153,8 +153,11 @@ fn memory_is_flat_over_200_rounds() {
 #[test]
 #[ignore = "needs helm and promtool: use tests/run"]
 fn every_alert_fires_when_it_should_and_not_otherwise() {
-    let rendered =
-        objects(&template("monitor.enabled=true,monitoring.alertRules=true").succeeds().stdout);
+    let rendered = objects(
+        &template("monitor.enabled=true,handOver.enabled=true,monitoring.alertRules=true")
+            .succeeds()
+            .stdout,
+    );
     let rules = &rendered.iter().find(|object| object["kind"] == "PrometheusRule").unwrap()["spec"];
     // The alert, its series, two hours of values that fire it, and two hours that do not.
     let cases = [
@@ -182,6 +185,18 @@ fn every_alert_fires_when_it_should_and_not_otherwise() {
             "drainable_standing_findings{job='drainable', rule='pdb-too-tight'}",
             "1x120",
             "0x90 1x30",
+        ),
+        (
+            "DrainableEvictionHeld",
+            "drainable_hand_over_longest_hold_seconds{job='drainable-hand-over'}",
+            "0x110 0+60x10",
+            "0x116 0+60x4",
+        ),
+        (
+            "DrainableHandOversFailing",
+            "drainable_hand_over_failing{job='drainable-hand-over'}",
+            "0x100 1x20",
+            "0x117 1x3",
         ),
         (
             "DrainableNodeBlocked",

@@ -333,3 +333,23 @@ fn assert_no_expression_fails_on_huge_objects(plane: &ControlPlane) {
     });
     assert_needs_the_webhook(dry_run(plane, "default", &many_tolerations));
 }
+
+#[test]
+#[ignore = "needs a control plane and helm: use tests/run"]
+fn a_shutdown_delay_gets_its_calls_and_a_jobs_pod_makes_none() {
+    let plane = ControlPlane::start(&Options::default());
+    let values =
+        "policy: {overrides: [{match: {namespaces: [default]}, shutdownDelaySeconds: 40}]}";
+    let webhooks = Webhooks::start(&plane, &Rendered::new(values, &[]), "delay".to_owned());
+    let container = json!({"name": "app", "image": "app", "ports": [{"containerPort": 80}]});
+    let serving = pod("web", json!({"containers": [container]}));
+    let spec = webhooks.create("default", &serving).unwrap()["spec"].take();
+    assert_eq!(spec["containers"][0]["lifecycle"], json!({"preStop": {"sleep": {"seconds": 40}}}));
+    assert_eq!(spec["terminationGracePeriodSeconds"], 70);
+
+    let calls = webhooks.count_reviews(&[("route", "mutate")]);
+    webhooks
+        .create("default", &merged(serving, json!({"spec": {"restartPolicy": "Never"}})))
+        .unwrap();
+    assert_eq!(calls(), 0.0);
+}

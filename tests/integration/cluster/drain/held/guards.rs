@@ -1,11 +1,14 @@
 //! What the admission policies keep the webhooks' accounts from doing.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::installed::NAME;
 use super::{opted_in, with_webhook};
 use crate::cluster::chart::{objects, template};
 use crate::support::api::name;
+use crate::support::process::{drainable, run};
 use crate::support::wait_until;
 
 #[test]
@@ -14,12 +17,14 @@ fn its_account_can_change_only_the_marks_on_a_pod() {
     with_webhook("confined", opted_in(), |stage| {
         let pod = stage.pods().remove(0);
         let patch = |changes: &Value| {
-            let account = format!("--as=system:serviceaccount:drainable:{NAME}");
+            // kubectl reads the pod first, which the account itself may not.
+            let account =
+                format!("--as=system:serviceaccount:drainable:{NAME} --as-group=system:masters");
             let args = format!(
                 "-n confined patch pod {} --dry-run=server {account} -p {changes}",
                 name(&pod)
             );
-            stage.plane.kubectl(&args.replace("--as=", "--as-group=system:masters --as="))
+            stage.plane.kubectl(&args)
         };
         let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "1"});
         let released = json!({"pod-template-hash": "released"});
@@ -63,5 +68,21 @@ fn the_policy_says_whether_hand_overs_are_installed() {
         ("policy.handOver=true", "handOverInstalled: false"),
     ] {
         assert!(template(values).succeeds().stdout.contains(expected), "{values}");
+    }
+}
+
+#[test]
+#[ignore = "needs helm: use tests/run"]
+fn it_passes_the_strict_policy_in_every_certificate_mode() {
+    let existing = "existing,certificates.secretName=mine,certificates.caBundle=PEM";
+    for mode in ["managed", "certManager", "openshift", existing] {
+        let values = format!("handOver.enabled=true,certificates.mode={mode}");
+        let rendered = template(&values).succeeds().stdout;
+        let ids = Vec::from_iter(
+            objects(&rendered).iter().map(|it| format!("{} {}", it["kind"], name(it))),
+        );
+        assert_eq!(BTreeSet::from_iter(&ids).len(), ids.len(), "{mode}");
+        run(&mut drainable(["check", "-", "--fail-on=note", "--policy=strict"]), rendered)
+            .succeeds();
     }
 }

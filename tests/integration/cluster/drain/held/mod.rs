@@ -105,6 +105,7 @@ fn kubectl_drains_without_an_outage_as_the_forecast_says() {
             assert_eq!(forecast["verdict"], "clean", "{name}");
         });
     });
+    assert_eq!(installed.metric("evictions_total", "failed"), 0.0);
     assert!(installed.metric("evictions_total", "held") > 0.0);
     assert!(installed.metric("pods_total", "released") >= 6.0);
 }

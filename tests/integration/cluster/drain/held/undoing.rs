@@ -40,6 +40,7 @@ fn an_old_version_does_not_serve_on_after_a_rollout() {
 fn the_pods_that_version_0_2_released_are_taken_over() {
     with_webhook("inherited", opted_in(), |stage| {
         let pod = crate::cluster::drain::marks::mark_as_version_1(stage);
+        stage.hold_starts(false);
         stage.pod_off_the_node(is_ready);
         stage.kubectl("uncordon @-0");
         assert_eq!(uids(&stage.settles_at(1)), [uid(&pod)]);

@@ -1,3 +1,6 @@
+mod advice;
+mod shutdown_delay;
+
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -14,11 +17,11 @@ use crate::testing::{inventory, kinds, mangled, policy, seeded};
 
 const SIXTY: &str = "tolerations: {unreachableSeconds: 60, templates: true}";
 const RECORDED: [&str; 5] = [
-    include_str!("../../tests/recorded/reviews/pod-create.json"),
-    include_str!("../../tests/recorded/reviews/deployment-create.json"),
-    include_str!("../../tests/recorded/reviews/pdb-create.json"),
-    include_str!("../../tests/recorded/reviews/scale-up.json"),
-    include_str!("../../tests/recorded/reviews/scale-to-zero.json"),
+    include_str!("../../../tests/recorded/reviews/pod-create.json"),
+    include_str!("../../../tests/recorded/reviews/deployment-create.json"),
+    include_str!("../../../tests/recorded/reviews/pdb-create.json"),
+    include_str!("../../../tests/recorded/reviews/scale-up.json"),
+    include_str!("../../../tests/recorded/reviews/scale-to-zero.json"),
 ];
 
 /// Its keys are sorted, so that `object` comes after `kind` but before `operation`.
@@ -89,7 +92,7 @@ fn controlled_by(api_version: &str, kind: &str, name: &str) -> Value {
 
 #[test]
 fn recorded_toleration_lists_mutate_to_what_kubernetes_stored() {
-    let rows = include_str!("../../tests/recorded/default-tolerations.jsonl").lines();
+    let rows = include_str!("../../../tests/recorded/default-tolerations.jsonl").lines();
     assert_eq!(rows.clone().count(), 81);
     for line in rows {
         let row: Value = serde_json::from_str(line).unwrap();
@@ -305,7 +308,7 @@ fn findings_are_capped_for_each_rule_and_the_last_says_so() {
     let (_, response) =
         validated(&review(&violating, None), "extends: strict", Knowledge::NotWatching);
     let lines: Vec<&str> = response["status"]["message"].as_str().unwrap().lines().collect();
-    assert_eq!(lines.len(), 10);
+    assert_eq!(lines.len(), 11);
     assert!(lines[9].contains("more like this are not listed") && !lines[8].contains("more like"));
 }
 
