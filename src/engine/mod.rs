@@ -68,7 +68,7 @@ impl Engine<'_> {
                 _ if level == Level::Deny && self.was_injected(view, object, rule) => {
                     problem.fix = FIX_INJECTION.into()
                 }
-                _ => {}
+                _ => problem.fix = problem.fix.or(self.opting_in(view, object, rule)),
             }
             let at_admission = match *stance {
                 Some(Stance::Stuck(_)) if level == Level::Deny => AtAdmission::WarnsOperator,

@@ -48,10 +48,10 @@ pub enum LeftAlone {
     BudgetStaysShut,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Consent {
-    OptedIn,
     NoObjection,
+    OptedIn,
 }
 
 /// Whether the pod's owners allow a hand-over: by their annotations, strategy and budgets.

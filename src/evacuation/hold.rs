@@ -12,13 +12,13 @@ pub const HOLDING_WEBHOOK: &str = "hand-over.drainable.io";
 struct Impatient {
     user: &'static str,
     taint: Option<&'static str>,
-    /// Leaves time for a last retry.
+    /// Leaves time for a last retry, and a quarter more for a sibling that is starting.
     seconds: u64,
 }
 
 const IMPATIENT: [Impatient; 3] = [
     // It asks every 10 s, for 2 minutes.
-    Impatient { user: "cluster-autoscaler", taint: Some(SCALE_DOWN_TAINT), seconds: 90 },
+    Impatient { user: "cluster-autoscaler", taint: Some(SCALE_DOWN_TAINT), seconds: 80 },
     // A spot machine ends 2 minutes after its notice, and the pod has yet to shut down.
     Impatient {
         user: "aws-node-termination-handler",
@@ -26,7 +26,7 @@ const IMPATIENT: [Impatient; 3] = [
         seconds: 60,
     },
     // The upgrade fails after 15 minutes.
-    Impatient { user: "eks:node-manager", taint: None, seconds: 12 * 60 },
+    Impatient { user: "eks:node-manager", taint: None, seconds: 11 * 60 },
 ];
 
 /// `user` sends the eviction, and `taints` are those of the pod's node.
@@ -48,11 +48,11 @@ mod tests {
     fn a_drainer_that_gives_up_sooner_shortens_the_hold() {
         let cases = [
             (600, "kubernetes-admin", "example.com/upgrade", 600),
-            (600, "system:serviceaccount:kube-system:cluster-autoscaler", "", 90),
-            (600, "system:unknown", SCALE_DOWN_TAINT, 90),
+            (600, "system:serviceaccount:kube-system:cluster-autoscaler", "", 80),
+            (600, "system:unknown", SCALE_DOWN_TAINT, 80),
             (30, "system:unknown", SCALE_DOWN_TAINT, 30),
             (600, "system:unknown", "aws-node-termination-handler/spot-itn", 60),
-            (3600, "eks:node-manager", "", 720),
+            (3600, "eks:node-manager", "", 660),
         ];
         for (configured, user, key, expected) in cases {
             let taint = Taint { key: key.into(), value: String::new(), effect: Effect::NoSchedule };

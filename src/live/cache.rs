@@ -82,6 +82,12 @@ impl Contents {
 }
 
 impl Cache {
+    /// For a fixed set of kinds.
+    pub fn cold(kinds: impl IntoIterator<Item = Kind>) -> Self {
+        let kinds = kinds.into_iter().map(|kind| (kind, KindSync::default())).collect();
+        Self(RwLock::new(Contents { kinds, ..Contents::default() }))
+    }
+
     pub fn snapshot(&self, namespace: &str) -> Snapshot {
         let contents = self.0.read();
         Snapshot {

@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
 use super::api::{Cluster, Pod, Stored, Write};
+use super::hold::HELD_SINCE;
 use super::replicas::Replicas;
 use super::session::Stop;
 use crate::evacuation::Readiness;
@@ -60,7 +61,8 @@ impl Cluster {
         };
         let changes = json!({"metadata": {
             "labels": {TEMPLATE_HASH_LABEL: RELEASED_HASH},
-            "annotations": {Annotations::RELEASE: json!(mark).to_string()},
+            // A hand-over gets its full time, whatever its eviction has waited for before.
+            "annotations": {Annotations::RELEASE: json!(mark).to_string(), HELD_SINCE: null},
         }});
         let controller = OwnerReference {
             api_version: "apps/v1".to_owned(),

@@ -11,7 +11,8 @@ pub static RULE: Rule = Rule {
         selects.",
     why: "`minAvailable: 2` is fine until the workload runs 2 replicas, and percentages round \
         up: 80% of 4 is 4. The lowest size is the autoscaler's minimum if there is one, because \
-        upgrades happen at quiet times. `maxUnavailable: 1` holds at every size.",
+        upgrades happen at quiet times. `maxUnavailable: 1` holds at every size. \
+        A budget that the hand-over webhook gets past has no finding.",
     bad: "
 apiVersion: apps/v1
 kind: Deployment

@@ -74,7 +74,8 @@ fn check(case: &WorkloadCase, surroundings: &Surroundings) -> Problems {
         takes 10 to 60 s to stop sending it traffic",
         service.meta.id.short()
     );
-    let fix = "sleep for 30 s in preStop, with terminationGracePeriodSeconds: 60";
+    let fix = "sleep for 30 s in preStop, with terminationGracePeriodSeconds: 60, or set \
+        shutdownDelaySeconds: 30 for it in the policy";
     let problem = case.problem(PRE_STOP, message, fix);
     Problems::one(problem.related_to([Object::Service(service.clone())]))
 }

@@ -6,7 +6,7 @@ pub static RULE: Rule = Rule {
     summary: "A movable workload's lowest size is 1.",
     why: "An eviction stops the pod first and replaces it afterwards, so a single replica is \
         down during every drain of its node. A budget cannot help: it either allows the outage \
-        or blocks the drain.",
+        or blocks the drain. A Deployment that the hand-over webhook will move has no finding.",
     bad: "
 apiVersion: apps/v1
 kind: Deployment

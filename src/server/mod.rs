@@ -149,7 +149,8 @@ impl Server {
     pub async fn serve(self) -> Exit {
         let Self { app, webhook, admin, signals, settings } = self;
         let version = env!("CARGO_PKG_VERSION");
-        tracing::info!(webhook = %webhook.address, admin = %admin.address, version, "listening");
+        let hand_overs = app.hand_overs.get().is_some();
+        tracing::info!(webhook = %webhook.address, admin = %admin.address, version, hand_overs, "listening");
         for listener in [webhook, admin].map(Arc::new) {
             let shared = app.clone();
             app.supervise("listener", move || listener.clone().serve(shared.clone()));

@@ -49,6 +49,19 @@ fn a_sole_replica_under_a_budget_is_fine_where_it_is_handed_over() {
 }
 
 #[test]
+fn opting_in_is_advised_only_where_it_would_help() {
+    let (body, stored) = (review(&deployment("web", 1, "web", json!([])), None), inventory(""));
+    for (installed, is_advised) in [(true, true), (false, false)] {
+        let policy = format!("extends: strict\nhandOverInstalled: {installed}");
+        let (_, response) = validated(&body, &policy, Knowledge::Current(&stored));
+        assert_eq!(
+            response["warnings"][0].to_string().contains("drainable.io/hand-over"),
+            is_advised
+        );
+    }
+}
+
+#[test]
 fn a_denial_says_where_to_read_more_and_whom_to_ask() {
     let body = review(&budget("web", "100%".into()), None);
     let policy = "extends: strict\ncontact: \"https://wiki.example.com/drains\\e[0m\"";

@@ -175,8 +175,8 @@ impl<'a> Assumptions<'a> {
         );
         let world = self.world;
         self.say_of_evicted(
-            "the hand-over webhook opts these in as this forecast's policy does, and the drainer \
-            repeats an eviction that it holds",
+            "the hand-over webhook opts these in as this forecast's policy does, the drainer \
+            repeats an eviction that it holds, and quotas have room for all their extra pods at once",
             |pod| drainer != Drainer::Drainable && world.is_opted_in(pod.object),
         );
         if drainer != Drainer::Drainable || self.evicted.is_empty() {

@@ -16,6 +16,7 @@ use crate::evacuation::{
 use crate::fix::Remedy;
 use crate::forecast::world::Fate;
 use crate::forecast::{Action, Code, Drainer, Reason, Verdict, spoken};
+use crate::model::Annotations;
 use crate::scheduling::{NodeId, PodId};
 
 #[derive(Default)]
@@ -184,7 +185,7 @@ impl Drain<'_, '_> {
         })
     }
 
-    /// The advice to use `drainable drain`, if that could move this running pod off the node.
+    /// The advice to have a hand-over, if that could move this running pod off the node.
     pub(super) fn suggest_hand_over(&mut self, pod: PodId, node: NodeId) -> Option<Remedy> {
         let simulation = &mut *self.simulation;
         let could_help = matches!(
@@ -193,7 +194,13 @@ impl Drain<'_, '_> {
         ) && !simulation.is_held_by_webhook(pod)
             && simulation.scheduler.node_of(pod) == Some(node)
             && simulation.try_hand_over(pod, node).is_ok();
-        could_help.then(|| "use `drainable drain`, which starts the replacement first".into())
+        let advice = match simulation.world.holder {
+            Some(_) if !simulation.world.is_opted_in(simulation.world.pods[pod].object) => {
+                format!("annotate the Deployment {}: \"true\"", Annotations::HAND_OVER)
+            }
+            _ => "use `drainable drain`, which starts the replacement first".to_owned(),
+        };
+        could_help.then(|| advice.into())
     }
 
     /// With the reason, if it needs a hand-over and gets none.

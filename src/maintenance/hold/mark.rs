@@ -8,18 +8,18 @@ use serde_json::json;
 use crate::live::ApiError;
 use crate::maintenance::api::{Cluster, Pod};
 
-const ANNOTATION: &str = "drainable.io/held-since";
+pub const HELD_SINCE: &str = "drainable.io/held-since";
 /// How long after its deadline a mark still lets evictions through. After that it is taken to be
 /// left from an earlier drain.
 const AFTERLIFE: Duration = Duration::from_secs(600);
 
 impl Pod {
     pub fn has_hold_mark(&self) -> bool {
-        self.annotation(ANNOTATION).is_some()
+        self.annotation(HELD_SINCE).is_some()
     }
 
     pub fn held_for(&self, now: SystemTime, limit: Duration) -> Option<Duration> {
-        let since = humantime::parse_rfc3339(self.annotation(ANNOTATION)?).ok()?;
+        let since = humantime::parse_rfc3339(self.annotation(HELD_SINCE)?).ok()?;
         // Each replica knows the API server's time only to the second.
         let time = now.duration_since(since).or_else(|early| match early.duration().as_secs() {
             ..5 => Ok(Duration::ZERO),
@@ -37,10 +37,10 @@ impl Cluster {
         now: SystemTime,
     ) -> Result<bool, ApiError> {
         let since = humantime::format_rfc3339_seconds(now).to_string();
-        self.annotate(pod, json!({ANNOTATION: since})).await
+        self.annotate(pod, json!({HELD_SINCE: since})).await
     }
 
     pub(super) async fn drop_hold_mark(&self, pod: &Pod) -> Result<bool, ApiError> {
-        self.annotate(pod, json!({ANNOTATION: null})).await
+        self.annotate(pod, json!({HELD_SINCE: null})).await
     }
 }

@@ -12,7 +12,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use strum::IntoStaticStr;
+pub(super) use mark::HELD_SINCE;
+use strum::{IntoStaticStr, VariantNames};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::api::{Cluster, Pod};
@@ -20,7 +21,7 @@ use super::event::{Event, EventKind, Update};
 use super::mover::Mover;
 use super::owners::Owners;
 use super::session::{Session, Stop};
-use crate::evacuation::{Consent, hold_limit};
+use crate::evacuation::{Consent, LeftAlone, hold_limit};
 use crate::forecast::DrainFlags;
 use crate::inventory::Inventory;
 use crate::live::{Cache, State, keep_current};
@@ -44,9 +45,9 @@ pub struct Eviction {
     pub version: Option<String>,
 }
 
-/// Only `Held` refuses the eviction. The times say for how long the pod has waited.
-#[derive(Debug, IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
+/// Only `Held` refuses the eviction.
+#[derive(Debug, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Ruling {
     Allowed,
     Held {
@@ -54,7 +55,7 @@ pub enum Ruling {
         cause: String,
     },
     /// Every drainer is known to repeat an eviction that a budget refuses.
-    LeftToBudget(Duration),
+    LeftToBudget,
     /// The pod needs a hand-over, and has to do without.
     LetGo {
         kind: EventKind,
@@ -87,7 +88,7 @@ pub struct Holder {
 impl Holder {
     /// Starts its watches on the current runtime. No eviction is held for longer than `limit`.
     pub fn start(cluster: Cluster, limit: Duration, observer: impl Fn(Update) + 'static) -> Self {
-        let cache = Arc::new(Cache::default());
+        let cache = Arc::new(Cache::cold(WATCHED));
         for kind in WATCHED {
             let object_type = ObjectType::new(cluster.kinds, kind);
             tokio::spawn(keep_current(cluster.client.clone(), cache.clone(), object_type));
@@ -135,7 +136,7 @@ impl Holder {
         let (cluster, mut owners) = (self.cluster.for_eviction_of(pod), Owners::default());
         let session = self.session(&cluster, policy, name);
         owners.read_above(&cluster, &[pod]).await?;
-        if owners.consent(&session, pod).await? != Ok(Consent::OptedIn) {
+        if !is_of_concern(&owners.consent(&session, pod).await?) {
             return Ok(Ruling::Allowed);
         }
         let limit = hold_limit(self.limit, &eviction.user, &node.model.taints);
@@ -179,6 +180,14 @@ impl Holder {
         node: &'a str,
     ) -> Session<'a> {
         Session::new(cluster, policy, node, &self.flags, &self.observer)
+    }
+}
+
+/// A mistyped annotation opts out, and whoever drains is told so.
+fn is_of_concern(consent: &Result<Consent, LeftAlone>) -> bool {
+    match consent {
+        Ok(consent) => *consent == Consent::OptedIn,
+        Err(reason) => matches!(reason, LeftAlone::OptedOut(_, value) if value != "false"),
     }
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Holder, node_of};
-use crate::evacuation::{Consent, Readiness, consent_of};
+use super::{Holder, is_of_concern, node_of};
+use crate::evacuation::{Readiness, consent_of};
 use crate::inventory::Inventory;
 use crate::live::ApiError;
 use crate::maintenance::api::Pod;
@@ -75,7 +75,7 @@ fn opted_in_namesakes<'a>(
         pod.name.starts_with(name.get(..GENERATED_PREFIX).unwrap_or(name))
     };
     let has_opted_in = |deployment: &&Arc<Workload>| {
-        consent_of(known.view(&pod.namespace), policy, deployment) == Ok(Consent::OptedIn)
+        is_of_concern(&consent_of(known.view(&pod.namespace), policy, deployment))
     };
     all.filter_map(Object::as_workload).filter(is_namesake).filter(has_opted_in).collect()
 }

@@ -197,7 +197,8 @@ impl Mover {
             available: self.count_dependable(session, replicas).await?,
             missing: replicas.missing(self.goal().unwrap_or(0)),
             surplus: replicas.surplus(),
-            is_starting: replicas.pods.iter().any(|pod| replicas.is_starting(pod)),
+            is_starting: replicas.pods.iter().any(|pod| replicas.is_starting(pod))
+                && (!self.is_tired_of_siblings() || pods.iter().any(|pod| pod.is_in_hand_over())),
             is_unwanted: replicas.size == Some(0),
             is_claimed: session.cluster.claims.is_contested(replicas),
             allows_hand_over: true,

@@ -82,7 +82,7 @@ impl Mover {
                 Step::Evict(_) | Step::Release(_) if has_yielded => Awaited::OtherRun,
                 Step::Evict(_) | Step::Delete(_) => match self.left_alone.take() {
                     Some(reason) => return Ok(Ruling::let_go(EventKind::LeftAlone, reason)),
-                    None if is_refused => return Ok(Ruling::LeftToBudget(waited)),
+                    None if is_refused => return Ok(Ruling::LeftToBudget),
                     None if is_ours && has_claimed => return Ok(Ruling::Allowed),
                     None => {
                         has_claimed = cluster.claim(pod, Remover::Ourselves).await?;
@@ -90,8 +90,6 @@ impl Mover {
                     }
                 },
                 Step::Done => return Ok(Ruling::Allowed),
-                _ if waited > self.plan.ready_timeout => return Ok(self.give_up(&replicas)),
-                Step::Stop(_) => return Ok(self.give_up(&replicas)),
                 // With a claim, so that one pod is handed over at a time.
                 Step::Release(_) => {
                     match is_ours {
@@ -99,6 +97,11 @@ impl Mover {
                         false => cluster.claim(pod, Remover::Ourselves).await?,
                     };
                     continue;
+                }
+                Step::Stop(_) if is_refused => return Ok(Ruling::LeftToBudget),
+                Step::Stop(_) => return Ok(self.give_up(&replicas)),
+                _ if waited > self.plan.ready_timeout && !is_refused => {
+                    return Ok(self.give_up(&replicas));
                 }
                 Step::GiveBack(_) => {
                     self.give_back(session, &replicas, pod).await?;
@@ -119,22 +122,28 @@ impl Mover {
             } else if is_ours {
                 cluster.drop_claim(pod).await?;
                 has_yielded |= awaited == Awaited::OtherRun;
+            } else if is_refused {
+                return Ok(Ruling::LeftToBudget);
             } else if held_for.is_some() || cluster.mark_as_held(pod, replicas.now).await? {
-                let wait = self.waits(awaited, &replicas, &pods).swap_remove(0).message;
-                return Ok(match is_refused {
-                    true => Ruling::LeftToBudget(waited),
-                    false => Ruling::Held { waited, cause: wait },
-                });
+                let cause = self.waits(awaited, &replicas, &pods).swap_remove(0).message;
+                return Ok(Ruling::Held { waited, cause });
             }
         }
     }
 
+    /// Whether a review has waited so long for other pods that this one gets a hand-over of its own.
+    pub(super) fn is_tired_of_siblings(&self) -> bool {
+        self.task == Task::Review && self.progress.0.elapsed() > self.plan.ready_timeout / 4
+    }
+
     /// What a drain keeps in memory, a review reads from the marks.
     fn recall(&mut self, replicas: &Replicas, waited: Duration) -> Result<(), Stop> {
-        for pod in replicas.pods.iter().filter(|pod| pod.is_in_hand_over()) {
-            pod.release()?.inspect(|release| self.raise_strength(release.ready_needed));
-        }
         self.progress.0 = Instant::now().checked_sub(waited).unwrap_or(self.progress.0);
+        if !self.is_tired_of_siblings() {
+            for pod in replicas.pods.iter().filter(|pod| pod.is_in_hand_over()) {
+                pod.release()?.inspect(|release| self.raise_strength(release.ready_needed));
+            }
+        }
         Ok(())
     }
 

@@ -193,3 +193,30 @@ fn a_shutdown_delay_has_to_cover_the_route_to_the_pod() {
         assert_eq!(rules, Vec::from_iter(expected), "{documents:?} {policy_body}");
     }
 }
+
+#[test]
+fn a_sole_replica_that_a_service_selects_by_its_hash_gets_no_hand_over() {
+    let owner = |kind, name| {
+        format!(
+            "ownerReferences: [{{apiVersion: apps/v1, kind: {kind}, name: {name}, controller: true}}]"
+        )
+    };
+    let set = object(
+        "apps/v1",
+        "ReplicaSet",
+        &format!("name: web-a, {}", owner("Deployment", "web")),
+        "",
+    );
+    let pod = replica("web-a-1", "app: web, pod-template-hash: a", &owner("ReplicaSet", "web-a"));
+    for (selector, fires) in [("app: web", false), ("pod-template-hash: a", true)] {
+        let service = object("v1", "Service", "name: web", &format!("selector: {{{selector}}}"));
+        let objects = inventory(&[web(1), set.clone(), pod.clone(), service].join("\n---\n"));
+        let findings =
+            Engine { policy: &policy("handOver: true"), floor: Level::Note }.judge_set(&objects);
+        assert_eq!(
+            findings.iter().any(|finding| finding.rule == SingleReplica),
+            fires,
+            "{selector}"
+        );
+    }
+}

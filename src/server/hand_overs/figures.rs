@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
+use strum::VariantNames;
 
 use crate::maintenance::{EventKind, Ruling, Update};
 use crate::model::ObjectId;
@@ -13,7 +14,7 @@ use crate::server::metrics::{By, Metrics};
 use crate::text::plain;
 
 /// A pod that nobody has asked about for this long is no longer being drained.
-const LONGEST_RETRY: Duration = Duration::from_secs(120);
+const LONGEST_RETRY: Duration = Duration::from_secs(45);
 
 pub struct Figures {
     evictions: By<1, Counter>,
@@ -43,18 +44,22 @@ impl Figures {
         {
             figures.pods.get_or_create(&[("outcome", kind.into())]).inc_by(0);
         }
-        figures.evictions.get_or_create(&[("outcome", "failed")]).inc_by(0);
+        for outcome in Ruling::VARIANTS {
+            figures.evictions.get_or_create(&[("outcome", outcome)]).inc_by(0);
+        }
         figures
     }
 
     pub fn count_ruling(&self, pod: &ObjectId, ruling: &Ruling) {
         self.evictions.get_or_create(&[("outcome", ruling.into())]).inc();
-        match ruling {
-            Ruling::Held { waited, .. } | Ruling::LeftToBudget(waited) => {
-                self.holds.lock().insert(pod.clone(), (*waited, Instant::now()))
-            }
-            _ => self.holds.lock().remove(pod),
+        let mut holds = self.holds.lock();
+        let earlier = holds.remove(pod).map(|(waited, seen)| waited + seen.elapsed());
+        let waited = match ruling {
+            Ruling::Held { waited, .. } => *waited,
+            Ruling::LeftToBudget => Duration::ZERO,
+            _ => return,
         };
+        holds.insert(pod.clone(), (waited.max(earlier.unwrap_or_default()), Instant::now()));
     }
 
     pub fn observe(&self, update: Update) {

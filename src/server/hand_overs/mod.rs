@@ -104,10 +104,10 @@ impl HandOvers {
 fn answer_to(pod: &ObjectId, ruling: Ruling) -> EvictionAnswer {
     let pod = pod.qualified_name();
     match ruling {
-        Ruling::Allowed | Ruling::LeftToBudget(_) => EvictionAnswer::Allow(None),
-        Ruling::Held { cause, .. } => {
-            EvictionAnswer::NotYet(format!("{pod} is being replaced first, so ask again: {cause}"))
-        }
+        Ruling::Allowed | Ruling::LeftToBudget => EvictionAnswer::Allow(None),
+        Ruling::Held { cause, .. } => EvictionAnswer::NotYet(format!(
+            "{pod} is held until a replacement is available: {cause}"
+        )),
         Ruling::LetGo { cause, .. } => {
             EvictionAnswer::Allow(Some(format!("[drainable] no hand-over for {pod}: {cause}")))
         }

@@ -9,7 +9,6 @@ use super::{Answer, opted_in, with_webhook};
 use crate::cluster::drain::run::{annotated, is_released, on_stage_of, sole_replica};
 use crate::cluster::forecast::changes::{Change, WEB};
 use crate::cluster::forecast::scenario::{Scenario, mounting};
-use crate::support::api::pod_path;
 use crate::support::objects::{object, tolerating_cordon};
 use crate::support::{in_parallel, wait_until};
 
@@ -31,6 +30,7 @@ fn what_cannot_be_handed_over_is_evicted_at_the_first_request() {
         ),
         ("would-return", agreed(sole_replica(tolerating_cordon())), None),
         ("recreated", recreated, Some(("HandOverRefused", "Recreate"))),
+        ("mistyped", opted_in().patched(annotated("yes")), Some(("HandOverRefused", "yes"))),
         ("own-disk", with_disk, Some(("HandOverRefused", "two nodes at once"))),
         (
             "no-room",
@@ -63,10 +63,7 @@ fn a_pod_on_a_node_that_stays_is_not_held() {
 fn the_cluster_autoscaler_is_held_for_less_than_its_patience() {
     with_webhook("scale-down", opted_in(), |stage| {
         let pod = stage.start_hand_over();
-        let since = std::time::SystemTime::now() - Duration::from_secs(100);
-        let since = humantime::format_rfc3339_seconds(since).to_string();
-        let earlier = json!({"metadata": {"annotations": {"drainable.io/held-since": since}}});
-        stage.plane.api.call("PATCH", &pod_path(&pod), &earlier).unwrap();
+        stage.backdate_hold(&pod, 100);
         assert_eq!(stage.evict(&pod), Answer::Held);
         stage.kubectl("taint node @-0 ToBeDeletedByClusterAutoscaler=1:NoSchedule");
         assert_eq!(stage.evict(&pod), Answer::Evicted);

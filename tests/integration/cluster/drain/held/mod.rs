@@ -5,6 +5,8 @@ pub mod installed;
 mod letting_go;
 mod undoing;
 
+use std::time::{Duration, SystemTime};
+
 use installed::{BY_POLICY, Installed};
 use serde_json::{Value, json};
 
@@ -47,7 +49,7 @@ impl Stage<'_> {
         let path = format!("{}/eviction{query}", pod_path(pod));
         match self.plane.api.call("POST", &path, &eviction) {
             Ok(_) => Answer::Evicted,
-            Err((429, message)) if message.contains("is being replaced first") => Answer::Held,
+            Err((429, message)) if message.contains("is held until") => Answer::Held,
             Err((429, _)) => Answer::RefusedByBudget,
             Err(failure) => panic!("{failure:?}"),
         }
@@ -60,6 +62,14 @@ impl Stage<'_> {
         self.kubectl("cordon @-0");
         assert_eq!(self.evict(&pod), Answer::Held);
         pod
+    }
+
+    fn backdate_hold(&self, pod: &Value, seconds: u64) {
+        let since =
+            humantime::format_rfc3339_seconds(SystemTime::now() - Duration::from_secs(seconds));
+        let mark =
+            json!({"metadata": {"annotations": {"drainable.io/held-since": since.to_string()}}});
+        self.plane.api.call("PATCH", &pod_path(pod), &mark).unwrap();
     }
 
     #[track_caller]
@@ -145,8 +155,28 @@ fn a_budget_that_refuses_anyway_gives_the_answer() {
         stage.hold_starts(true);
         stage.kubectl("cordon @-0");
         assert_eq!(stage.evict(&stage.pods()[0]), Answer::RefusedByBudget);
-        stage.released_pod();
+        // The time that a budget takes is not the webhook's.
+        assert!(!stage.released_pod().to_string().contains("held-since"));
     });
+}
+
+#[test]
+#[ignore = "needs a control plane and helm: use tests/run"]
+fn a_hand_over_gets_its_full_time_whatever_was_waited_for_before() {
+    for (name, seconds) in [("stuck-sibling", 200), ("earlier-drain", 700)] {
+        with_webhook(name, opted_in(), |stage| {
+            let pod = stage.pods().remove(0);
+            stage.hold_starts(true);
+            stage.kubectl("cordon @-0");
+            stage.kubectl("rollout restart deployment/web");
+            stage.pod_off_the_node(|_| true);
+            assert_eq!(stage.evict(&pod), Answer::Held);
+            assert!(!stage.pods().iter().any(is_released));
+            stage.backdate_hold(&pod, seconds);
+            assert_eq!([stage.evict(&pod), stage.evict(&pod)], [Answer::Held, Answer::Held]);
+            stage.released_pod();
+        });
+    }
 }
 
 #[test]
