@@ -51,7 +51,12 @@ pub struct BodyRoom {
 
 /// A body, which holds its room until it is dropped.
 pub struct Buffered {
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+struct Growing {
+    bytes: Vec<u8>,
     room: Option<OwnedSemaphorePermit>,
 }
 
@@ -78,17 +83,30 @@ impl BodyRoom {
         if most > BODY_BYTES {
             return Err(Refusal::TooLarge);
         }
-        let (deadline, mut slack) = (Instant::now() + BODY_TIME, UPLOAD_SLACK);
+        let deadline = Instant::now() + BODY_TIME;
+        let first = timeout_at(deadline, body.frame()).await.map_err(|_| Refusal::TooSlow)?;
+        let first = first.transpose().map_err(|_| Refusal::Incomplete)?;
+        let first = first.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
+        // Most reviews come in one piece, and need neither a copy nor room.
+        if first.len() == most && most <= SMALL_BODY_BYTES {
+            return Ok(Buffered { bytes: first, _room: None });
+        }
+        let Growing { bytes, room } = Box::pin(self.collect(first, body, most, deadline)).await?;
+        Ok(Buffered { bytes: bytes.into(), _room: room })
+    }
+
+    /// `data` is the first piece of a body that has at most `most` bytes.
+    async fn collect(
+        &self,
+        mut data: Bytes,
+        mut body: impl Body<Data = Bytes> + Unpin,
+        most: usize,
+        deadline: Instant,
+    ) -> Result<Growing, Refusal> {
         let mut buffered =
-            Buffered { bytes: Vec::with_capacity(most.min(SMALL_BODY_BYTES)), room: None };
+            Growing { bytes: Vec::with_capacity(most.min(SMALL_BODY_BYTES)), room: None };
+        let mut slack = UPLOAD_SLACK;
         loop {
-            let frame = match buffered.room {
-                None => timeout_at(deadline, body.frame()).await.ok(),
-                Some(_) => self.next_frame_in_time(&mut body, deadline, &mut slack).await,
-            };
-            let Some(frame) = frame.ok_or(Refusal::TooSlow)? else { return Ok(buffered) };
-            let frame = frame.map_err(|_| Refusal::Incomplete)?;
-            let Some(data) = frame.data_ref() else { continue };
             let length = buffered.bytes.len() + data.len();
             if length > most {
                 return Err(Refusal::TooLarge);
@@ -97,9 +115,17 @@ impl BodyRoom {
                 let growth = self.grow(&mut buffered, most.min(2 * length), most);
                 timeout_at(deadline, growth).await.ok().flatten().ok_or(Refusal::Busy)?;
             }
-            buffered.bytes.extend_from_slice(data);
+            buffered.bytes.extend_from_slice(&data);
             let earned = Duration::from_secs_f64(data.len() as f64 / SLOWEST_UPLOAD as f64);
             slack = UPLOAD_SLACK.min(slack + earned);
+            // hyper reuses its buffer only once no piece of it is held.
+            drop(data);
+            let frame = match buffered.room {
+                None => timeout_at(deadline, body.frame()).await.ok(),
+                Some(_) => self.next_frame_in_time(&mut body, deadline, &mut slack).await,
+            };
+            let Some(frame) = frame.ok_or(Refusal::TooSlow)? else { return Ok(buffered) };
+            data = frame.map_err(|_| Refusal::Incomplete)?.into_data().unwrap_or_default();
         }
     }
 
@@ -125,7 +151,7 @@ impl BodyRoom {
     }
 
     /// Gets room for `wanted` bytes, or else for the `most` that the body can have.
-    async fn grow(&self, buffered: &mut Buffered, wanted: usize, most: usize) -> Option<()> {
+    async fn grow(&self, buffered: &mut Growing, wanted: usize, most: usize) -> Option<()> {
         let own = if BodySize::of(most) == BodySize::Large { &self.large } else { &self.medium };
         let mut for_all = pin!(own.clone().acquire_many_owned(most.try_into().ok()?));
         let held = buffered.room.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);

@@ -22,6 +22,8 @@ pub const SLOWEST_UPLOAD: usize = 4 * MIB;
 pub const UPLOAD_SLACK: Duration = Duration::from_millis(300);
 /// How many namespaces can have a slow review running at once.
 pub const NAMESPACE_THREADS: usize = 4;
+/// What a connection reads from its socket at once.
+pub const READ_BYTES: usize = 16 * KIB;
 pub const HEADER_BYTES: usize = 32 * KIB;
 
 pub const WEBHOOK_CONNECTIONS: usize = 512;

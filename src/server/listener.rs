@@ -11,7 +11,7 @@ use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
@@ -88,6 +88,8 @@ async fn connection(app: Arc<App>, role: Role, stream: TcpStream, seat: Seat) {
         let Some(acceptor) = app.tls.acceptor() else {
             return app.metrics.count_dropped_connection("no_certificate");
         };
+        // rustls reads 4 KiB at a time, which would be two system calls for most reviews.
+        let stream = BufReader::with_capacity(limits::READ_BYTES, stream);
         let handshake = timeout(limits::HANDSHAKE_TIME, acceptor.accept(stream));
         match app.shutdown.closing.run_until_cancelled(handshake).await {
             Some(Ok(Ok(stream))) => http(&app, role, stream, &seat).await,

@@ -22,7 +22,7 @@ pub async fn answer(app: &Arc<App>, request: hyper::Request<Incoming>) -> Respon
     let result = match (request.uri().path(), app.hand_overs.get()) {
         ("/mutate", _) => review::<Mutable>(app, request).await,
         ("/validate", _) => review::<Reviewed>(app, request).await,
-        ("/evict", Some(hand_overs)) => hand_overs.review(app, request).await,
+        ("/evict", Some(hand_overs)) => Box::pin(hand_overs.review(app, request)).await,
         _ => {
             Err(Refusal::Path("POST /mutate and POST /validate, and with --hand-over POST /evict"))
         }
