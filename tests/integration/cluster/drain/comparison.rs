@@ -37,9 +37,13 @@ fn drain_copy(
     result
 }
 
+/// It accepts what the plan costs, as kubectl's user does, and goes against no blocker.
 fn with_drainable(stage: &Stage) -> bool {
-    let mut run =
-        stage.start_drain(" --force --delete-emptydir-data --accept outage,pod-lost,preempted,returns-to-node --timeout=3m --ready-timeout=90s");
+    let flags = " --force --delete-emptydir-data --timeout=3m --ready-timeout=90s";
+    let dry_run =
+        stage.plane.run("drainable", &format!("drain {} --dry-run{flags}", stage.drained[0]), "");
+    let advice = dry_run.stderr.lines().find_map(|line| line.split_once("this plan needs"));
+    let mut run = stage.start_drain(&format!("{flags}{}", advice.map_or("", |(_, flags)| flags)));
     let status = loop {
         match run.0.status() {
             Some(status) => break status,
