@@ -103,8 +103,7 @@ fn evict(api: &Api, namespace: &str) -> Result<f64> {
 
 fn ready_pod(api: &Api, namespace: &str, node: &str) -> Result<Value> {
     let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-abc", "uid": "1", "controller": true});
-    let metadata =
-        json!({"labels": {"app": "web", "pod-template-hash": "abc"}, "ownerReferences": [owner]});
+    let metadata = json!({"labels": {"app": "web", "workload": "web", "pod-template-hash": "abc"}, "ownerReferences": [owner]});
     let name = format!("web-abc-{}", fastrand::u32(..));
     let stored = api.create(
         namespace,
