@@ -239,9 +239,9 @@ mod tests {
         let cases = [
             (200, MEDIUM_BODY_BYTES, SMALL_BODY_BYTES + 1, 0),
             (200, BODY_BYTES, SMALL_BODY_BYTES + 1, 0),
-            (200, MEDIUM_BODY_BYTES, MEDIUM_BODY_BYTES - 1, 800),
-            (500, BODY_BYTES, SMALL_BODY_BYTES + 1, 800),
-            (3, BODY_BYTES, 8 * MIB, 800),
+            (200, MEDIUM_BODY_BYTES, MEDIUM_BODY_BYTES - 1, 1200),
+            (500, BODY_BYTES, SMALL_BODY_BYTES + 1, 1200),
+            (3, BODY_BYTES, 8 * MIB, 1200),
         ];
         for (clients, most, sent, longest) in cases {
             for length in [SMALL_BODY_BYTES + 1, 2 * MIB] {

@@ -16,10 +16,11 @@ pub const MEDIUM_BODY_BYTES: usize = 256 * KIB;
 pub const MEDIUM_ROOM_BYTES: usize = 16 * MIB;
 /// For bodies of any size, which take it as their bytes arrive.
 pub const SPARE_ROOM_BYTES: usize = 16 * MIB;
-/// While a body waits for room, a client that holds some has to send this much a second.
-pub const SLOWEST_UPLOAD: usize = 4 * MIB;
+/// While a body waits for room, a client that holds some has to send this much a second. One TLS
+/// record then earns more time than a look at the client can cost, however busy the server is.
+pub const SLOWEST_UPLOAD: usize = 512 * KIB;
 /// How far it may fall behind that.
-pub const UPLOAD_SLACK: Duration = Duration::from_millis(300);
+pub const UPLOAD_SLACK: Duration = Duration::from_millis(500);
 /// How many namespaces can have a slow review running at once.
 pub const NAMESPACE_THREADS: usize = 4;
 /// What a connection reads from its socket at once.

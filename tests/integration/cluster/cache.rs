@@ -95,7 +95,8 @@ fn the_write_that_completes_a_problem_gets_the_warning() {
     plane.dry_run("budget-first", &web(3)).passes_silently();
     plane
         .dry_run("budget-first", &merged(keep(2), json!({"metadata": {"labels": {"a": "b"}}})))
-        .warns(TOO_TIGHT, &[]);
+        .passes_silently();
+    plane.dry_run("budget-first", &keep(3)).warns(TOO_TIGHT, &[]);
     writer.apply(&web(3)).passes_silently();
     writer.scale("web", 2).warns(TOO_TIGHT, names_budget);
     writer.scale("web", 0).passes_silently();
@@ -173,14 +174,16 @@ fn optional_apis_are_watched_once_they_exist() {
         .warns(TOO_TIGHT, &["DeploymentConfig legacy"]);
 
     // The autoscaler that cannot be read may be what makes the budget work.
-    writer.apply(&web(1)).warns(TOO_TIGHT, &[]);
+    let tighten = || plane.dry_run("default", &keep(2));
+    tighten().warns(TOO_TIGHT, &[]);
     writer
         .apply(&merged(scaled.clone(), json!({"spec": {"minReplicaCount": "3"}})))
         .warns("drainable", &["not judged"]);
     assert_eq!(webhook.replicas[0].metric("cache_unreadable_objects", &[]), 1.0);
-    plane.dry_run("default", &merged(web(1), json!({"spec": {"paused": true}}))).passes_silently();
-    writer.apply(&scaled).warns(TOO_TIGHT, &[]);
+    tighten().passes_silently();
+    writer.apply(&scaled).succeeds();
     assert_eq!(webhook.replicas[0].metric("cache_unreadable_objects", &[]), 0.0);
+    tighten().warns(TOO_TIGHT, &[]);
 }
 
 #[test]

@@ -77,7 +77,8 @@ fn a_rollouts_size_counts_against_its_budget(plane: &ControlPlane, webhook: &Ins
     plane.kubectl("scale rollout web --replicas=1").warns(TOO_TIGHT, &["PodDisruptionBudget web"]);
     webhook.wait_for_cache(&plane.api.get(&object_path("default", &web(1))));
 
-    let touch_budget = || plane.kubectl("label pdb web team=a --dry-run=server");
+    let touch_budget =
+        || plane.kubectl(r#"patch pdb web -p {"spec":{"minAvailable":"50%"}} --dry-run=server"#);
     touch_budget().warns(TOO_TIGHT, &["Rollout web"]);
     let target = json!({"spec": {"scaleTargetRef": {"apiVersion": ARGO, "kind": "Rollout"}}});
     store(plane, webhook, &merged(autoscaler("web", "web", 2), target)).passes_silently();
