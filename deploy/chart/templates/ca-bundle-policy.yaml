@@ -10,6 +10,10 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    {{- /* A defaulted field would conflict under server-side apply. */}}
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [admissionregistration.k8s.io]
         apiVersions: [v1]

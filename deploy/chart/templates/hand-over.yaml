@@ -38,6 +38,10 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    {{- /* A defaulted field would conflict under server-side apply. */}}
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE], scope: Namespaced}
   matchConditions:
