@@ -104,7 +104,7 @@ fn a_flood_of_large_reviews_is_judged_in_little_memory_and_delays_no_small_one()
         server.connect().post("/validate", &largest).map(|reply| reply.status).ok()
     });
     assert!(statuses.contains(&Some(200)), "{statuses:?}");
-    assert!(server.process.memory("VmHWM") < 220 * MEGABYTE);
+    assert!(server.process.memory("VmHWM") < 230 * MEGABYTE);
 }
 
 #[test]

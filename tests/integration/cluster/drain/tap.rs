@@ -28,6 +28,7 @@ struct State {
     /// The method and path of each one that succeeded.
     writes: Mutex<Vec<String>>,
     fault: Fault,
+    has_detached: AtomicBool,
     is_down: AtomicBool,
     has_recovered: AtomicBool,
 }
@@ -49,6 +50,7 @@ impl Tap {
             api: plane.api.clone(),
             writes: Mutex::default(),
             fault,
+            has_detached: false.into(),
             is_down: false.into(),
             has_recovered: false.into(),
         });
@@ -86,9 +88,12 @@ impl State {
         let is_down =
             self.is_down.load(Ordering::SeqCst) && !self.has_recovered.load(Ordering::SeqCst);
         anyhow::ensure!(!is_down, "the API server is down");
-        let is_last_look =
-            self.fault == Fault::DownAfterFirstNode && uri.contains("volumeattachments");
-        self.is_down.fetch_or(is_last_look, Ordering::SeqCst);
+        // The node's conditions are set last, after the look at its volumes.
+        let has_detached =
+            self.has_detached.fetch_or(uri.contains("volumeattachments"), Ordering::SeqCst);
+        let is_drained = has_detached && uri.contains("/status");
+        self.is_down
+            .fetch_or(self.fault == Fault::DownAfterFirstNode && is_drained, Ordering::SeqCst);
         let moves_nothing = ["dryRun=All", "accessreviews", "/events", "/status"];
         if request.method() == Method::GET || moves_nothing.iter().any(|part| uri.contains(part)) {
             return self.forward(request).await;
