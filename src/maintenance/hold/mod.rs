@@ -14,7 +14,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 pub(super) use mark::HELD_SINCE;
 use strum::{IntoStaticStr, VariantNames};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::api::{Cluster, Pod};
 use super::event::{Event, EventKind, Update};
@@ -23,7 +23,7 @@ use super::owners::Owners;
 use super::session::{Session, Stop};
 use crate::evacuation::{Consent, LeftAlone, hold_limit};
 use crate::forecast::DrainFlags;
-use crate::inventory::Inventory;
+use crate::inventory::{Inventory, WorkloadId};
 use crate::live::{Cache, State, keep_current};
 use crate::model::{Kind, Node, Object, ObjectId, ObjectType};
 use crate::policy::Policy;
@@ -32,6 +32,9 @@ use crate::text::with_causes;
 const WATCHED: [Kind; 4] = [Kind::NODE, Kind::NAMESPACE, Kind::DEPLOYMENT, Kind::BUDGET];
 /// The chart has the API server wait 10 s.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(8);
+/// The share of the limit for which reviews that run out of time keep a pod.
+const SLOW_SHARE: u32 = 10;
+const TOO_SLOW: &str = "the API server answers too slowly";
 const WATCH_POLL: Duration = Duration::from_millis(50);
 const WATCH_POLLS: u32 = 20;
 /// A pod that a budget keeps is asked about again and again, and gets one Event in this time.
@@ -83,6 +86,16 @@ pub struct Holder {
     next_sweep: Cell<Instant>,
     /// By uid: when an Event said why the pod was let go.
     explained: RefCell<HashMap<String, Instant>>,
+    /// By uid: since when every review of the pod has run out of time.
+    slow_since: RefCell<HashMap<String, Instant>>,
+}
+
+/// A pod that has opted in, on a node that is leaving.
+struct Concern {
+    pod: Pod,
+    node: String,
+    workload: WorkloadId,
+    limit: Duration,
 }
 
 impl Holder {
@@ -103,6 +116,7 @@ impl Holder {
             barring_nodes: RefCell::default(),
             next_sweep: Cell::new(Instant::now()),
             explained: RefCell::default(),
+            slow_since: RefCell::default(),
         }
     }
 
@@ -116,41 +130,70 @@ impl Holder {
     }
 
     pub async fn review(&self, eviction: &Eviction, policy: &Policy) -> Ruling {
-        match timeout(TIME_TO_ANSWER, self.rule_on(eviction, policy)).await {
-            Ok(Ok(ruling)) => ruling,
-            Ok(Err(stop)) => Ruling::Failed(with_causes(&stop.into())),
-            Err(_) => Ruling::Failed("the API server answers too slowly".to_owned()),
-        }
+        let deadline = Instant::now() + TIME_TO_ANSWER;
+        let failed = |stop: Stop| Ruling::Failed(with_causes(&stop.into()));
+        let concern = match timeout_at(deadline, self.concern(eviction, policy)).await {
+            Ok(Ok(Some(concern))) => concern,
+            Ok(Ok(None)) => return Ruling::Allowed,
+            Ok(Err(stop)) => return failed(stop),
+            Err(_) => return Ruling::Failed(TOO_SLOW.to_owned()),
+        };
+        let ruling = timeout_at(deadline, self.rule_on(&concern, eviction, policy)).await;
+        self.marked_nodes.borrow_mut().insert(concern.node.clone());
+        let Ok(ruling) = ruling else { return self.rule_on_slow(&concern) };
+        self.slow_since.borrow_mut().remove(concern.pod.uid());
+        ruling.unwrap_or_else(failed)
     }
 
-    async fn rule_on(&self, eviction: &Eviction, policy: &Policy) -> Result<Ruling, Stop> {
+    async fn concern(&self, eviction: &Eviction, policy: &Policy) -> Result<Option<Concern>, Stop> {
         if self.is_plainly_safe(&eviction.pod, policy).await? {
-            return Ok(Ruling::Allowed);
+            return Ok(None);
         }
         let pod = self.cluster.workload(&eviction.pod).await?.filter(|pod| may_hold(eviction, pod));
-        let Some((pod, name)) = pod.as_ref().and_then(|pod| Some((pod, pod.node_name()?))) else {
-            return Ok(Ruling::Allowed);
+        let Some((name, pod)) = pod.and_then(|pod| Some((pod.node_name()?.to_owned(), pod))) else {
+            return Ok(None);
         };
-        let node = self.cluster.node(name).await?.filter(|node| pod.is_barred_from(&node.model));
-        let Some(node) = node else { return Ok(Ruling::Allowed) };
-        let (cluster, mut owners) = (self.cluster.for_eviction_of(pod), Owners::default());
-        let session = self.session(&cluster, policy, name);
-        owners.read_above(&cluster, &[pod]).await?;
-        if !is_of_concern(&owners.consent(&session, pod).await?) {
-            return Ok(Ruling::Allowed);
-        }
+        let node = self.cluster.node(&name).await?.filter(|node| pod.is_barred_from(&node.model));
+        let Some(node) = node else { return Ok(None) };
+        let mut owners = Owners::default();
+        owners.read_above(&self.cluster, &[&pod]).await?;
+        let consent = owners.consent(&self.session(&self.cluster, policy, &name), &pod).await?;
         let limit = hold_limit(self.limit, &eviction.user, &node.model.taints);
-        let (workload, nodes) = (owners.workload_of(pod), self.nodes_since_leaving(pod).await);
-        let ruling =
-            Mover::for_review(workload.clone(), pod, limit, nodes).review(&session, eviction).await;
-        self.marked_nodes.borrow_mut().insert(name.to_owned());
+        let workload = owners.workload_of(&pod);
+        Ok(is_of_concern(&consent).then_some(Concern { pod, node: name, workload, limit }))
+    }
+
+    async fn rule_on(
+        &self,
+        Concern { pod, node, workload, limit }: &Concern,
+        eviction: &Eviction,
+        policy: &Policy,
+    ) -> Result<Ruling, Stop> {
+        let cluster = self.cluster.for_eviction_of(pod);
+        let (session, nodes) =
+            (self.session(&cluster, policy, node), self.nodes_since_leaving(pod).await);
+        let ruling = Mover::for_review(workload.clone(), pod, *limit, nodes)
+            .review(&session, eviction)
+            .await;
         if let Ok(Ruling::LetGo { kind, cause }) = &ruling
             && self.is_unexplained(pod)
         {
-            session.tell(Event::of_workload(*kind, &workload, cause).about(pod));
+            session.tell(Event::of_workload(*kind, workload, cause).about(pod));
         }
         session.record_events_later();
         ruling
+    }
+
+    /// API servers are often slow during an upgrade, and the drainer's next try goes on from the
+    /// marks that this one has left. So slowness counts as an error only once it lasts.
+    fn rule_on_slow(&self, Concern { pod, limit, .. }: &Concern) -> Ruling {
+        let mut slow_since = self.slow_since.borrow_mut();
+        slow_since.retain(|_, time| time.elapsed() < self.limit.max(TIME_BETWEEN_EVENTS));
+        let waited = slow_since.entry(pod.uid().to_owned()).or_insert_with(Instant::now).elapsed();
+        if waited > *limit / SLOW_SHARE {
+            return Ruling::Failed(TOO_SLOW.to_owned());
+        }
+        Ruling::Held { waited, cause: TOO_SLOW.to_owned() }
     }
 
     /// The nodes, once the watch shows that the pod's own is leaving. Without that, none is counted on.

@@ -34,7 +34,7 @@ pub struct ForeignWebhook {
 impl ForeignWebhook {
     /// Registers it for one operation on `resource` in `namespace`. `extra` is merged into its entry.
     /// At the path `/refuse` it denies them. At `/delay/CODE` it denies them with that code and a
-    /// Retry-After, until one has been no dry run.
+    /// Retry-After, until one has been no dry run. At `/stall` it never answers.
     pub fn start(
         api: &Api,
         namespace: &str,
@@ -108,6 +108,10 @@ impl Backend {
         &self,
         request: Request<Incoming>,
     ) -> Result<Response<Full<Bytes>>, &'static str> {
+        if request.uri().path() == "/stall" {
+            self.requests.lock().push(Value::Null);
+            return std::future::pending().await;
+        }
         let path = format!("/api/v1/namespaces/{}/pods?labelSelector=app%3D{HOOK}", self.namespace);
         let pods = self.api.send("GET", &path, &Value::Null).await.or(Err("no API server"))?;
         if !pods["items"].as_array().unwrap().iter().any(is_ready) {

@@ -9,6 +9,8 @@ use super::{Answer, opted_in, with_webhook};
 use crate::cluster::drain::run::{annotated, is_released, on_stage_of, sole_replica};
 use crate::cluster::forecast::changes::{Change, WEB};
 use crate::cluster::forecast::scenario::{Scenario, mounting};
+use crate::support::api::name;
+use crate::support::foreign_webhook::ForeignWebhook;
 use crate::support::objects::{object, tolerating_cordon};
 use crate::support::{in_parallel, wait_until};
 
@@ -96,5 +98,29 @@ fn it_lets_go_at_its_deadline_on_an_error_and_when_it_is_down() {
     on_stage_of(&installed.plane, "down", opted_in(), |stage| {
         stage.start_kubectl_drain("down-0").ends_with(0);
         assert!(!stage.pods().iter().any(is_released));
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane and helm: use tests/run"]
+fn a_review_that_runs_out_of_time_holds_the_pod_for_a_tenth_of_the_limit() {
+    let installed = Installed::start(",handOver.timeout=1m", &[]);
+    on_stage_of(&installed.plane, "slow", opted_in(), |stage| {
+        let (api, pod) = (&stage.plane.api, stage.pods().remove(0));
+        let stalling =
+            json!({"timeoutSeconds": 30, "clientConfig": {"service": {"path": "/stall"}}});
+        let webhook = ForeignWebhook::start(api, stage.name, ("UPDATE", "pods"), stalling);
+        wait_until("writes to stall", || {
+            let write = format!(
+                "-n slow label pod {} a=b --dry-run=server --request-timeout=1s",
+                name(&pod)
+            );
+            stage.plane.kubectl(&write);
+            !webhook.requests.lock().is_empty()
+        });
+        stage.kubectl("cordon @-0");
+        assert_eq!(stage.evict(&pod), Answer::Held);
+        // Each of the two replicas keeps its own time.
+        assert!((0..2).any(|_| stage.evict(&pod) == Answer::Evicted));
     });
 }
