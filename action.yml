@@ -7,6 +7,9 @@ inputs:
   args:
     description: Further flags of `drainable check`, such as --baseline baseline.json
     default: ""
+  token:
+    description: A token that can read this action's repository. It is used only if that is private
+    default: ${{ github.token }}
 runs:
   using: composite
   steps:
@@ -14,5 +17,7 @@ runs:
       run: '"$GITHUB_ACTION_PATH/deploy/action"'
       env:
         RELEASES: ${{ github.server_url }}/${{ github.action_repository || github.repository }}/releases/download
+        RELEASES_API: ${{ github.api_url }}/repos/${{ github.action_repository || github.repository }}/releases
+        TOKEN: ${{ inputs.token }}
         PATHS: ${{ inputs.paths }}
         ARGS: ${{ inputs.args }}

@@ -1,10 +1,15 @@
 //! The workloads whose pods a budget selects, each counted once.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::{Census, Circumstances, Diagnosis, Member};
 use crate::inventory::{Moment, Owner, View};
-use crate::model::{Budget, Coverage, Observed};
+use crate::model::{Budget, Coverage, Observed, Selector, Workload};
+
+/// Where this many budgets select one workload, they overlap so grossly that no other fault matters.
+/// Counting their workloads in full would take time in proportion to the square of their number.
+const CROWD: usize = 32;
 
 pub struct Population<'a> {
     pub budget: &'a Budget,
@@ -20,7 +25,9 @@ impl<'a> Population<'a> {
         let mut population = Self { budget, view, members: Vec::new(), moment, has_strays: false };
         let Some(selector) = &budget.selector else { return population };
         let mut found: BTreeMap<_, (Owner, Vec<_>)> = BTreeMap::new();
-        for object in view.workloads_matching(selector) {
+        let (selected, is_cut_short) = selected_by(selector, view, moment);
+        population.has_strays = is_cut_short;
+        for object in selected {
             if (object.is_pod() && object.meta.is_terminating)
                 || (moment == Moment::Now && !object.is_pod())
             {
@@ -139,4 +146,24 @@ impl<'a> Population<'a> {
         self.observed_without_pods()
             .filter(|_| !has_daemons && self.count_pods().is_none_or(|pods| pods == 0))
     }
+}
+
+/// By id. Also returns whether it stopped at a workload with a crowd of budgets.
+fn selected_by<'a>(
+    selector: &Selector,
+    view: View<'a>,
+    moment: Moment,
+) -> (Vec<&'a Arc<Workload>>, bool) {
+    let (mut selected, mut is_cut_short) = (Vec::new(), false);
+    for workload in view.each_workload_matching(selector) {
+        selected.push(workload);
+        is_cut_short = moment == Moment::Lowest
+            && selected.len() % CROWD == 0
+            && view.each_budget_matching(workload).nth(CROWD).is_some();
+        if is_cut_short {
+            break;
+        }
+    }
+    selected.sort_by(|a, b| a.meta.id.cmp(&b.meta.id));
+    (selected, is_cut_short)
 }

@@ -10,17 +10,22 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{LocatedFinding, Outcome};
-use crate::manifest::read_text;
+use crate::manifest::{read_text, real};
 use crate::model::ObjectName;
 use crate::policy::Level;
-use crate::repository::{Exclusions, PLAIN_FILES, name_from_working_directory};
+use crate::repository::{
+    DEPLOYS, Exclusions, PLAIN_FILES, Record, Renaming, Severity, name_from_working_directory,
+};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 #[derive(Default, Deserialize)]
 pub struct Baseline {
     #[serde(rename = "findings")]
     entries: BTreeSet<BaselineEntry>,
+    /// The sets that may fail to render.
+    #[serde(default)]
+    unrendered: BTreeSet<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -36,6 +41,37 @@ pub struct BaselineEntry {
     /// Whether it was only a note. It then covers no graver finding.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     note: bool,
+    /// Whether it is from version 1, which knew no deployers and no values files. It then covers each
+    /// set that is made from its directory or file, under the name that the object has there.
+    #[serde(default, rename = "anyValues", skip_serializing_if = "std::ops::Not::not")]
+    any_values: bool,
+}
+
+/// What a set is made of, by which an entry from version 1 finds it.
+pub struct Makeup {
+    /// Real paths.
+    directories: Vec<PathBuf>,
+    files: HashSet<PathBuf>,
+    renamings: Vec<Renaming>,
+}
+
+impl Makeup {
+    pub fn of(record: &Record) -> Self {
+        let (directories, files) = (record.directories.clone(), record.reads.clone());
+        Self { directories, files, renamings: record.renamings.clone() }
+    }
+
+    /// A kustomization or a chart that is still a set of its own keeps its entries to itself.
+    fn is_from(&self, entry: &BaselineEntry, sets: &BTreeSet<String>) -> bool {
+        let directory = real(Path::new(&entry.set));
+        let includes = || self.files.iter().any(|file| file.parent() == Some(&directory));
+        match &entry.file {
+            Some(file) => self.files.contains(&real(Path::new(file))),
+            None => {
+                self.directories.contains(&directory) || (!sets.contains(&entry.set) && includes())
+            }
+        }
+    }
 }
 
 /// What a run was asked to look at.
@@ -58,6 +94,7 @@ impl BaselineEntry {
             object: found.finding.object.id().into(),
             file: found.plain_file.clone(),
             note: found.finding.level <= Level::Note,
+            any_values: false,
         }
     }
 
@@ -77,16 +114,30 @@ impl BaselineEntry {
 
     /// Whether the run would have found it, if it were still there.
     fn was_looked_for(&self, outcome: &Outcome, scope: &Scope) -> bool {
-        let is_omitted = outcome
-            .omissions
-            .iter()
-            .any(|omission| omission.is_whole_set && omission.sets[0] == self.set);
-        let is_in_scope = match &self.file {
-            Some(file) => scope.covers(file),
-            None => outcome.sets.contains(&self.set) || scope.covers(&self.set),
-        };
-        is_in_scope && !is_omitted && outcome.errors.is_empty()
+        match &self.file {
+            Some(file) => scope.covers(file) && outcome.errors.is_empty(),
+            None => was_looked_at(&self.set, outcome, scope),
+        }
     }
+}
+
+/// Whether the set was judged, or is gone. One that is not rendered hides all that it deploys.
+fn was_looked_at(set: &str, outcome: &Outcome, scope: &Scope) -> bool {
+    let hides_it = |other: &String| {
+        set.strip_prefix(other).is_some_and(|rest| rest.is_empty() || rest.starts_with(DEPLOYS))
+    };
+    let mut omitted =
+        outcome.omissions.iter().filter(|omission| omission.severity > Severity::Part);
+    let is_in_scope =
+        outcome.sets.contains(set) || scope.covers(set.split(DEPLOYS).next().unwrap_or(set));
+    is_in_scope
+        && outcome.errors.is_empty()
+        && !omitted.any(|omission| omission.sets.iter().any(hides_it))
+}
+
+fn broken_sets(outcome: &Outcome) -> impl Iterator<Item = &String> {
+    let broken = outcome.omissions.iter().filter(|omission| omission.severity == Severity::Broken);
+    broken.flat_map(|omission| &omission.sets)
 }
 
 impl Scope<'_> {
@@ -100,9 +151,7 @@ impl Scope<'_> {
             } else {
                 path.starts_with(&root)
             };
-            let mut steps_below_root =
-                path.ancestors().take_while(|step| *step != root && *step != Path::new(""));
-            is_under && !steps_below_root.any(|step| self.exclusions.matches(&root, step))
+            is_under && !self.exclusions.hides(&root, path)
         })
     }
 }
@@ -117,10 +166,15 @@ impl Baseline {
             ensure!(!text.trim().is_empty(), "the file is empty");
             let Versioned { version } = serde_json::from_str(&text)?;
             ensure!(
-                version == VERSION,
-                "it has version {version}, and this release reads {VERSION}"
+                (1..=VERSION).contains(&version),
+                "it has version {version}, and this release reads up to {VERSION}"
             );
-            Ok(serde_json::from_str(&text)?)
+            let baseline: Self = serde_json::from_str(&text)?;
+            let migrated = |entry: BaselineEntry| BaselineEntry {
+                any_values: entry.any_values || version == 1,
+                ..entry
+            };
+            Ok(Self { entries: baseline.entries.into_iter().map(migrated).collect(), ..baseline })
         };
         let baseline = read_text(path).map_err(|cause| anyhow!(cause)).and_then(parse);
         baseline.with_context(|| format!("cannot use the baseline {}", path.display()))
@@ -132,23 +186,35 @@ impl Baseline {
             outcome.errors.is_empty(),
             "the baseline was not written, because the input has errors"
         );
+        ensure!(
+            outcome.omissions.iter().all(|omission| omission.severity != Severity::Unfinished),
+            "the baseline was not written, because rendering could not be finished"
+        );
         let has_content = path.metadata().is_ok_and(|metadata| metadata.len() > 0);
         let mut baseline = if has_content { Self::read(path)? } else { Self::default() };
         baseline.entries.retain(|entry| !entry.was_looked_for(outcome, scope));
         baseline.entries.extend(outcome.findings.iter().map(BaselineEntry::of));
+        baseline.unrendered.retain(|set| !was_looked_at(set, outcome, scope));
+        baseline.unrendered.extend(broken_sets(outcome).cloned());
         baseline.write(path).with_context(|| format!("cannot write {}", path.display()))?;
         Ok(baseline)
     }
 
     /// One entry on each line, in order, so that a change is easy to review and to merge.
     fn write(&self, path: &Path) -> anyhow::Result<()> {
-        let line = |entry| serde_json::to_string(entry).map(|json| format!("\n  {json}"));
-        let lines: Vec<String> = self.entries.iter().map(line).collect::<Result<_, _>>()?;
+        fn lines(items: &BTreeSet<impl Serialize>) -> serde_json::Result<String> {
+            let line = |item| serde_json::to_string(item).map(|json| format!("\n  {json}"));
+            Ok(items.iter().map(line).collect::<Result<Vec<_>, _>>()?.join(","))
+        }
+        let (findings, unrendered) = (lines(&self.entries)?, lines(&self.unrendered)?);
         let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         ensure!(target.is_file() || !target.exists(), "it is not a file");
         let mut draft = tempfile::Builder::new()
             .make_in(target.parent().unwrap_or(&target), |draft| fs::File::create_new(draft))?;
-        writeln!(draft, "{{\"version\": {VERSION}, \"findings\": [{}\n]}}", lines.join(","))?;
+        writeln!(
+            draft,
+            "{{\"version\": {VERSION}, \"findings\": [{findings}\n], \"unrendered\": [{unrendered}\n]}}"
+        )?;
         draft.persist(&target)?;
         Ok(())
     }
@@ -157,16 +223,28 @@ impl Baseline {
     pub fn apply(&self, outcome: &mut Outcome, scope: &Scope, lowest_shown: Level) {
         let mut by_subject: HashMap<_, Vec<&BaselineEntry>> = HashMap::default();
         for entry in &self.entries {
-            by_subject.entry((entry.rule.clone(), entry.object.clone())).or_default().push(entry);
+            by_subject
+                .entry((entry.rule.clone(), entry.object.name.clone()))
+                .or_default()
+                .push(entry);
         }
-        let mut needed = HashSet::default();
+        let (mut needed, sets) = (HashSet::default(), &outcome.sets);
         let is_covered = |found: &mut LocatedFinding| {
-            let now = BaselineEntry::of(found);
-            let candidates =
-                by_subject.get(&(now.rule.clone(), now.object.clone())).into_iter().flatten();
-            let entries = candidates.copied().filter(|entry| entry.is_in_set_of(&now, scope));
-            needed.extend(entries.clone());
-            entries.into_iter().any(|entry| now.note || !entry.note)
+            let (now, makeup) = (BaselineEntry::of(found), found.makeup.as_deref());
+            let renamings = makeup.iter().flat_map(|makeup| &makeup.renamings);
+            let names = renamings.filter_map(|renaming| renaming.undo(&now.object.name));
+            let subjects =
+                names.chain([now.object.name.clone()]).map(|name| (now.rule.clone(), name));
+            let covers = |entry: &&BaselineEntry| match makeup {
+                Some(makeup) if entry.any_values && entry.set != now.set => {
+                    entry.object.kind == now.object.kind && makeup.is_from(entry, sets)
+                }
+                _ => entry.object == now.object && entry.is_in_set_of(&now, scope),
+            };
+            let candidates = subjects.filter_map(|subject| by_subject.get(&subject)).flatten();
+            let entries: Vec<_> = candidates.copied().filter(covers).collect();
+            needed.extend(entries.iter().copied());
+            entries.iter().any(|entry| now.note || !entry.note)
         };
         let covered = outcome.findings.extract_if(.., is_covered);
         outcome.in_baseline = covered.filter(|found| found.finding.level >= lowest_shown).count();
@@ -174,5 +252,13 @@ impl Baseline {
             !needed.contains(entry) && entry.was_looked_for(outcome, scope)
         };
         outcome.unneeded_entries = self.entries.iter().filter(is_unneeded).cloned().collect();
+        let renders = |set: &&String| was_looked_at(set, outcome, scope);
+        outcome.unneeded_sets = self.unrendered.iter().filter(renders).cloned().collect();
+        for omission in &mut outcome.omissions {
+            if omission.severity == Severity::Broken && self.unrendered.contains(&omission.sets[0])
+            {
+                omission.severity = Severity::Set;
+            }
+        }
     }
 }

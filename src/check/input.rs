@@ -1,21 +1,21 @@
-//! Judges one chart, one kustomization or the plain files.
+//! Judges one set, or the plain files.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
+use super::baseline::Makeup;
 use super::strays::OtherSets;
+use super::unknown_fields::UnknownFields;
 use super::{Judge, LocatedFinding, Omission, Outcome};
 use crate::engine::{Finding, unjudged};
 use crate::inventory::Inventory;
-use crate::manifest::{
-    Field, InputError, Location, MOST_SELECTIONS, Manifests, Member, Origin, Selection,
-    display_name,
-};
+use crate::manifest::{Field, InputError, MOST_SELECTIONS, Manifests, Member, Origin, Selection};
 use crate::model::{Object, ObjectId};
 use crate::policy::{Level, RuleId};
-use crate::repository::{Input, Lineage, Package, name_from_working_directory};
+use crate::repository::{Input, Lineage, Severity, name_from_working_directory};
 use crate::rules::{Needs, unknown_rule};
 use crate::text::count;
 
@@ -44,20 +44,29 @@ impl Judge<'_> {
             judged.omissions.extend(omissions);
         }
         judged.omissions.extend(unread_objects(input));
+        let unknown = UnknownFields::of(manifests);
+        judged.findings.retain(|(found, origins)| !unknown.put_in_doubt(&found.finding, origins));
+        judged.omissions.extend(unknown.omissions(&input.name));
         if let Some(patches) = input.unapplied_patches() {
             judged
                 .findings
                 .iter_mut()
-                .for_each(|(found, _)| lower_if_patched(&mut found.finding, &patches));
+                .for_each(|(found, _)| lower_if_patched(&mut found.finding, patches));
         }
         let may_repeat_findings = !others.is_empty() || selections.len() > 1;
         // Locating parses the files again. A hidden finding needs that only to be counted once.
-        let (findings, mut omissions) =
+        let (mut findings, mut omissions) =
             judged.locate(input, if may_repeat_findings { Level::Note } else { self.lowest_shown });
-        omissions
-            .extend(whole_set_omission(input, left_out).into_iter().chain(unused_values(input)));
+        findings.extend(self.shut_budgets(input));
+        let makeup = (!input.is_plain).then(|| Arc::new(Makeup::of(&input.record)));
+        findings.iter_mut().for_each(|found| found.makeup = makeup.clone());
+        omissions.extend(input.record.gaps.iter().map(|gap| Omission::of_gap(gap, &input.name)));
+        omissions.extend(too_many_definitions(input, left_out));
 
-        let is_whole = input.unrendered.is_none() && left_out == 0 && manifests.objects_read > 0;
+        // Plain files that only say what to deploy are no set beside those that they deploy.
+        let is_set = manifests.objects_read > 0
+            && !(input.is_plain && manifests.objects.is_empty() && !others.is_empty());
+        let is_whole = is_set && input.is_rendered() && left_out == 0;
         let sets = selections.iter().flatten().map(|member| member.environment.as_deref());
         let sets: HashSet<Option<&Path>> =
             sets.chain(manifests.objects.is_empty().then_some(None)).collect();
@@ -105,7 +114,7 @@ impl Judge<'_> {
                 finding.objects().take(1 + LOCATED_RELATED).map(Object::id).map(origin).collect();
             let source = origin(finding.object.id()).map(|origin| input.manifests.source(origin));
             let plain_file = source
-                .filter(|source| input.package.is_none() && !source.is_stdin)
+                .filter(|source| input.is_plain && !source.is_stdin)
                 .map(|source| name_from_working_directory(&source.name));
             (LocatedFinding { plain_file, ..LocatedFinding::new(finding, &set) }, origins)
         });
@@ -166,7 +175,7 @@ fn paths_to_show(finding: &Finding) -> impl Iterator<Item = &str> {
 
 fn set_name(input: &Input, environment: Option<&Path>) -> String {
     match environment {
-        Some(path) if input.package.is_none() => name_from_working_directory(path),
+        Some(path) if input.is_plain => name_from_working_directory(path),
         _ => input.name.clone(),
     }
 }
@@ -183,49 +192,23 @@ fn lower_if_patched(finding: &mut Finding, patches: &Lineage) {
 }
 
 fn unread_objects(input: &Input) -> impl Iterator<Item = (Omission, Option<Origin>)> {
-    input.manifests.unread.iter().map(|unread| {
-        let omission = Omission {
-            kind: unread.name.kind.clone(),
-            object: Some(unread.name.clone()),
-            subject: unread.name.to_string(),
-            is_whole_set: false,
-            reason: unread.reason.clone(),
-            sets: vec![input.name.clone()],
-            location: None,
-        };
-        (omission, Some(unread.origin))
+    input.unread().map(|unread| {
+        (Omission::of_object(unread.name.clone(), &unread.reason, &input.name), Some(unread.origin))
     })
 }
 
-fn unused_values(input: &Input) -> impl Iterator<Item = Omission> {
-    input.unused_values.iter().map(|file| display_name(file)).map(|file| Omission {
-        kind: "ValuesFile".to_owned(),
+fn too_many_definitions(input: &Input, left_out: usize) -> Option<Omission> {
+    let rest = count(left_out, "definition");
+    (left_out > 0).then(|| Omission {
+        kind: "Set".to_owned(),
         object: None,
-        subject: file.clone(),
-        is_whole_set: false,
-        reason: "the chart was rendered without it; check that chart with --values".to_owned(),
+        subject: format!("set {}", input.name),
+        severity: Severity::Set,
+        reason: format!(
+            "{rest} would need more than {MOST_SELECTIONS} sets; check fewer files at once"
+        ),
         sets: vec![input.name.clone()],
-        location: Some(Location::of_file(file)),
-    })
-}
-
-fn whole_set_omission(input: &Input, left_out: usize) -> Option<Omission> {
-    let too_many = || {
-        let rest = count(left_out, "definition");
-        format!("{rest} would need more than {MOST_SELECTIONS} sets; check fewer files at once")
-    };
-    let kind = input.package.as_ref().map_or("Set", Package::kind);
-    Some(Omission {
-        kind: kind.to_owned(),
-        object: None,
-        subject: format!("{} {}", kind.to_lowercase(), input.name),
-        is_whole_set: true,
-        reason: input.unrendered.clone().or_else(|| (left_out > 0).then(too_many))?,
-        sets: vec![input.name.clone()],
-        location: input
-            .package
-            .as_ref()
-            .map(|package| Location::of_file(display_name(package.file()))),
+        location: None,
     })
 }
 

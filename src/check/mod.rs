@@ -3,7 +3,9 @@
 mod baseline;
 mod input;
 mod outcome;
+mod shut_budgets;
 mod strays;
+mod unknown_fields;
 
 pub use baseline::{Baseline, BaselineEntry, Scope};
 pub use outcome::{LocatedFinding, Occurrence, Omission, Outcome};

@@ -4,15 +4,18 @@ use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 use std::fmt;
 use std::hash::Hash;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use super::BaselineEntry;
+use super::baseline::Makeup;
 use crate::document::Position;
 use crate::engine::{Finding, Unjudged};
 use crate::manifest::{InputError, Location};
 use crate::model::{Object, ObjectId, ObjectName};
 use crate::policy::Level;
+use crate::repository::{Gap, Severity};
 
 #[derive(Default)]
 pub struct Outcome {
@@ -21,6 +24,7 @@ pub struct Outcome {
     /// A Deployment with its ReplicaSets and Pods counts once.
     pub workloads: usize,
     pub budgets: usize,
+    pub(super) services: usize,
     /// The names of the sets that were judged in full.
     pub sets: BTreeSet<String>,
     pub findings: Vec<LocatedFinding>,
@@ -35,6 +39,8 @@ pub struct Outcome {
     /// How many findings the baseline covers.
     pub in_baseline: usize,
     pub unneeded_entries: Vec<BaselineEntry>,
+    /// The sets that the baseline accepts as unrendered, and that no longer are.
+    pub unneeded_sets: Vec<String>,
     /// The policy file, if it was found and not named.
     pub found_policy: Option<String>,
 }
@@ -46,6 +52,8 @@ pub struct LocatedFinding {
     pub location: Option<Location>,
     /// The file that defines its object, unless that is part of a chart or a kustomization.
     pub(super) plain_file: Option<String>,
+    /// What its set is made of. None for plain files and a cluster.
+    pub(super) makeup: Option<Arc<Makeup>>,
     /// Of the first few related objects.
     pub related_locations: Vec<Option<Location>>,
 }
@@ -59,12 +67,12 @@ pub struct Occurrence {
 
 /// An object, a whole kind or a whole set that was not judged.
 pub struct Omission {
-    /// Of the object or objects. It is `Chart` or `Kustomization` for a set.
+    /// Of the object or objects. For a set, it is `Chart`, `Kustomization`, or its deployer's.
     pub kind: String,
     pub object: Option<ObjectName>,
     /// "HelmRelease shop/web", "nodes" or "chart charts/web".
     pub subject: String,
-    pub is_whole_set: bool,
+    pub severity: Severity,
     pub reason: String,
     pub sets: Vec<String>,
     pub location: Option<Location>,
@@ -79,6 +87,7 @@ impl LocatedFinding {
             occurrences,
             location: None,
             plain_file: None,
+            makeup: None,
             related_locations: Vec::new(),
         }
     }
@@ -109,11 +118,40 @@ impl Omission {
             kind: unjudged.kind.to_string(),
             object: unjudged.object.as_ref().map(Into::into),
             subject: unjudged.subject(),
-            is_whole_set: false,
+            severity: Severity::Part,
             reason: unjudged.reason,
             sets: vec![set.to_owned()],
             location: None,
         }
+    }
+
+    pub(super) fn of_object(name: ObjectName, reason: &str, set: &str) -> Self {
+        Self {
+            kind: name.kind.clone(),
+            subject: name.to_string(),
+            object: Some(name),
+            severity: Severity::Part,
+            reason: reason.to_owned(),
+            sets: vec![set.to_owned()],
+            location: None,
+        }
+    }
+
+    pub(super) fn of_gap(gap: &Gap, set: &str) -> Self {
+        Self {
+            kind: gap.kind.clone(),
+            object: gap.object.clone(),
+            subject: gap.subject.clone(),
+            severity: gap.severity,
+            reason: gap.reason.clone(),
+            sets: vec![set.to_owned()],
+            location: Some(gap.at.location()),
+        }
+    }
+
+    /// Whether it gives exit status 2.
+    pub fn fails(&self) -> bool {
+        self.severity >= Severity::Broken
     }
 }
 
@@ -133,14 +171,21 @@ impl Outcome {
                 .filter(|meta| meta.creator().is_none_or(|creator| !ids.contains(&creator)))
                 .count(),
             budgets: objects().filter_map(Object::as_budget).count(),
+            services: objects().filter(|object| matches!(object, Object::Service(_))).count(),
             ..Self::default()
         }
+    }
+
+    /// Whether it had nothing that a rule looks at.
+    pub fn is_empty(&self) -> bool {
+        self.workloads + self.budgets + self.services + self.findings.len() == 0
     }
 
     pub(super) fn plus(mut self, other: Self) -> Self {
         self.objects += other.objects;
         self.workloads += other.workloads;
         self.budgets += other.budgets;
+        self.services += other.services;
         self.may_repeat_findings |= other.may_repeat_findings;
         self.sets.extend(other.sets);
         self.findings.extend(other.findings);
@@ -164,7 +209,8 @@ impl Outcome {
         merge_equal(
             &mut self.omissions,
             |omission| {
-                (place(&omission.location), omission.subject.clone(), omission.reason.clone())
+                let Omission { location, subject, reason, severity, .. } = omission;
+                (place(location), subject.clone(), reason.clone(), *severity)
             },
             |kept, repeat| add_new(&mut kept.sets, repeat.sets),
         );

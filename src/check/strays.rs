@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use crate::engine::{Engine, Finding};
 use crate::inventory::Inventory;
 use crate::model::Object;
-use crate::repository::Input;
+use crate::repository::{DEPLOYS, Input};
 use crate::rules::Needs;
 
 /// The objects of each input, indexed when the first stray budget needs them.
@@ -25,8 +25,8 @@ impl<'a> OtherSets<'a> {
         self.inputs.len() == 1
     }
 
-    /// Judges the budgets that select nothing in `own` with each other set in which they do. What is
-    /// found replaces what was found on them in `own`.
+    /// Judges the budgets that select nothing in `own` with the nearest other sets in which they do.
+    /// What is found replaces what was found on them in `own`.
     pub fn judge_strays(
         &self,
         engine: Engine,
@@ -42,23 +42,21 @@ impl<'a> OtherSets<'a> {
         let index = |input: &Input| input.manifests.objects.iter().cloned().collect();
         let inventories = self.inventories.get_or_init(|| self.inputs.iter().map(index).collect());
         let (mut adopted, mut found) = (HashSet::default(), Vec::new());
-        for (_, other) in
-            self.inputs.iter().zip(inventories).filter(|(other, _)| other.name != input.name)
-        {
+        for budget in strays {
             // A set that has a budget of the same name is another environment.
-            let fits = |budget: &&&Object| {
-                other.get(budget.id()).is_none() && selects_any(budget, other) == Some(true)
+            let fits = |(other, inventory): &(&Input, &Inventory)| {
+                other.name != input.name
+                    && inventory.get(budget.id()).is_none()
+                    && selects_any(budget, inventory) == Some(true)
             };
-            let budgets: Vec<&Object> = strays.iter().filter(fits).copied().collect();
-            let mut together = other.clone();
-            budgets.iter().for_each(|&budget| together.insert(budget.clone()));
-            for budget in budgets {
+            let fitting: Vec<_> = self.inputs.iter().zip(inventories).filter(fits).collect();
+            let nearest = fitting.iter().map(|(other, _)| kinship(input, other)).max();
+            for (_, other) in
+                fitting.iter().filter(|(other, _)| Some(kinship(input, other)) == nearest)
+            {
+                let view = other.view(&budget.id().namespace).with(budget);
                 adopted.insert(budget.id());
-                found.extend(engine.judge(
-                    together.view(&budget.id().namespace),
-                    budget,
-                    Needs::WholeSet,
-                ));
+                found.extend(engine.judge(view, budget, Needs::WholeSet));
             }
         }
         findings.retain(|finding| !adopted.contains(finding.object.id()));
@@ -66,8 +64,13 @@ impl<'a> OtherSets<'a> {
     }
 }
 
+/// How many of the steps by which two sets are deployed are the same.
+fn kinship(one: &Input, other: &Input) -> usize {
+    one.name.split(DEPLOYS).zip(other.name.split(DEPLOYS)).take_while(|(a, b)| a == b).count()
+}
+
 /// None unless the object is a budget with a selector.
 fn selects_any(object: &Object, inventory: &Inventory) -> Option<bool> {
     let selector = object.as_budget()?.selector.as_ref()?;
-    Some(!inventory.view(&object.id().namespace).workloads_matching(selector).is_empty())
+    Some(inventory.view(&object.id().namespace).each_workload_matching(selector).next().is_some())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use clap::ValueEnum;
 
 use super::cluster::Connection;
@@ -13,17 +13,18 @@ use crate::check::{Baseline, Judge, Outcome, Scope};
 use crate::engine::Engine;
 use crate::inventory::Inventory;
 use crate::live::{Listing, Need};
-use crate::manifest::display_name;
+use crate::manifest::{Boundary, directory_of, display_name, repository_root};
 use crate::model::{Kind, Kinds, Role};
 use crate::policy::Level;
 use crate::report;
-use crate::repository::{self, Exclusions, Input, Options, Rendering};
+use crate::repository::{self, Exclusions, Input, Options, Rendering, Severity};
+use crate::text::listing;
 
 const POLICY_FILE: &str = ".drainable.yaml";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files, directories, or - for standard input. Each chart and kustomization is judged by itself
+    /// Files, directories, or - for standard input. Each thing that they deploy is judged by itself
     #[arg(value_name = "PATH", required_unless_present = "cluster")]
     paths: Vec<PathBuf>,
     /// Audit the live cluster, or judge the files as laid over it
@@ -41,7 +42,7 @@ pub struct Args {
     /// The file name to show for standard input
     #[arg(long, value_name = "NAME")]
     stdin_name: Option<String>,
-    /// Show notes too
+    /// Show notes too, and each thing that was not judged
     #[arg(long)]
     notes: bool,
     /// The output format
@@ -69,20 +70,26 @@ pub struct Args {
 #[command(next_help_heading = "Rendering")]
 struct RenderingArgs {
     /// Run neither helm nor kustomize
-    #[arg(long, conflicts_with_all = ["values", "set", "allow_remote"])]
+    #[arg(long, conflicts_with_all = ["values", "set", "allow_remote", "kube_version"])]
     no_render: bool,
-    /// A values file for every chart. Repeatable
+    /// A values file for every chart of the input. Repeatable
     #[arg(long, value_name = "FILE")]
     values: Vec<PathBuf>,
-    /// A value for every chart, as for helm. Repeatable
+    /// A value for every chart of the input, as for helm. Repeatable
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
-    /// Let kustomize fetch remote resources
+    /// The version of Kubernetes that charts are rendered for [default: Helm's, or one that the chart accepts]
+    #[arg(long, value_name = "VERSION")]
+    kube_version: Option<String>,
+    /// Let helm pull remote charts, and kustomize fetch remote resources
     #[arg(long)]
     allow_remote: bool,
     /// The time limit for each chart and kustomization
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = humantime::parse_duration)]
     render_timeout: Duration,
+    /// The time limit for all of them together
+    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = humantime::parse_duration)]
+    total_render_timeout: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -107,14 +114,18 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         args.cluster || (kubeconfig.is_none() && context.is_none()),
         "--kubeconfig and --context need --cluster"
     );
-    let found_policy = args.policy.is_none().then(find_policy).flatten();
-    let policy = load_policy(args.policy.as_deref().or(found_policy.as_deref()))?;
+    let found_policy = if args.policy.is_none() { find_policy()? } else { None };
+    let policy_file = args.policy.as_deref().or(found_policy.as_deref());
+    let policy = load_policy(policy_file)?;
     let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
     let shows_notes =
         args.notes || args.output == CheckFormat::Json || args.fail_on == FailOnLevel::Note;
     let lowest_shown = if shows_notes { Level::Note } else { Level::Warn };
 
     let exclusions = Exclusions::new(&args.exclude).context("cannot use --exclude")?;
+    let exclusions = exclusions
+        .and_under(directory_of(policy_file.unwrap_or(Path::new(""))), &policy.exclude)
+        .context("cannot use the policy's `exclude`")?;
     let scope = Scope { paths: &args.paths, exclusions: &exclusions };
     let judge =
         Judge { engine: Engine { policy: &policy, floor: Level::Note }, live: None, lowest_shown };
@@ -126,6 +137,7 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     outcome.found_policy = found_policy.as_deref().map(display_name);
     let written =
         args.write_baseline.as_deref().map(|path| Baseline::update(path, &outcome, &scope));
+    let is_empty = outcome.is_empty();
     if let Some(baseline) = baseline.as_ref().or(written.iter().flatten().next()) {
         baseline.apply(&mut outcome, &scope, lowest_shown);
     }
@@ -134,16 +146,15 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     outcome.errors.iter().for_each(terminal::error);
     outcome.warnings.iter().for_each(terminal::warning);
     terminal::print(|out| match args.output {
-        CheckFormat::Text => report::text::write(out, &outcome, &args.connection.kubectl()),
+        CheckFormat::Text => {
+            report::text::write(out, &outcome, args.notes, &args.connection.kubectl())
+        }
         CheckFormat::Json => report::json::write(out, &outcome),
         CheckFormat::Sarif => report::sarif::write(out, &outcome),
         CheckFormat::Github => report::github::write(out, &outcome),
     })?;
     written.transpose()?;
-    ensure!(
-        outcome.omissions.is_empty() || !args.fail_on_unjudged,
-        "something was not judged, and --fail-on-unjudged is set"
-    );
+    ensure_it_judged(args, &outcome, is_empty)?;
     let fails = |level| match args.fail_on {
         FailOnLevel::Deny => level >= Level::Deny,
         FailOnLevel::Warn => level >= Level::Warn,
@@ -157,14 +168,45 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     })
 }
 
+/// A pass must not stand for something that was not looked at.
+fn ensure_it_judged(args: &Args, outcome: &Outcome, is_empty: bool) -> anyhow::Result<()> {
+    let failed = || outcome.omissions.iter().filter(|omission| omission.fails());
+    if let Some(unfinished) = failed().find(|omission| omission.severity == Severity::Unfinished) {
+        bail!("not everything was rendered: {}", unfinished.reason);
+    }
+    let broken = listing(BTreeSet::from_iter(failed().map(|omission| &omission.subject)));
+    ensure!(
+        broken.is_empty(),
+        "{broken} did not render; to accept that, use an exclusion or a baseline"
+    );
+    ensure!(
+        outcome.omissions.is_empty() || !args.fail_on_unjudged,
+        "something was not judged, and --fail-on-unjudged is set"
+    );
+    // A `helm template` that failed upstream in a pipe leaves no object.
+    let lack =
+        if outcome.objects == 0 { "Kubernetes object" } else { "workload, budget or Service" };
+    ensure!(
+        !is_empty || args.paths.is_empty() || !outcome.errors.is_empty(),
+        "nothing was judged: found no {lack} in the input"
+    );
+    Ok(())
+}
+
 /// Looks in the working directory, and above it as far as the repository's root.
-fn find_policy() -> Option<PathBuf> {
-    let here = std::env::current_dir().ok()?;
-    let root = repository::repository_root(&here);
+fn find_policy() -> anyhow::Result<Option<PathBuf>> {
+    let here = std::env::current_dir()?;
+    let root = repository_root(&here);
     let levels_up = root.and_then(|root| here.ancestors().position(|directory| directory == root));
     let mut candidates =
         (0..=levels_up.unwrap_or(0)).map(|up| Path::new(&"../".repeat(up)).join(POLICY_FILE));
-    candidates.find(|file| file.symlink_metadata().is_ok())
+    let found = candidates.find(|file| file.symlink_metadata().is_ok());
+    if let Some(file) = &found {
+        Boundary::around([&*here])
+            .admit(file)
+            .map_err(|refusal| anyhow!("{}", refusal.of(file)))?;
+    }
+    Ok(found)
 }
 
 fn audit(args: &Args, judge: Judge) -> anyhow::Result<Outcome> {
@@ -182,18 +224,12 @@ fn check_files(args: &Args, exclusions: &Exclusions, judge: Judge) -> anyhow::Re
         objects.map(|object| &*object.id().namespace).filter(|name| !name.is_empty()).collect();
     let live = args.cluster.then(|| read_cluster(args, kinds, Some(Vec::from_iter(namespaces))));
     let live = live.transpose()?;
-    let outcome = Judge { live: live.as_ref(), ..judge }.inputs(&inputs);
-    // A `helm template` that failed upstream in a pipe must not look like a pass.
-    ensure!(
-        outcome.objects + outcome.errors.len() + outcome.omissions.len() > 0,
-        "found no Kubernetes object in the input"
-    );
-    Ok(outcome)
+    Ok(Judge { live: live.as_ref(), ..judge }.inputs(&inputs))
 }
 
 fn read_inputs(args: &Args, exclusions: &Exclusions, kinds: Kinds) -> anyhow::Result<Vec<Input>> {
-    let RenderingArgs { no_render, values, set, allow_remote, render_timeout } = &args.rendering;
-    for file in values {
+    let given = &args.rendering;
+    for file in &given.values {
         file.metadata().with_context(|| format!("cannot read {}", file.display()))?;
     }
     ensure!(
@@ -206,20 +242,23 @@ fn read_inputs(args: &Args, exclusions: &Exclusions, kinds: Kinds) -> anyhow::Re
         None => "default".to_owned(),
     };
     let rendering = Rendering {
-        allows_remote: *allow_remote,
-        time_limit: *render_timeout,
-        helm_values: values.clone(),
-        helm_settings: set.clone(),
+        allows_remote: given.allow_remote,
+        time_limit: given.render_timeout,
+        total_time_limit: given.total_render_timeout,
+        kube_version: given.kube_version.clone(),
+        helm_values: given.values.clone(),
+        helm_settings: given.set.clone(),
     };
     let options = Options {
+        paths: &args.paths,
         kinds,
         namespace,
-        exclusions: exclusions.clone(),
+        exclusions,
         stdin_name: args.stdin_name.clone(),
-        rendering: (!no_render).then_some(rendering),
+        rendering: (!given.no_render).then_some(rendering),
     };
     let _spinner = terminal::progress("{spinner} reading and rendering");
-    Ok(repository::read(&args.paths, &options)?)
+    repository::read(&options)
 }
 
 fn read_cluster(

@@ -1,5 +1,6 @@
 //! YAML and JSON read as kubectl reads them, into a tree that remembers where each value stood.
 
+mod allowance;
 mod de;
 mod encoding;
 pub mod json;
@@ -11,6 +12,7 @@ pub mod yaml;
 
 use std::ops::Range;
 
+pub use allowance::Allowance;
 pub use encoding::decode_text;
 pub use position::{Cursor, Position};
 pub use tree::{Entry, Tree, Value, steps};
@@ -37,6 +39,20 @@ impl Error {
 
     pub fn offset(&self) -> usize {
         self.offset.unwrap_or(0)
+    }
+
+    /// The field that has the fault, such as `spec.replicas`. Empty for a fault of syntax.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    pub fn is_over_allowance(&self) -> bool {
+        self.message == Self::over_allowance(0).message
+    }
+
+    fn over_allowance(offset: usize) -> Self {
+        let limit = allowance::MOST_COPIED_VALUES;
+        Self::at(offset, format!("aliases expand to more than {limit} values in all"))
     }
 
     fn too_deep(offset: usize) -> Self {

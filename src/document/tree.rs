@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use foldhash::HashSet;
+use serde::{Serialize, Serializer};
 
-use super::Span;
+use super::{Span, scalar};
 
 #[derive(Debug, Clone)]
 pub struct Tree<'a> {
@@ -37,6 +38,53 @@ impl<'a> Value<'a> {
         let mut is_last: Vec<bool> = entries.iter().rev().map(|e| seen.insert(&*e.key)).collect();
         entries.retain(|_| is_last.pop().unwrap_or(true));
         Self::Map(entries)
+    }
+
+    /// What the text would mean if it stood in a YAML file as it is.
+    pub fn of_scalar(text: &str) -> Value<'static> {
+        let unquoted =
+            ['"', '\''].iter().find_map(|&mark| text.strip_prefix(mark)?.strip_suffix(mark));
+        match unquoted {
+            Some(inner) => Value::String(inner.to_owned().into()),
+            None => scalar::resolve(text.to_owned().into()),
+        }
+    }
+}
+
+/// It has no text, and so all its spans are empty.
+impl From<&serde_json::Value> for Tree<'static> {
+    fn from(json: &serde_json::Value) -> Self {
+        use serde_json::Value as Json;
+        let entry = |(key, value): (&String, &Json)| Entry {
+            key: key.clone().into(),
+            key_span: Span::default(),
+            node: value.into(),
+        };
+        let value = match json {
+            Json::Null => Value::Null,
+            Json::Bool(value) => Value::Bool(*value),
+            Json::Number(number) => Value::of_scalar(&number.to_string()),
+            Json::String(text) => Value::String(text.clone().into()),
+            Json::Array(items) => Value::List(items.iter().map(Self::from).collect()),
+            Json::Object(entries) => Value::Map(entries.iter().map(entry).collect()),
+        };
+        Self { span: Span::default(), value }
+    }
+}
+
+impl Serialize for Tree<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match &self.value {
+            Value::Null => to.serialize_unit(),
+            Value::Bool(value) => to.serialize_bool(*value),
+            Value::Int(value) => to.serialize_i64(*value),
+            Value::Float(value) => to.serialize_f64(*value),
+            Value::String(text) => to.serialize_str(text),
+            Value::List(items) => to.collect_seq(items),
+            Value::Map(entries) => {
+                to.collect_map(entries.iter().map(|entry| (&entry.key, &entry.node)))
+            }
+        }
     }
 }
 
@@ -76,6 +124,34 @@ impl<'a> Tree<'a> {
         if let Value::String(text) = &self.value { Some(text) } else { None }
     }
 
+    /// A string, a number or a boolean, as text.
+    pub fn scalar(&self) -> Option<Cow<'_, str>> {
+        match &self.value {
+            Value::String(text) => Some(Cow::Borrowed(text)),
+            Value::Bool(value) => Some(value.to_string().into()),
+            Value::Int(value) => Some(value.to_string().into()),
+            Value::Float(value) => Some(value.to_string().into()),
+            Value::Null | Value::List(_) | Value::Map(_) => None,
+        }
+    }
+
+    /// The value at the end of these keys and indexes.
+    pub fn descend<'s>(&self, steps: impl IntoIterator<Item = &'s str>) -> Option<&Tree<'a>> {
+        steps.into_iter().try_fold(self, Tree::child)
+    }
+
+    /// Visits each string at any depth, but no key.
+    pub fn for_each_string(&mut self, visit: &mut impl FnMut(&mut Tree<'a>)) {
+        match &mut self.value {
+            Value::String(_) => visit(self),
+            Value::List(items) => items.iter_mut().for_each(|item| item.for_each_string(visit)),
+            Value::Map(entries) => {
+                entries.iter_mut().for_each(|entry| entry.node.for_each_string(visit))
+            }
+            _ => {}
+        }
+    }
+
     /// A copy that outlives its text, with each offset passed through `relocate`.
     pub fn to_static(&self, relocate: &impl Fn(usize) -> usize) -> Tree<'static> {
         let span = |span: &Span| relocate(span.start)..relocate(span.end);
@@ -100,24 +176,19 @@ impl<'a> Tree<'a> {
 
     /// The span of the value at a path such as `spec.tolerations[1]` or `metadata.labels["a.b"]`.
     /// If the field is absent, it is the span that names the nearest parent that is present.
-    pub fn locate(&self, mut path: &str) -> Span {
+    pub fn locate(&self, path: &str) -> Span {
+        self.locate_steps(steps(path))
+    }
+
+    pub fn locate_steps<'s>(&self, steps: impl IntoIterator<Item = &'s str>) -> Span {
         let mut node = self;
         let mut named_at = self.entry("kind").map_or(&self.span, |kind| &kind.key_span);
-        while !path.is_empty() {
-            let (step, rest) = split_step(path);
-            let child = match &node.value {
-                Value::List(items) => step
-                    .parse()
-                    .ok()
-                    .and_then(|index: usize| items.get(index))
-                    .map(|item| (item, &item.span)),
-                _ => node.entry(step).map(|entry| (&entry.node, &entry.key_span)),
-            };
-            let Some(child) = child else { return named_at.clone() };
-            (node, named_at) = child;
-            path = rest;
+        for step in steps {
+            let Some(child) = node.child(step) else { return named_at.clone() };
+            named_at = node.entry(step).map_or(&child.span, |entry| &entry.key_span);
+            node = child;
         }
-        if matches!(node.value, Value::Null) { named_at.clone() } else { node.span.clone() }
+        if node.is_null() { named_at.clone() } else { node.span.clone() }
     }
 }
 

@@ -82,18 +82,22 @@ impl<'a> View<'a> {
 
     /// Workloads of which the selector may select pods, owned ones included, by id.
     pub fn workloads_matching(self, selector: &Selector) -> Vec<&'a Arc<Workload>> {
-        let mut found: Vec<_> = match self.scope {
-            None => Vec::new(),
-            Some(scope) => match scope.workloads.candidates(selector) {
-                Some(candidates) => candidates.collect(),
-                None => scope.objects().filter_map(Object::as_workload).collect(),
-            },
-        };
-        found.retain(|stored| !self.is_replaced(&stored.meta));
-        found.extend(self.incoming.and_then(Object::as_workload));
-        found.retain(|workload| workload.coverage(selector) != Coverage::None);
+        let mut found: Vec<_> = self.each_workload_matching(selector).collect();
         found.sort_by(|a, b| a.meta.id.cmp(&b.meta.id));
         found
+    }
+
+    /// The same, found one at a time. An incoming workload comes first.
+    pub fn each_workload_matching(
+        self,
+        selector: &Selector,
+    ) -> impl Iterator<Item = &'a Arc<Workload>> {
+        let indexed = self.scope.and_then(|scope| scope.workloads.candidates(selector));
+        let scanned = self.scope.filter(|_| indexed.is_none()).into_iter().flat_map(Scope::objects);
+        let stored = indexed.into_iter().flatten().chain(scanned.filter_map(Object::as_workload));
+        let stored = stored.filter(move |stored| !self.is_replaced(&stored.meta));
+        let all = self.incoming.and_then(Object::as_workload).into_iter().chain(stored);
+        all.filter(|workload| workload.coverage(selector) != Coverage::None)
     }
 
     /// Budgets that may select pods of the workload, by name.

@@ -4,8 +4,9 @@ use serde::Deserialize;
 use serde::de::DeserializeSeed;
 use serde_json::value::RawValue;
 
+use super::variables::{Variables, has_variable};
 use crate::document::wire::Wire;
-use crate::document::{Error, Tree, Value, json, yaml};
+use crate::document::{Allowance, Error, Tree, Value, json, yaml};
 use crate::model::{Kinds, Object, ObjectType};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,20 +40,28 @@ impl Item<'_> {
         }
     }
 
-    pub fn decode(&self) -> Result<Option<Object>, Error> {
+    /// Also returns the paths of the fields whose variables have no value.
+    pub fn decode(
+        &self,
+        variables: Option<&Variables>,
+    ) -> Result<Option<(Object, Vec<String>)>, Error> {
         let Some(object_type) = self.object_type else { return Ok(None) };
         // Building a tree is slower than decoding directly. Only repeated keys and errors need one.
         if let Body::Json { raw, .. } = self.body
+            && !(variables.is_some() && has_variable(raw.get()))
             && let Ok(object) = Wire(object_type).deserialize(raw)
         {
-            return Ok(Some(object));
+            return Ok(Some((object, Vec::new())));
         }
         self.with_tree(|node| {
-            let object = object_type.deserialize(node)?;
+            let (object, unknown) = match variables {
+                Some(variables) => variables.decode(object_type, node)?,
+                None => (object_type.deserialize(node)?, Vec::new()),
+            };
             if object.id().name.contains("{{") {
                 return Err(unrendered_template(node.locate("metadata.name").start));
             }
-            Ok(Some(object))
+            Ok(Some((object, unknown)))
         })?
     }
 
@@ -67,13 +76,18 @@ impl Item<'_> {
 type Visit<'f> = &'f mut dyn FnMut(Result<Item, Error>);
 
 /// Visits every object and every error in `text`. A syntax error costs only its own document.
-pub fn for_each(text: &str, kinds: Kinds, strictness: Strictness, visit: Visit) {
+pub fn for_each(
+    text: &str,
+    kinds: Kinds,
+    strictness: Strictness,
+    allowance: &Allowance,
+    visit: Visit,
+) {
     // Skip another tool's file, such as JSON with comments, however it is written.
-    let markers = ["kind", "apiVersion", "{{"];
-    if strictness == Strictness::AnyYaml && !markers.iter().any(|marker| text.contains(marker)) {
+    if strictness == Strictness::AnyYaml && !has_kind(text, |_| true) {
         return;
     }
-    let mut walk = Walk { text, kinds, strictness, visit };
+    let mut walk = Walk { text, kinds, strictness, allowance, visit };
     let Some(after_brace) = text.trim_start().strip_prefix('{') else {
         return walk.yaml(|error| blame_template(text, error));
     };
@@ -87,8 +101,20 @@ pub fn for_each(text: &str, kinds: Kinds, strictness: Strictness, visit: Visit) 
     }
 }
 
+/// Whether the text has a `kind` with such a value. It need not be valid YAML or JSON.
+pub fn has_kind(text: &str, is_wanted: impl Fn(&str) -> bool) -> bool {
+    const QUOTES: [char; 2] = ['"', '\''];
+    let after_keys = ["kind", "Kind"].into_iter().flat_map(|key| text.split(key).skip(1));
+    let mut values = after_keys.filter_map(|rest| {
+        let value = rest.trim_start_matches(QUOTES).trim_start().strip_prefix(':')?;
+        value.trim_start().trim_start_matches(QUOTES).split(|c: char| !c.is_alphanumeric()).next()
+    });
+    values.any(is_wanted)
+}
+
 struct Walk<'t, 'f> {
     text: &'t str,
+    allowance: &'t Allowance,
     kinds: Kinds,
     strictness: Strictness,
     visit: Visit<'f>,
@@ -110,10 +136,15 @@ impl Walk<'_, '_> {
     fn yaml(&mut self, reword: impl Fn(Error) -> Error) {
         // An item that has no type waits for the list's, which may come later in the text.
         let has_type = |item: &Tree| item.text("apiVersion").and(item.text("kind")).is_some();
-        yaml::for_each_document(self.text, has_type, &mut |document| match document {
-            Ok(document) => self.tree(document, None),
-            Err(error) => (self.visit)(Err(reword(error))),
-        });
+        yaml::for_each_document(
+            self.text,
+            self.allowance,
+            has_type,
+            &mut |document| match document {
+                Ok(document) => self.tree(document, None),
+                Err(error) => (self.visit)(Err(reword(error))),
+            },
+        );
     }
 
     fn tree(&mut self, node: &Tree, inherited: Inherited) {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::documents::{self, Strictness};
 use super::{Manifests, Origin};
-use crate::document::{Cursor, Position, Span, Tree};
+use crate::document::{Allowance, Cursor, Position, Span, Tree};
 use crate::model::{Object, ObjectId};
 
 /// Limits on how much source is shown, because a whole file can be one line of JSON.
@@ -114,11 +114,14 @@ impl Manifests {
             wanted.entry(origin.source).or_default().entry(origin.offset).or_default().push(index);
         }
         let mut results: Vec<_> = fields.iter().map(|_| None).collect();
+        // The first reading has paid for these aliases.
+        let allowance = Allowance::default();
         for (source, by_offset) in wanted {
             documents::for_each(
                 &self.sources[source].text,
                 self.kinds,
                 Strictness::AnyYaml,
+                &allowance,
                 &mut |item| {
                     if let Ok(item) = item
                         && let Some(indexes) = by_offset.get(&item.offset())

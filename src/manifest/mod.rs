@@ -1,11 +1,13 @@
 //! Files, directories and standard input, turned into the model.
 
+mod boundary;
 mod documents;
 mod environments;
 mod locate;
 #[cfg(test)]
 mod tests;
 mod unread;
+mod variables;
 mod walk;
 
 use std::fmt;
@@ -13,15 +15,17 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+pub use boundary::{Boundary, Refusal, directory_of, real, repository_root};
 use documents::Item;
-pub use documents::Strictness;
+pub use documents::{Strictness, for_each as for_each_object, has_kind};
 pub use environments::{MOST_SELECTIONS, Member, Selection};
 use foldhash::{HashMap, HashSet};
 pub use locate::{Field, Location};
-pub use unread::UnreadObject;
-pub use walk::{Walk, has_manifest_extension, is_hidden};
+pub use unread::{UnreadObject, is_deployer, is_deployer_kind, name_of};
+pub use variables::{Variables, has_variable};
+pub use walk::{Walk, has_manifest_extension, is_hidden, is_vendored};
 
-use crate::document::{self, Cursor, Position, decode_text};
+use crate::document::{self, Allowance, Cursor, Position, decode_text};
 use crate::model::{Kinds, Object};
 
 pub const STDIN_NAME: &str = "<stdin>";
@@ -33,6 +37,9 @@ const MAX_FILE_BYTES: u64 = 4 << 30;
 pub struct Manifests {
     kinds: Kinds,
     default_namespace: String,
+    allowance: Allowance,
+    /// None where a variable is text like any other.
+    variables: Option<Variables>,
     sources: Vec<Source>,
     files_seen: HashSet<PathBuf>,
     /// Every definition of an object of a kind that rules read.
@@ -43,6 +50,8 @@ pub struct Manifests {
     pub objects_read: usize,
     /// The objects of other kinds that can lead to pods.
     pub unread: Vec<UnreadObject>,
+    /// Fields that have a variable without a value, each with the index of its object.
+    pub unknown_fields: Vec<(usize, String)>,
     pub errors: Vec<InputError>,
 }
 
@@ -53,9 +62,10 @@ pub struct Source {
 }
 
 /// Where an object is defined.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Origin {
-    source: usize,
+    /// Sources are counted in the order in which they were added.
+    pub source: usize,
     /// Where the object starts in its source.
     pub offset: usize,
     position: Position,
@@ -95,48 +105,67 @@ impl Manifests {
         Self {
             kinds,
             default_namespace: default_namespace.to_owned(),
+            allowance: Allowance::default(),
+            variables: None,
             sources: Vec::new(),
             files_seen: HashSet::default(),
             objects: Vec::new(),
             origins: Vec::new(),
             objects_read: 0,
             unread: Vec::new(),
+            unknown_fields: Vec::new(),
             errors: Vec::new(),
         }
+    }
+
+    pub fn with_variables(self, variables: Variables) -> Self {
+        Self { allowance: variables.allowance.clone(), variables: Some(variables), ..self }
     }
 
     /// Adds a file, or all manifests anywhere under a directory. The path `-` means standard input.
     pub fn add_path(&mut self, path: &Path) {
         if path == Path::new("-") {
-            self.add_stdin(STDIN_NAME);
+            self.add_stdin(STDIN_NAME, read_stdin());
         } else if path.is_dir() {
-            let mut walk = Walk::default();
-            let files = walk.files_under(path, |_| false);
+            let boundary = Boundary::around([path]);
+            let mut walk = Walk::within(&boundary);
+            let files = walk.files_under(path, |entry| is_hidden(entry) || is_vendored(entry));
             for file in files.iter().filter(|file| has_manifest_extension(file)) {
                 self.add_file(file, Strictness::AnyYaml);
             }
             self.errors.extend(walk.errors);
+            self.errors.extend(walk.refused.into_iter().map(|(link, refusal)| refusal.of(&link)));
         } else {
             self.add_file(path, Strictness::ObjectsOnly);
         }
     }
 
-    pub fn add_stdin(&mut self, name: &str) {
-        let text = read_bounded(io::stdin(), 0).map_err(cannot_read).and_then(decode);
+    pub fn add_stdin(&mut self, name: &str, text: Result<String, String>) {
         self.add_text(name, text, Strictness::ObjectsOnly).is_stdin = true;
     }
 
+    #[cfg(test)]
     pub fn add_bytes(&mut self, name: &str, bytes: Vec<u8>) {
         self.add_text(name, decode(bytes), Strictness::ObjectsOnly);
     }
 
     pub fn add_file(&mut self, path: &Path, strictness: Strictness) {
-        if path.canonicalize().ok().is_none_or(|real| self.files_seen.insert(real)) {
-            self.add_text(&display_name(path), read_text(path), strictness);
+        if path.canonicalize().ok().is_some_and(|real| !self.files_seen.insert(real)) {
+            return;
+        }
+        let text = read_text(path);
+        let is_foreign = || {
+            let bytes = read_file(path);
+            bytes.is_ok_and(|bytes| {
+                !self.is_ours(&String::from_utf8_lossy(&bytes).replace('\0', ""))
+            })
+        };
+        if !(text.is_err() && strictness == Strictness::AnyYaml && is_foreign()) {
+            self.add_text(&display_name(path), text, strictness);
         }
     }
 
-    fn add_text(
+    pub fn add_text(
         &mut self,
         name: &str,
         text: Result<String, String>,
@@ -144,21 +173,39 @@ impl Manifests {
     ) -> &mut Source {
         let error = |position, message| InputError { file: name.to_owned(), position, message };
         let text = text.map_err(|cause| self.errors.push(error(None, cause))).unwrap_or_default();
-        let mut cursor = Cursor::new(&text);
-        documents::for_each(&text, self.kinds, strictness, &mut |item| {
-            if let Err(fault) = item.and_then(|item| self.add_item(&item, &mut cursor)) {
-                self.errors.push(error(Some(cursor.seek(fault.offset())), fault.to_string()));
+        let (mut cursor, mut faults) = (Cursor::new(&text), Vec::new());
+        let variables = self.variables.clone().filter(|_| has_variable(&text));
+        documents::for_each(&text, self.kinds, strictness, &self.allowance.clone(), &mut |item| {
+            let added = item.and_then(|item| self.add_item(&item, variables.as_ref(), &mut cursor));
+            if let Err(fault) = added {
+                faults.push(error(Some(cursor.seek(fault.offset())), fault.to_string()));
             }
         });
+        if !faults.is_empty() && (strictness == Strictness::ObjectsOnly || self.is_ours(&text)) {
+            self.errors.extend(faults);
+        }
         self.sources.push_mut(Source { name: name.to_owned(), text, is_stdin: false })
     }
 
-    fn add_item(&mut self, item: &Item, cursor: &mut Cursor) -> Result<(), document::Error> {
-        let decoded = item.decode()?;
+    /// Whether a fault in the text may hide something from us. Any other is another tool's affair.
+    fn is_ours(&self, text: &str) -> bool {
+        has_kind(text, |name| {
+            let item = name.strip_suffix("List").unwrap_or(name);
+            is_deployer_kind(name) || self.kinds.all().any(|kind| kind.name() == item)
+        })
+    }
+
+    fn add_item(
+        &mut self,
+        item: &Item,
+        variables: Option<&Variables>,
+        cursor: &mut Cursor,
+    ) -> Result<(), document::Error> {
+        let decoded = item.decode(variables)?;
         self.objects_read += 1;
         let (source, offset) = (self.sources.len(), item.offset());
         let origin = Origin { source, offset, position: cursor.seek(offset) };
-        let Some(mut object) = decoded else {
+        let Some((mut object, unknown)) = decoded else {
             self.unread.extend(UnreadObject::of(item, origin, self.kinds, &self.default_namespace));
             return Ok(());
         };
@@ -166,9 +213,20 @@ impl Manifests {
         if object.id().unnamed > 0 {
             object.meta_mut().id.unnamed = self.objects_read.try_into().unwrap_or(u32::MAX);
         }
+        self.unknown_fields.extend(unknown.into_iter().map(|path| (self.objects.len(), path)));
         self.objects.push(object);
         self.origins.push(origin);
         Ok(())
+    }
+
+    /// That of the objects that name none.
+    pub fn namespace(&self) -> &str {
+        &self.default_namespace
+    }
+
+    /// The index that the next source will have.
+    pub fn count_sources(&self) -> usize {
+        self.sources.len()
     }
 
     pub fn source(&self, origin: Origin) -> &Source {
@@ -214,16 +272,23 @@ pub fn display_name(path: &Path) -> String {
 
 /// The file's text, or the cause why there is none.
 pub fn read_text(path: &Path) -> Result<String, String> {
-    let bytes = File::open(path).and_then(|file| read_bounded(&file, file.metadata()?.len()));
-    bytes.map_err(cannot_read).and_then(decode)
+    read_file(path).map_err(|error| cannot_read(&error)).and_then(decode)
+}
+
+pub fn read_stdin() -> Result<String, String> {
+    read_bounded(io::stdin(), 0).map_err(|error| cannot_read(&error)).and_then(decode)
 }
 
 fn decode(bytes: Vec<u8>) -> Result<String, String> {
     decode_text(bytes).map_err(|error| error.to_string())
 }
 
-fn cannot_read(error: io::Error) -> String {
+fn cannot_read(error: &io::Error) -> String {
     format!("cannot read: {error}")
+}
+
+fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    File::open(path).and_then(|file| read_bounded(&file, file.metadata()?.len()))
 }
 
 fn read_bounded(source: impl Read, expected_bytes: u64) -> io::Result<Vec<u8>> {

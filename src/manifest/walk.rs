@@ -7,11 +7,16 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 use walkdir::{DirEntry, WalkDir};
 
-use super::InputError;
+use super::{Boundary, InputError, Refusal, cannot_read};
 
-#[derive(Default)]
-pub struct Walk {
+/// Other projects' files.
+const VENDORED: [&str; 2] = ["vendor", "node_modules"];
+
+pub struct Walk<'b> {
+    boundary: &'b Boundary,
     entered: HashSet<PathBuf>,
+    /// Links to directories beyond the boundary.
+    pub refused: Vec<(PathBuf, Refusal)>,
     pub errors: Vec<InputError>,
 }
 
@@ -20,30 +25,38 @@ pub fn has_manifest_extension(path: &Path) -> bool {
     ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
-/// The root of a walk is never hidden, even if it is `.`.
-pub fn is_hidden(entry: &DirEntry) -> bool {
-    entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".")
+pub fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
-impl Walk {
-    /// Leaves out hidden entries. Links are followed last, so that a file is listed by its real path
-    /// where it has one under `root`.
+pub fn is_vendored(path: &Path) -> bool {
+    VENDORED.iter().any(|name| path.ends_with(name))
+}
+
+impl<'b> Walk<'b> {
+    pub fn within(boundary: &'b Boundary) -> Self {
+        Self { boundary, entered: HashSet::default(), refused: Vec::new(), errors: Vec::new() }
+    }
+
+    /// Links are followed last, so that a file is listed by its real path where it has one under
+    /// `root`.
     pub fn files_under(
         &mut self,
         root: &Path,
-        is_excluded: impl Fn(&Path) -> bool,
+        mut is_skipped: impl FnMut(&Path) -> bool,
     ) -> Vec<PathBuf> {
         let (mut files, mut linked_files) = (Vec::new(), Vec::new());
         let mut directories = VecDeque::from([root.to_owned()]);
         while let Some(directory) = directories.pop_front() {
-            let Self { entered, errors } = self;
-            let is_wanted = |entry: &DirEntry| {
-                if is_hidden(entry) || (entry.depth() > 0 && is_excluded(entry.path())) {
-                    return false;
-                }
-                let is_directory = entry.depth() == 0 || entry.file_type().is_dir();
-                !is_directory
-                    || entry.path().canonicalize().ok().is_none_or(|real| entered.insert(real))
+            let Self { boundary, entered, refused, errors } = self;
+            if let Err(refusal) = boundary.admit(&directory) {
+                refused.push((directory, refusal));
+                continue;
+            }
+            let is_wanted = |entry: &DirEntry| match (entry.depth(), entry.path()) {
+                (1.., path) if path.ends_with(".git") || is_skipped(path) => false,
+                (1.., _) if !entry.file_type().is_dir() => true,
+                (_, path) => path.canonicalize().ok().is_none_or(|real| entered.insert(real)),
             };
             // With a slash at its end, a link is taken for the directory that it leads to.
             let entries = WalkDir::new(directory.join("")).sort_by_file_name().into_iter();
@@ -52,11 +65,11 @@ impl Walk {
                     Ok(entry) if entry.file_type().is_file() => files.push(entry.into_path()),
                     Ok(entry) if entry.path_is_symlink() && entry.depth() > 0 => {
                         let link = entry.into_path();
-                        match link.metadata() {
-                            Ok(target) if target.is_dir() => directories.push_back(link),
+                        match boundary.admit(&link) {
+                            _ if link.is_dir() => directories.push_back(link),
                             Ok(target) if target.is_file() => linked_files.push(link),
-                            Err(cause) if may_hide_manifests(&link, &cause) => {
-                                errors.push(InputError::in_file(&link, super::cannot_read(cause)));
+                            Err(refusal) if may_hide_manifests(&link, &refusal) => {
+                                errors.push(refusal.of(&link));
                             }
                             _ => {}
                         }
@@ -64,7 +77,7 @@ impl Walk {
                     Ok(_) => {}
                     Err(error) => {
                         let path = error.path().unwrap_or(&directory).to_owned();
-                        let cause = error.into_io_error().map(super::cannot_read);
+                        let cause = error.io_error().map(cannot_read);
                         errors.extend(cause.map(|cause| InputError::in_file(&path, cause)));
                     }
                 }
@@ -75,7 +88,8 @@ impl Walk {
     }
 }
 
-/// A link that leads nowhere hides nothing, unless it is named like a manifest.
-fn may_hide_manifests(link: &Path, cause: &io::Error) -> bool {
-    has_manifest_extension(link) || cause.kind() == io::ErrorKind::PermissionDenied
+/// A link to a file that cannot be had hides nothing, unless it is named like a manifest.
+fn may_hide_manifests(link: &Path, refusal: &Refusal) -> bool {
+    has_manifest_extension(link)
+        || matches!(refusal, Refusal::Unreadable(cause) if cause.kind() == io::ErrorKind::PermissionDenied)
 }

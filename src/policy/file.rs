@@ -41,6 +41,8 @@ pub struct PolicyFile {
     pub shutdown_delay_seconds: Option<u16>,
     /// Whom to ask, as text or a link. It is added to each denial.
     pub contact: Option<String>,
+    /// Files and directories that `check` leaves out, as for `--exclude`. They start from this file's directory.
+    pub exclude: Option<Vec<String>>,
     /// What the mutating webhook writes. Merges with the profile's by key.
     pub tolerations: Option<TolerationSettings>,
     /// Custom resources that run pods. Each is added to the profile's, or replaces one of its kind.

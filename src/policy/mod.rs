@@ -34,6 +34,7 @@ pub struct Policy {
     pub hand_over_installed: Option<bool>,
     shutdown_delay_seconds: u16,
     pub contact: Option<String>,
+    pub exclude: Vec<String>,
     pub base_tolerations: Tolerations,
     overrides: Vec<Override>,
     /// What loaded, and is probably not what its author meant.
@@ -116,6 +117,7 @@ impl Policy {
             shutdown_delay_seconds: (file.shutdown_delay_seconds)
                 .unwrap_or(self.shutdown_delay_seconds),
             contact: file.contact.or(self.contact),
+            exclude: file.exclude.unwrap_or_default(),
             base_tolerations: self.base_tolerations.overlaid(file.tolerations.unwrap_or_default()),
             ..self
         }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::{paragraph, remarks, summary};
+use super::{omissions, paragraph, remarks, summary};
 use crate::check::Outcome;
 use crate::document::Position;
 use crate::manifest::{Location, STDIN_NAME};
@@ -31,14 +31,9 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         let message = format!("[{rule}] {}", paragraph(found, outcome));
         command(out, name, rule, place_of(found.nearest_location()), &message)?;
     }
-    for omission in &outcome.omissions {
-        command(
-            out,
-            "warning",
-            "drainable",
-            place_of(omission.location.as_ref()),
-            &omission.to_string(),
-        )?;
+    for omission in omissions::by_cause(outcome) {
+        let name = if omission.fails { "error" } else { "warning" };
+        command(out, name, "drainable", place_of(omission.location), &omission.text)?;
     }
     for remark in remarks(outcome) {
         command(out, "notice", "drainable", None, &remark)?;

@@ -35,6 +35,8 @@ struct ReportJson<'a> {
     in_baseline: Option<NonZeroUsize>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     unneeded_in_baseline: &'a [BaselineEntry],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    unneeded_unrendered: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -86,7 +88,10 @@ struct UnjudgedJson<'a> {
     kind: &'a str,
     /// Null where it is a whole kind or a whole set.
     object: Option<&'a ObjectName>,
+    subject: &'a str,
     reason: &'a str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    fails: bool,
     sets: &'a [String],
     #[serde(flatten)]
     place: Place<'a>,
@@ -113,7 +118,9 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
     let unjudged = outcome.omissions.iter().map(|omission| UnjudgedJson {
         kind: &omission.kind,
         object: omission.object.as_ref(),
+        subject: &omission.subject,
         reason: &omission.reason,
+        fails: omission.fails(),
         sets: &omission.sets,
         place: Place::of(omission.location.as_ref()),
     });
@@ -130,6 +137,7 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         warnings: outcome.warnings.iter().map(input_problem).collect(),
         in_baseline: NonZeroUsize::new(outcome.in_baseline),
         unneeded_in_baseline: &outcome.unneeded_entries,
+        unneeded_unrendered: &outcome.unneeded_sets,
     };
     write_value(out, &report)
 }

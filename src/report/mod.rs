@@ -4,13 +4,12 @@ pub mod drain;
 pub mod forecast;
 pub mod github;
 pub mod json;
+mod omissions;
 mod patches;
 pub mod policy_summary;
 pub mod rule_docs;
 pub mod sarif;
 pub mod text;
-
-use std::collections::BTreeMap;
 
 pub use patches::Kubectl;
 
@@ -51,29 +50,20 @@ fn summary(outcome: &Outcome) -> String {
         unless_zero(outcome.in_baseline, "finding", "in the baseline"),
         unless_zero(outcome.hidden_notes, "note", "hidden (--notes shows them)"),
         unless_zero(outcome.errors.len(), "error", "in the input"),
-        (!outcome.omissions.is_empty()).then(|| format!("not judged: {}", omitted(outcome))),
+        (!outcome.omissions.is_empty())
+            .then(|| format!("not judged: {}", omissions::tally(outcome))),
     ];
     plain(&(clauses.into_iter().flatten().collect::<Vec<_>>().join("; ") + "."))
-}
-
-/// "chart web and 4 HelmReleases". Whole sets come first.
-fn omitted(outcome: &Outcome) -> String {
-    let mut by_noun: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-    for omission in &outcome.omissions {
-        let noun = if omission.is_whole_set { "whole set" } else { &omission.kind };
-        by_noun.entry((!omission.is_whole_set, noun)).or_default().push(&omission.subject);
-    }
-    listing(by_noun.into_iter().map(|((_, noun), subjects)| match subjects[..] {
-        [only] => only.to_owned(),
-        _ => count(subjects.len(), noun),
-    }))
 }
 
 /// What else the reader should know of this run.
 fn remarks(outcome: &Outcome) -> impl Iterator<Item = String> {
     let policy = outcome.found_policy.iter().map(|file| format!("policy: {file}"));
-    let unneeded = outcome.unneeded_entries.iter();
-    policy.chain(unneeded.map(|entry| format!("no longer needed in the baseline: {entry}")))
+    let entries = outcome.unneeded_entries.iter().map(ToString::to_string);
+    let sets = outcome.unneeded_sets.iter().map(|set| format!("unrendered set {set}"));
+    policy.chain(
+        entries.chain(sets).map(|entry| format!("no longer needed in the baseline: {entry}")),
+    )
 }
 
 /// None where the input is one set of plain files, or the cluster.

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{paragraph, remarks};
+use super::{omissions, paragraph, remarks};
 use crate::check::{LocatedFinding, Outcome};
 use crate::document::Position;
 use crate::manifest::{InputError, Location, STDIN_NAME};
@@ -36,7 +36,8 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         "tool": {"driver": {"name": "drainable", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
         "columnKind": "unicodeCodePoints",
         "invocations": [{
-            "executionSuccessful": outcome.errors.is_empty(),
+            // GitHub drops all results of a run that was not. Errors are among the notifications.
+            "executionSuccessful": true,
             "toolExecutionNotifications": notifications(outcome),
         }],
         "results": results(outcome),
@@ -53,8 +54,9 @@ fn notifications(outcome: &Outcome) -> Vec<Value> {
     let of_input = |level, problem: &InputError| {
         notification(level, &problem.message, Some(physical(&problem.file, problem.position)))
     };
-    let omissions = outcome.omissions.iter().map(|omission| {
-        notification("warning", &omission.to_string(), omission.location.as_ref().map(physical_of))
+    let omissions = omissions::by_cause(outcome).into_iter().map(|omission| {
+        let level = if omission.fails { "error" } else { "warning" };
+        notification(level, &omission.text, omission.location.map(physical_of))
     });
     let left_out = outcome.findings.len().saturating_sub(MOST_RESULTS);
     let too_many =
@@ -104,6 +106,9 @@ fn result(found: &LocatedFinding, outcome: &Outcome, fingerprint: &str) -> Value
         let file = format!("cluster/{}/{}", id.kind.qualified_resource(), id.qualified_name());
         physical(&file, Some(Position::START))
     };
+    // GitHub reads only its own key. It computes that where there is a file, and warns of any other value.
+    let has_file = place.is_some_and(|place| place.file != STDIN_NAME);
+    let fingerprint_key = if has_file { "drainable/v1" } else { "primaryLocationLineHash" };
     json!({
         "ruleId": finding.rule,
         "ruleIndex": finding.rule as usize,
@@ -115,8 +120,7 @@ fn result(found: &LocatedFinding, outcome: &Outcome, fingerprint: &str) -> Value
         "message": message(&paragraph(found, outcome)),
         "locations": [location(id, place.map_or_else(stand_in, physical_of))],
         "relatedLocations": Value::from_iter(related),
-        // GitHub reads only this key.
-        "partialFingerprints": {"primaryLocationLineHash": fingerprint},
+        "partialFingerprints": {fingerprint_key: fingerprint},
     })
 }
 

@@ -4,22 +4,29 @@ use std::io::{self, Write};
 
 use annotate_snippets::{Annotation, AnnotationKind, Level as Style, Renderer, Snippet};
 
-use super::{Kubectl, remarks, set_names, summary};
+use super::{Kubectl, omissions, remarks, set_names, summary};
 use crate::check::{LocatedFinding, Outcome};
 use crate::manifest::Location;
 use crate::model::ObjectId;
 use crate::policy::Level;
 use crate::text::{clip, listing_of, plain};
 
-pub fn write(out: &mut dyn Write, outcome: &Outcome, kubectl: &Kubectl) -> io::Result<()> {
+pub fn write(
+    out: &mut dyn Write,
+    outcome: &Outcome,
+    lists_each_omission: bool,
+    kubectl: &Kubectl,
+) -> io::Result<()> {
     let renderer = Renderer::styled();
     for found in &outcome.findings {
         writeln!(out, "{}\n", render(&renderer, found, outcome, kubectl))?;
     }
-    for omission in &outcome.omissions {
-        let line = omission.location.as_ref().filter(|location| location.excerpt.is_some());
+    for omission in
+        if lists_each_omission { omissions::each(outcome) } else { omissions::by_cause(outcome) }
+    {
+        let line = omission.location.filter(|location| location.excerpt.is_some());
         let place = line.map(|location| format!(" ({}:{})", location.file, location.position.line));
-        writeln!(out, "{}", plain(&format!("{omission}{}", place.unwrap_or_default())))?;
+        writeln!(out, "{}", plain(&(omission.text + &place.unwrap_or_default())))?;
     }
     for remark in remarks(outcome) {
         writeln!(out, "{}", plain(&remark))?;

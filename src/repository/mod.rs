@@ -1,39 +1,59 @@
-//! Finds what a repository deploys, and renders it: charts, kustomizations and plain files.
+//! Finds what a repository deploys, and renders it.
+//!
+//! `discovery` lists what may be deployed: charts, kustomizations, and files with the objects of
+//! Argo CD or Flux. `family` renders one of those and all that it deploys in turn. `roots` leaves out
+//! those that something else deploys or includes. What remains are plain files.
 
+mod argo;
+mod checkout;
 mod discovery;
 mod exclusions;
+mod family;
+mod files;
+mod flux;
+mod foreign;
+mod gap;
 mod helm;
+mod input;
 mod kustomize;
 mod paths;
 mod programs;
-mod yaml_file;
+mod provenance;
+mod recipe;
+mod roots;
+mod setting;
+mod shut_budget;
+mod stage;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{anyhow, ensure};
 use discovery::Discovery;
 pub use exclusions::Exclusions;
-use helm::Chart;
-use kustomize::Kustomization;
+pub use family::DEPLOYS;
+use files::Files;
+pub use gap::{Gap, Severity, in_words};
+pub use input::{Input, Record, Renaming};
 pub use kustomize::Lineage;
-use paths::directory_of;
-pub use paths::{name_from_working_directory, repository_root};
-use rayon::prelude::*;
+pub use paths::name_from_working_directory;
+use recipe::Renderer;
+pub use shut_budget::ShutBudget;
 
-use crate::document::Position;
-use crate::manifest::{
-    Field, InputError, Location, Manifests, STDIN_NAME, Strictness, display_name,
-};
+use crate::manifest::{STDIN_NAME, read_stdin, real, repository_root};
 use crate::model::Kinds;
 
-/// The set of the files that no chart or kustomization claims.
+/// The set of the files that nothing else claims.
 pub const PLAIN_FILES: &str = "(plain files)";
 
-pub struct Options {
+pub struct Options<'a> {
+    /// As the command line names them.
+    pub paths: &'a [PathBuf],
     pub kinds: Kinds,
     /// For objects that name none.
     pub namespace: String,
-    pub exclusions: Exclusions,
+    pub exclusions: &'a Exclusions,
     pub stdin_name: Option<String>,
     /// None turns rendering off.
     pub rendering: Option<Rendering>,
@@ -41,162 +61,56 @@ pub struct Options {
 
 pub struct Rendering {
     pub allows_remote: bool,
-    /// For each chart or kustomization.
+    /// For each run of a program.
     pub time_limit: Duration,
+    pub total_time_limit: Duration,
+    pub kube_version: Option<String>,
     pub helm_values: Vec<PathBuf>,
     pub helm_settings: Vec<String>,
 }
 
-/// One thing that is deployed.
-pub struct Input {
-    pub name: String,
-    pub manifests: Manifests,
-    /// Why it was not rendered. Its manifests are then those of its plain files.
-    pub unrendered: Option<String>,
-    /// A chart's other values files, if none was asked for.
-    pub unused_values: Vec<PathBuf>,
-    /// None for plain files.
-    pub package: Option<Package>,
-}
-
-/// A directory that a program renders.
-pub enum Package {
-    Chart(Chart),
-    Kustomization(Kustomization),
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("--values and --set are for charts, and the input has none")]
-pub struct NoChart;
-
 /// The plain files come first.
-pub fn read(paths: &[PathBuf], options: &Options) -> Result<Vec<Input>, NoChart> {
-    let Discovery { files, charts, kustomizations, errors } = Discovery::of(paths, options);
-    let has_values = |rendering: &Rendering| {
-        !(rendering.helm_values.is_empty() && rendering.helm_settings.is_empty())
-    };
-    if charts.is_empty() && options.rendering.as_ref().is_some_and(has_values) {
-        return Err(NoChart);
+pub fn read(options: &Options) -> anyhow::Result<Vec<Input>> {
+    let (piped, mut named): (Vec<&Path>, _) =
+        options.paths.iter().map(PathBuf::as_path).partition(|&path| path == "-");
+    // What an object on standard input refers to is looked for in the repository that we are in.
+    if !piped.is_empty() && repository_root(Path::new(".")).is_some() {
+        named.push(Path::new("."));
     }
-    let mut manifests = Manifests::new(options.kinds, &options.namespace);
-    for (file, strictness) in &files {
-        if file == Path::new("-") {
-            manifests.add_stdin(options.stdin_name.as_deref().unwrap_or(STDIN_NAME));
-        } else {
-            manifests.add_file(file, *strictness);
-        }
-    }
-    manifests.errors.extend(errors);
-    let name = options.stdin_name.as_deref().filter(|_| paths.len() == 1).unwrap_or(PLAIN_FILES);
-    let plain = Input {
-        name: name.to_owned(),
-        manifests,
-        unrendered: None,
-        unused_values: Vec::new(),
-        package: None,
-    };
+    let files = Arc::new(Files::around(&named));
+    let stdin_name = options.stdin_name.as_deref().unwrap_or(STDIN_NAME);
+    let stdin = (!piped.is_empty()).then(read_stdin);
 
-    let charts = charts.into_iter().map(Package::Chart);
-    let packages: Vec<_> =
-        charts.chain(kustomizations.into_iter().map(Package::Kustomization)).collect();
-    let mut inputs = vec![plain];
-    inputs
-        .par_extend(packages.into_par_iter().with_max_len(1).map(|package| package.read(options)));
-    Ok(inputs)
+    let mut discovery = Discovery::of(options, &files);
+    if let Some(Ok(text)) = &stdin {
+        discovery.add_stdin(stdin_name, text);
+    }
+    let renderer = Renderer::new(options, files).map_err(|error| anyhow!("{error}"))?;
+    ensure!(
+        discovery.has_charts() || !options.has_values(),
+        "--values and --set are for charts, and the input has none"
+    );
+    let rendered = roots::render(&discovery, &renderer);
+
+    let name = options.stdin_name.as_deref().filter(|_| options.paths.len() == 1);
+    let mut plain = Input::plain(name.unwrap_or(PLAIN_FILES), &renderer);
+    let claimed: foldhash::HashSet<_> = rendered.iter().flat_map(|set| &set.record.reads).collect();
+    let is_left = |file: &Path| claimed.is_empty() || !claimed.contains(&real(file));
+    for (file, strictness) in discovery.files.iter().filter(|(file, _)| is_left(file)) {
+        plain.manifests.add_file(file, *strictness);
+    }
+    if let Some(text) = stdin {
+        plain.manifests.add_stdin(stdin_name, text);
+    }
+    plain.manifests.errors.extend(discovery.errors);
+    plain.record.gaps = discovery.foreign.into_gaps(is_left, &renderer.files, options.kinds);
+    Ok([plain].into_iter().chain(rendered).collect())
 }
 
-impl Package {
-    pub fn kind(&self) -> &'static str {
-        match self {
-            Self::Chart(_) => "Chart",
-            Self::Kustomization(_) => "Kustomization",
-        }
-    }
-
-    /// Its `Chart.yaml` or `kustomization.yaml`.
-    pub fn file(&self) -> &Path {
-        match self {
-            Self::Chart(chart) => &chart.file,
-            Self::Kustomization(kustomization) => &kustomization.file,
-        }
-    }
-
-    fn read(self, options: &Options) -> Input {
-        let output = match (&self, &options.rendering) {
-            (_, None) => Err("rendering is turned off".to_owned()),
-            (Self::Chart(chart), Some(rendering)) => chart.render(rendering, &options.namespace),
-            (Self::Kustomization(kustomization), Some(rendering)) => {
-                kustomization.render(rendering)
-            }
-        };
-        let mut manifests = Manifests::new(options.kinds, &options.namespace);
-        let unrendered = match output {
-            Ok(bytes) => {
-                manifests.add_bytes(&display_name(self.file()), bytes);
-                let is_empty = manifests.objects_read == 0 && manifests.errors.is_empty();
-                is_empty.then(|| "it renders no object".to_owned())
-            }
-            Err(cause) => {
-                let files = match &self {
-                    Self::Chart(chart) => chart.plain_templates(),
-                    Self::Kustomization(kustomization) => kustomization.resource_files.clone(),
-                };
-                files.iter().for_each(|file| manifests.add_file(file, Strictness::AnyYaml));
-                let rest = if manifests.objects.is_empty() {
-                    ""
-                } else {
-                    "; only its plain files were judged"
-                };
-                Some(format!("{cause}{rest}"))
-            }
-        };
-        let name = name_from_working_directory(directory_of(self.file()));
-        let unused_values = match (&self, &options.rendering) {
-            (Self::Chart(chart), Some(rendering)) if rendering.helm_values.is_empty() => {
-                chart.other_values()
-            }
-            _ => Vec::new(),
-        };
-        Input { name, manifests, unrendered, unused_values, package: Some(self) }
-    }
-}
-
-impl Input {
-    fn rendered_package(&self) -> Option<&Package> {
-        self.package.as_ref().filter(|_| self.unrendered.is_none())
-    }
-
-    /// Where in the repository each field is set.
-    pub fn locate(&self, fields: &[Field]) -> Vec<Option<Location>> {
-        match self.rendered_package() {
-            _ if fields.is_empty() => Vec::new(),
-            Some(Package::Chart(chart)) => helm::locate_in_chart(chart, &self.manifests, fields),
-            Some(Package::Kustomization(kustomization)) => {
-                let lineage = Lineage::of(kustomization);
-                self.manifests
-                    .map_trees(fields, |field, rendered| lineage.locate(rendered, field.path))
-            }
-            None => helm::locate_piped(&self.manifests, fields),
-        }
-    }
-
-    /// The patches that its manifests lack, if it is a kustomization that was not rendered.
-    pub fn unapplied_patches(&self) -> Option<Lineage> {
-        match (&self.package, &self.unrendered) {
-            (Some(Package::Kustomization(kustomization)), Some(_)) => {
-                Some(Lineage::of(kustomization))
-            }
-            _ => None,
-        }
-    }
-
-    /// A position in rendered output is none in the repository, so it moves into the message.
-    pub fn in_repository(&self, mut error: InputError) -> InputError {
-        if let Some(Position { line, .. }) =
-            error.position.take_if(|_| self.rendered_package().is_some())
-        {
-            error.message = format!("line {line} of its rendered output: {}", error.message);
-        }
-        error
+impl Options<'_> {
+    fn has_values(&self) -> bool {
+        self.rendering.as_ref().is_some_and(|rendering| {
+            !(rendering.helm_values.is_empty() && rendering.helm_settings.is_empty())
+        })
     }
 }

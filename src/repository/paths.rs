@@ -1,36 +1,8 @@
-//! Paths as people write them, and the files that they really name.
+//! Paths as output shows them.
 
 use std::path::{Component, Path, PathBuf};
 
 use crate::manifest::display_name;
-
-/// The path without links, by which two names of one file compare equal.
-pub fn real(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
-}
-
-pub fn directory_of(file: &Path) -> &Path {
-    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// `base` for `overlays/prod` and `../../base`. Where a link makes that wrong, it is the real path.
-pub fn join(directory: &Path, relative: &str) -> PathBuf {
-    let joined = directory.join(relative);
-    let mut short = PathBuf::new();
-    for component in joined.components() {
-        match component {
-            Component::ParentDir if short.file_name().is_some() => drop(short.pop()),
-            other => short.push(other),
-        }
-    }
-    if short.as_os_str().is_empty() {
-        short.push(".");
-    }
-    match joined.canonicalize() {
-        Ok(target) if target != real(&short) => from_working_directory(&target),
-        _ => short,
-    }
-}
 
 /// Makes an absolute path relative, if it is under the working directory.
 pub fn from_working_directory(path: &Path) -> PathBuf {
@@ -46,7 +18,9 @@ pub fn name_from_working_directory(path: impl AsRef<Path>) -> String {
     display_name(&from_working_directory(path.as_ref()))
 }
 
-/// The real path of the Git work tree that holds the directory.
-pub fn repository_root(directory: &Path) -> Option<PathBuf> {
-    real(directory).ancestors().find(|ancestor| ancestor.join(".git").exists()).map(Path::to_owned)
+/// The way from one real path to another. It starts with `./`.
+pub fn relative(from: &Path, to: &Path) -> PathBuf {
+    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
+    let up = from.components().skip(shared).map(|_| Component::ParentDir);
+    [Component::CurDir].into_iter().chain(up).chain(to.components().skip(shared)).collect()
 }

@@ -69,7 +69,7 @@ fn check(population: &Population) -> Problems {
         let mut budgets = other_budgets(population, member).peekable();
         shared.extend(budgets.peek().map(|_| member.object()));
         if others.len() < ENOUGH_OTHERS {
-            others.extend(budgets.map(|other| (&other.meta.id, other)));
+            others.extend(budgets.take(ENOUGH_OTHERS).map(|other| (&other.meta.id, other)));
         }
     }
     if others.is_empty() {

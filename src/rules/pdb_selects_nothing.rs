@@ -52,7 +52,7 @@ spec:
 fn check(&Population { budget, view, .. }: &Population) -> Problems {
     let message = match &budget.selector {
         Some(_) if budget.observed.is_some() => return Problems::NONE,
-        Some(selector) if !view.workloads_matching(selector).is_empty() => {
+        Some(selector) if view.each_workload_matching(selector).next().is_some() => {
             return Problems::NONE;
         }
         Some(selector) => format!("no known workload has pods that match {selector}"),

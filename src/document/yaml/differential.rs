@@ -52,7 +52,7 @@ fn is_known_to_differ(text: &str) -> bool {
 
 fn ours(text: &str) -> Result<Value, String> {
     let mut documents = Vec::new();
-    super::for_each_document(text, |_| false, &mut |document| {
+    super::for_each_document(text, &Default::default(), |_| false, &mut |document| {
         let value = document.and_then(Value::deserialize);
         documents.push(value.map_err(|error| error.to_string()));
     });

@@ -8,14 +8,15 @@ mod reader;
 mod tests;
 
 use dialect::Offsets;
-use reader::{ALIAS_ALLOWANCE, Reader};
+use reader::Reader;
 
-use super::{Error, Span, Tree};
+use super::allowance::MOST_COPIED_VALUES;
+use super::{Allowance, Error, Span, Tree};
 
 /// Reads a file that must have exactly one document and no repeated key. This is for our own
 /// formats, where letting the last key win would silently drop a setting.
 pub fn read_strict(text: &str) -> Result<Tree<'_>, Error> {
-    let mut reader = Reader::new(text, Offsets::default(), ALIAS_ALLOWANCE + text.len());
+    let mut reader = Reader::new(text, Offsets::default(), MOST_COPIED_VALUES + text.len());
     reader.refuse_repeated_keys = true;
     let document = reader.next_document(&mut Some)?;
     match (document, reader.next_document(&mut Some)?) {
@@ -29,12 +30,17 @@ pub fn read_strict(text: &str) -> Result<Tree<'_>, Error> {
 ///
 /// An element of a document's `items` that `stands_alone` is visited by itself and left out of the
 /// document. A cluster dump is thus never in memory as one tree.
+///
+/// Aliases may copy one value for each byte of the text. Only what they copy beyond that is taken
+/// from the allowance.
 pub fn for_each_document(
     text: &str,
+    allowance: &Allowance,
     stands_alone: fn(&Tree) -> bool,
     visit: &mut dyn FnMut(Result<&Tree, Error>),
 ) {
-    let mut stream = Stream { stands_alone, visit, alias_allowance: ALIAS_ALLOWANCE + text.len() };
+    let shared = allowance.left();
+    let mut stream = Stream { stands_alone, visit, alias_allowance: shared + text.len() };
     for span in sections(text) {
         let (section, offsets) = (&text[span.clone()], Offsets::from(span.start));
         let Err((error, visited)) = stream.read(section, offsets.clone(), 0) else { continue };
@@ -46,6 +52,7 @@ pub fn for_each_document(
             (stream.visit)(Err(error));
         }
     }
+    allowance.take(shared.saturating_sub(stream.alias_allowance));
 }
 
 struct Stream<'f> {

@@ -7,10 +7,8 @@ use foldhash::{HashMap, HashSet};
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle, Tag};
 
 use super::dialect::{self, Offsets};
+use crate::document::allowance::BYTES_PER_VALUE;
 use crate::document::{Entry, Error, MAX_DEPTH, Span, Tree, Value, scalar};
-
-/// How many values anchors and aliases may copy in one file. Each byte of the file allows one more.
-pub const ALIAS_ALLOWANCE: usize = 1_000_000;
 
 /// Called with each element of a document's `items`. It returns the element if it must stay in the
 /// tree.
@@ -222,9 +220,9 @@ fn charge(node: &Tree, depth: usize, allowance: &mut usize, offset: usize) -> Re
         Value::Map(entries) => entries.iter().map(|entry| entry.key.len()).sum(),
         _ => 0,
     };
-    *allowance = allowance.checked_sub(1 + text_bytes / 64).ok_or_else(|| {
-        Error::at(offset, format!("aliases expand to more than {ALIAS_ALLOWANCE} values"))
-    })?;
+    *allowance = allowance
+        .checked_sub(1 + text_bytes / BYTES_PER_VALUE)
+        .ok_or_else(|| Error::over_allowance(offset))?;
     let mut charge_child = |child| charge(child, depth + 1, allowance, offset);
     match &node.value {
         Value::List(items) => items.iter().try_for_each(charge_child),

@@ -4,7 +4,7 @@ use serde_json::json;
 use super::*;
 
 fn read(text: &str) -> Result<Tree<'_>, Error> {
-    let mut reader = Reader::new(text, Offsets::default(), ALIAS_ALLOWANCE);
+    let mut reader = Reader::new(text, Offsets::default(), MOST_COPIED_VALUES);
     Ok(reader.next_document(&mut Some)?.unwrap())
 }
 
@@ -71,10 +71,15 @@ fn kubectls_own_spellings_keep_their_meaning_and_later_positions() {
     ] {
         let text = format!("first: 1\n---#c\nitems: [{{own: 1}}]\n{text}\nz: last\n");
         let mut seen = Vec::new();
-        for_each_document(&text, |item| item.get("own").is_some(), &mut |tree| {
-            let tree = tree.unwrap();
-            seen.push((serde_json::Value::deserialize(tree).unwrap(), tree.locate("z")));
-        });
+        for_each_document(
+            &text,
+            &Allowance::default(),
+            |item| item.get("own").is_some(),
+            &mut |tree| {
+                let tree = tree.unwrap();
+                seen.push((serde_json::Value::deserialize(tree).unwrap(), tree.locate("z")));
+            },
+        );
         let [_, _, (document, span)] = &seen[..] else { panic!("{seen:?} from {text}") };
         assert_eq!((&document["a"], &text[span.clone()]), (&expected, "last"), "{text}");
     }
@@ -84,7 +89,7 @@ fn kubectls_own_spellings_keep_their_meaning_and_later_positions() {
 fn a_syntax_error_costs_only_its_own_document() {
     let text = "%YAML 1.1\n---\na: 1\n---\nb: \"[\n--- # next\nc: 1\n--- {d: 1}\n---\n\te: 1";
     let mut seen = Vec::new();
-    for_each_document(text, |_| false, &mut |tree| {
+    for_each_document(text, &Allowance::default(), |_| false, &mut |tree| {
         seen.push(tree.map(|tree| &text[tree.span.clone()]).ok());
     });
     assert_eq!(seen[..4], [Some("a: 1"), None, Some("c: 1"), Some("{d: 1}")]);

@@ -1,50 +1,238 @@
 //! Helm charts.
 
+mod chart;
+mod lineage;
+mod pull;
+mod staging;
 mod templates;
+mod values;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::sync::Arc;
 
-use foldhash::HashSet;
-pub use templates::{locate_in_chart, locate_piped};
-use walkdir::{DirEntry, WalkDir};
+pub use chart::{Chart, FILE_NAME, belongs_to_chart, is_in_chart_folder, other_values};
+pub use lineage::{ChartLineage, locate_piped};
+pub use pull::{Pulls, RemoteChart};
+use staging::Staging;
+pub use templates::template_above;
+use values::Values;
 
-use super::Rendering;
-use super::paths::{directory_of, real, repository_root};
-use super::programs::{Failure, cut_off_network, output_of};
-use super::yaml_file::YamlFile;
-use crate::document::Tree;
-use crate::manifest::{InputError, Walk, display_name, has_manifest_extension, read_text};
+use super::files::Files;
+use super::gap::Failure;
+use super::input::{Record, Renaming};
+use super::kustomize::Kustomization;
+use super::programs::Network;
+use super::provenance::{Parameters, Provenance};
+use super::recipe::{Output, Renderer};
+use super::setting::Setting;
+use super::stage::Stage;
+use crate::document::steps;
+use crate::manifest::has_variable;
 use crate::model::Kinds;
 
-pub const FILE_NAME: &str = "Chart.yaml";
-const FOLDERS: [&str; 3] = ["templates", "charts", "crds"];
-/// A chart's schema can refer to others by URL. Helm has had this flag since 3.16.
-const SKIP_SCHEMA: &str = "--skip-schema-validation";
+/// What `helm template` calls a release that has no name.
+const UNNAMED: &str = "release-name";
 
-pub struct Chart {
-    /// Its `Chart.yaml`.
-    pub file: PathBuf,
-    metadata: Option<Tree<'static>>,
+/// A chart, and all that it is rendered with.
+pub struct Release {
+    pub chart: Result<ChartSource, Failure>,
+    pub name: Option<String>,
+    pub namespace: Option<String>,
+    /// Later ones win.
+    pub values: Vec<Setting>,
+    /// They win over `values`.
+    pub assignments: Vec<Assignment>,
+    pub kube_version: Option<String>,
+    pub api_versions: Vec<String>,
+    /// Each has the fields of a kustomization, and is applied to the output of the one before.
+    pub post_renderers: Vec<Setting>,
+    /// What asks for it. A field that cannot be traced further is shown there.
+    pub at: Setting,
+    /// Whether no deployer asks for it, so that `--set` applies.
+    is_by_itself: bool,
 }
 
-/// Whether the file is under `templates`, `charts` or `crds` in one of these real directories.
-pub fn is_in_chart_folder(file: &Path, charts: &HashSet<PathBuf>) -> bool {
-    let is_folder = |path: &&Path| FOLDERS.iter().any(|name| path.ends_with(name));
-    file.ancestors().filter(is_folder).any(|folder| charts.contains(&real(directory_of(folder))))
+pub enum ChartSource {
+    /// A real path.
+    Local(PathBuf),
+    Remote(RemoteChart),
 }
 
-/// A chart's directory may also hold plain manifests, as when it is the repository's root.
-pub fn belongs_to_chart(file: &Path, charts: &HashSet<PathBuf>) -> bool {
-    let is_in_chart = || real(directory_of(file)).ancestors().any(|parent| charts.contains(parent));
-    // A manifest can have `{{` in a string, as a Prometheus rule does.
-    let is_only_a_template = || has_actions(file) && YamlFile::read(file).is_err();
-    is_in_chart_folder(file, charts)
-        || (has_manifest_extension(file) && is_in_chart() && is_only_a_template())
+/// A value for one key, as on Helm's command line.
+pub struct Assignment {
+    /// `--set`, `--set-string` or `--set-literal`.
+    pub flag: &'static str,
+    pub key: String,
+    pub value: Setting,
 }
 
-fn has_actions(file: &Path) -> bool {
-    read_text(file).is_ok_and(|text| text.contains("{{"))
+impl Release {
+    pub fn new(chart: Result<ChartSource, Failure>, at: Setting) -> Self {
+        Self {
+            chart,
+            name: None,
+            namespace: None,
+            values: Vec::new(),
+            assignments: Vec::new(),
+            kube_version: None,
+            api_versions: Vec::new(),
+            post_renderers: Vec::new(),
+            at,
+            is_by_itself: false,
+        }
+    }
+
+    /// With the values of the command line, or with one of its own values files.
+    pub fn by_itself(
+        directory: &Path,
+        values_file: Option<&Path>,
+        renderer: &Renderer,
+    ) -> Result<Self, Failure> {
+        let at = Setting::whole_file(renderer.files.name(&directory.join(FILE_NAME)));
+        Chart::read(directory, &renderer.files)?;
+        let values = match values_file {
+            Some(file) => renderer.files.documents(file)?,
+            None => renderer.named_values.clone(),
+        };
+        let release = Self::new(Ok(ChartSource::Local(directory.to_owned())), at);
+        Ok(Self { values, is_by_itself: true, ..release })
+    }
+
+    pub fn local_directory(&self) -> Option<&Path> {
+        match &self.chart {
+            Ok(ChartSource::Local(directory)) => Some(directory),
+            _ => None,
+        }
+    }
+
+    /// The real paths of the templates that need no rendering.
+    pub fn plain_templates(&self, files: &Files) -> Vec<PathBuf> {
+        let directory = self.local_directory();
+        directory.map(|directory| chart::plain_templates(directory, files)).unwrap_or_default()
+    }
+
+    pub fn render(&self, renderer: &Renderer, record: &mut Record) -> Result<Output, Failure> {
+        let mut staging = Staging::new(self, renderer, record)?;
+        let staged = staging.add_release();
+        let Staging { mut stage, values, chart, missing, .. } = staging;
+        for key in &missing {
+            record.shut_budgets.extend(values.shut_budgets(key, self));
+        }
+        let staged = staged?;
+        record.renamings.extend(self.renamings(chart.as_ref(), &values));
+
+        let text = self
+            .run(renderer, &mut stage, &staged, chart.as_ref())
+            .map_err(|failure| self.explain(failure, !missing.is_empty()))?;
+        let (files, at) = (renderer.files.clone(), self.at.clone());
+        let provenance = Arc::new(Provenance::Chart(ChartLineage { chart, values, at, files }));
+        self.post_renderers.iter().try_fold(Output { text, provenance }, |output, changes| {
+            let build = Kustomization::over(output, changes, renderer);
+            let build = build.build(renderer, &Parameters::default(), record);
+            Ok(Output { text: build.text?, provenance: build.provenance })
+        })
+    }
+
+    fn run(
+        &self,
+        renderer: &Renderer,
+        stage: &mut Stage,
+        staged: &Path,
+        chart: Option<&Chart>,
+    ) -> Result<String, Failure> {
+        let rendering = renderer.programs.rendering()?;
+        let namespace = self.namespace.as_deref().filter(|name| is_plain_name(name));
+        // A chart's schema can refer to others by URL.
+        let mut arguments: Vec<String> =
+            ["template", "--skip-tests", "--skip-schema-validation"].map(String::from).into();
+        arguments.push(format!("--namespace={}", namespace.unwrap_or(&renderer.options.namespace)));
+        let api_versions = served_kinds().chain(self.api_versions.iter().cloned());
+        arguments.extend(api_versions.map(|version| format!("--api-versions={version}")));
+        for (index, values) in self.values.iter().enumerate() {
+            let file = stage.root.join(format!("values-{index}.json"));
+            stage.write(&file, &values.json().to_string())?;
+            arguments.push(format!("--values={}", file.display()));
+        }
+        arguments.extend(self.assignments.iter().map(Assignment::argument));
+        let settings = rendering.helm_settings.iter().filter(|_| self.is_by_itself);
+        arguments.extend(settings.map(|setting| format!("--set={setting}")));
+        arguments.extend([self.release_name().to_owned(), staged.display().to_string()]);
+
+        let template = |version: Option<&String>| {
+            let version = version.map(|version| format!("--kube-version={version}"));
+            let arguments: Vec<_> = arguments.iter().chain(&version).collect();
+            renderer.programs.output_of("helm", &arguments, Network::CutOff, stage)
+        };
+        let asked = self.kube_version.as_ref().or(rendering.kube_version.as_ref());
+        let mut output = template(asked);
+        let constraint = chart.and_then(|chart| chart.metadata.text("kubeVersion"));
+        for version in
+            constraint.iter().filter(|_| asked.is_none()).flat_map(|it| versions_near(it))
+        {
+            if output.as_ref().is_err_and(|failure| failure.reason.contains("requires kubeVersion"))
+            {
+                output = template(Some(&version));
+            }
+        }
+        output
+    }
+
+    /// One that starts with a dash would be taken for a flag.
+    fn release_name(&self) -> &str {
+        self.name.as_deref().filter(|name| is_plain_name(name)).unwrap_or(UNNAMED)
+    }
+
+    fn explain(&self, failure: Failure, lacks_dependency: bool) -> Failure {
+        let given = self.values.iter().chain(self.assignments.iter().map(|it| &it.value));
+        if !failure.reason.starts_with("helm failed") {
+            failure
+        } else if given.into_iter().any(|values| has_variable(&values.json().to_string())) {
+            let reason = "its chart does not render while a variable in its values has no value";
+            Failure::out_of_reach(format!("{reason}: {}", failure.reason))
+        } else if lacks_dependency {
+            Failure::broken(format!(
+                "{}; it may need --allow-remote for a dependency",
+                failure.reason
+            ))
+        } else {
+            failure
+        }
+    }
+
+    /// Most charts name their objects after the release, or the release and the chart.
+    fn renamings(&self, chart: Option<&Chart>, values: &Values) -> Vec<Renaming> {
+        let Some(chart) = chart.filter(|_| !self.is_by_itself) else { return Vec::new() };
+        let (release, value) = (self.release_name(), |key| values.get(&[key])?.text(""));
+        let overridden = value("nameOverride").map(|name| format!("{release}-{name}"));
+        let new_names = [Some(release.to_owned()), overridden, value("fullnameOverride")];
+        let own_names = [UNNAMED.to_owned(), format!("{UNNAMED}-{}", chart.name())];
+        let replacing = |with: String| {
+            own_names.clone().map(|own| Renaming::Replaces { own, with: with.clone() })
+        };
+        new_names.into_iter().flatten().flat_map(replacing).collect()
+    }
+}
+
+impl Assignment {
+    fn argument(&self) -> String {
+        let value = self.value.text("").unwrap_or_default();
+        let is_list = value.starts_with('{') && value.ends_with('}');
+        let value = if is_list || self.flag == "--set-literal" {
+            value
+        } else {
+            value.replace("\\,", ",").replace(',', "\\,")
+        };
+        format!("{}={}={value}", self.flag, self.key)
+    }
+
+    fn path(&self) -> Vec<String> {
+        steps(&self.key).map(String::from).collect()
+    }
+}
+
+fn is_plain_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c))
 }
 
 /// Charts often make a budget only if the cluster serves that kind, and Helm by itself knows no kinds.
@@ -55,123 +243,17 @@ fn served_kinds() -> impl Iterator<Item = String> {
     })
 }
 
-impl Chart {
-    pub fn read(file: PathBuf) -> Result<Self, InputError> {
-        Ok(Self { metadata: YamlFile::read(&file)?.documents.into_iter().next(), file })
-    }
-
-    fn directory(&self) -> &Path {
-        directory_of(&self.file)
-    }
-
-    fn field(&self, key: &str) -> Option<&str> {
-        self.metadata.as_ref()?.text(key)
-    }
-
-    fn dependencies(&self) -> &[Tree<'static>] {
-        self.metadata
-            .as_ref()
-            .and_then(|metadata| metadata.get("dependencies"))
-            .map_or(&[], Tree::items)
-    }
-
-    pub fn is_library(&self) -> bool {
-        self.field("type") == Some("library")
-    }
-
-    /// The entries of its `charts` folder: directories, links and archives.
-    fn subcharts(&self) -> Vec<PathBuf> {
-        let entries = self.directory().join("charts").read_dir().into_iter().flatten().flatten();
-        entries.map(|entry| entry.path()).collect()
-    }
-
-    /// The real directories of the charts that are rendered with this one.
-    pub fn subchart_sources(&self) -> Vec<PathBuf> {
-        let subcharts = self.subcharts();
-        let source_if_copied = |dependency: &Tree| {
-            let source = dependency.text("repository")?.strip_prefix("file://")?;
-            let name = dependency.text("name")?;
-            let mut copies = subcharts.iter().filter_map(|subchart| subchart.file_name()?.to_str());
-            copies.any(|copy| copy.starts_with(name)).then(|| self.directory().join(source))
-        };
-        let copied: Vec<_> = self.dependencies().iter().filter_map(source_if_copied).collect();
-        subcharts.iter().chain(&copied).map(|directory| real(directory)).collect()
-    }
-
-    /// Files such as `values-prod.yaml`, which Helm reads only when it is told to.
-    pub fn other_values(&self) -> Vec<PathBuf> {
-        let is_values = |file: &PathBuf| {
-            let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-            stem.contains("values")
-                && stem != "values"
-                && file.extension().is_some_and(|ending| ending == "yaml" || ending == "yml")
-        };
-        let entries = self.directory().read_dir().into_iter().flatten().flatten();
-        let mut files: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(is_values).collect();
-        files.sort();
-        files
-    }
-
-    /// The templates that need no rendering.
-    pub fn plain_templates(&self) -> Vec<PathBuf> {
-        let mut files = Walk::default().files_under(&self.directory().join("templates"), |_| false);
-        files.retain(|file| has_manifest_extension(file) && !has_actions(file));
-        files
-    }
-
-    pub fn render(&self, rendering: &Rendering, namespace: &str) -> Result<Vec<u8>, String> {
-        if let Some(link) = self.link_out_of_repository() {
-            return Err(format!(
-                "its link {} leads out of the repository's files",
-                display_name(&link)
-            ));
-        }
-        let template = |flags: &[&str]| {
-            let no_plugins = tempfile::tempdir()?;
-            let mut helm = Command::new("helm");
-            helm.args(["template", "--skip-tests", &format!("--namespace={namespace}")])
-                .args(flags);
-            helm.args(served_kinds().map(|kind| format!("--api-versions={kind}")));
-            // Helm reads this flag as CSV. An absolute path cannot be taken for a flag or a URL.
-            let quoted = |file: &PathBuf| real(file).display().to_string().replace('"', "\"\"");
-            helm.args(
-                rendering.helm_values.iter().map(|file| format!("--values=\"{}\"", quoted(file))),
-            );
-            helm.args(rendering.helm_settings.iter().map(|setting| format!("--set={setting}")));
-            helm.arg(real(self.directory())).env("HELM_PLUGINS", no_plugins.path());
-            cut_off_network(&mut helm);
-            output_of(&mut helm, rendering.time_limit)
-        };
-        let output = match template(&[SKIP_SCHEMA]) {
-            Err(Failure::Refused(cause)) if cause == format!("unknown flag: {SKIP_SCHEMA}") => {
-                template(&[])
-            }
-            output => output,
-        };
-        output.map_err(|failure| format!("helm {failure}"))
-    }
-
-    /// Helm follows links, and a template can print a file. So a pull request could have a CI job's
-    /// credentials shown in its log.
-    fn link_out_of_repository(&self) -> Option<PathBuf> {
-        let root = repository_root(self.directory())?;
-        let mut directories = vec![self.directory().to_owned()];
-        let mut searched = HashSet::default();
-        while let Some(directory) = directories.pop() {
-            let entries = WalkDir::new(directory).min_depth(1).into_iter().flatten();
-            for link in entries.filter(DirEntry::path_is_symlink).map(DirEntry::into_path) {
-                let Ok(target) = link.canonicalize() else { continue };
-                if !target.starts_with(&root)
-                    || target == root
-                    || target.starts_with(root.join(".git"))
-                {
-                    return Some(link);
-                }
-                if target.is_dir() && searched.insert(target) {
-                    directories.push(link);
-                }
-            }
-        }
-        None
-    }
+/// The versions of Kubernetes that a constraint names and those beside them, newest first. Helm
+/// tells which of them meets it.
+fn versions_near(constraint: &str) -> Vec<String> {
+    const MOST: usize = 12;
+    let near = |word: &str| {
+        let mut numbers =
+            word.strip_prefix("1.")?.split('.').map(|number| number.parse::<u16>().ok());
+        let (minor, patch) = (numbers.next()??, numbers.next().flatten().unwrap_or(0));
+        Some([(minor.saturating_add(1), 0), (minor, patch), (minor.saturating_sub(1), 0)])
+    };
+    let words = constraint.split(|c: char| !c.is_ascii_digit() && c != '.');
+    let versions: std::collections::BTreeSet<_> = words.filter_map(near).flatten().collect();
+    versions.iter().rev().take(MOST).map(|(minor, patch)| format!("1.{minor}.{patch}")).collect()
 }

@@ -3,128 +3,50 @@
 //! Helm names the template in a `# Source:` comment. A template is not YAML, so the line is found by
 //! keys and indentation.
 
-use foldhash::HashMap;
-use walkdir::{DirEntry, WalkDir};
+use crate::document::{Span, Tree, Value};
+use crate::manifest::Location;
+use crate::repository::setting::SourceFile;
 
-use super::{Chart, FILE_NAME};
-use crate::document::{Span, Tree, Value, steps};
-use crate::manifest::{Field, Location, Manifests, STDIN_NAME, display_name, is_hidden, read_text};
-
-use crate::repository::paths::join;
-
-/// How far below the working directory the `Chart.yaml` of piped output is looked for.
-const SEARCH_DEPTH: usize = 5;
-
-pub fn locate_in_chart(
-    chart: &Chart,
-    manifests: &Manifests,
-    fields: &[Field],
-) -> Vec<Option<Location>> {
-    manifests.map_trees(fields, |field, rendered| {
-        let source = source_comment(manifests, field).and_then(|source| source.split_once('/'));
-        let found = source.and_then(|(_, template)| chart.locate(template, rendered, field.path));
-        found.unwrap_or_else(|| Location::of_file(display_name(&chart.file)))
-    })
+/// Where a template makes a field, or else the nearest parent that it spells out.
+pub struct TemplateLine {
+    pub location: Location,
+    /// What follows the field's key. Empty if the line is a parent's.
+    pub own_value: String,
+    /// The part of the template that makes the whole object.
+    pub object: String,
 }
 
-/// Locates plain files' fields, and follows the `# Source:` comments of those on standard input.
-pub fn locate_piped(manifests: &Manifests, fields: &[Field]) -> Vec<Option<Location>> {
-    let mut locations = manifests.locate(fields);
-    let source_of = |field: Field| {
-        manifests.source(field.origin).is_stdin.then(|| source_comment(manifests, field))?
-    };
-    let (indexes, piped): (Vec<usize>, Vec<Field>) =
-        fields.iter().copied().enumerate().filter(|&(_, field)| source_of(field).is_some()).unzip();
-    if piped.is_empty() {
-        return locations;
-    }
-    let charts = charts_nearby();
-    let in_templates = manifests.map_trees(&piped, |field, rendered| {
-        let source = source_of(field)?;
-        let (name, template) = source.split_once('/')?;
-        let found = match charts.get(name).map(Vec::as_slice) {
-            Some([only]) => only.locate(template, rendered, field.path),
-            _ => None,
-        };
-        let is_unnamed = manifests.source(field.origin).name == STDIN_NAME;
-        found.or_else(|| is_unnamed.then(|| Location::of_file(source.to_owned())))
-    });
-    for (index, location) in indexes.into_iter().zip(in_templates) {
-        if let Some(location) = location.flatten() {
-            locations[index] = Some(location);
-        }
-    }
-    locations
-}
-
-/// "chart/templates/budget.yaml", from the comments above the object.
-fn source_comment<'m>(manifests: &'m Manifests, field: Field) -> Option<&'m str> {
-    let above = manifests.source(field.origin).text.get(..field.origin.offset)?;
-    let comments = above
-        .lines()
-        .rev()
-        .take_while(|line| line.trim().is_empty() || line.trim_start().starts_with('#'));
+/// "chart/templates/budget.yaml", from the comments above the object that starts at `offset`.
+pub fn template_above(output: &str, offset: usize) -> Option<&str> {
+    let lines = output.get(..offset)?.lines().rev();
+    let comments =
+        lines.take_while(|line| line.trim().is_empty() || line.trim_start().starts_with('#'));
     comments.filter_map(|line| line.strip_prefix("# Source: ")).last().map(str::trim)
 }
 
-/// By name.
-fn charts_nearby() -> HashMap<String, Vec<Chart>> {
-    let entries = WalkDir::new(".")
-        .max_depth(SEARCH_DEPTH)
-        .into_iter()
-        .filter_entry(|entry| !is_hidden(entry))
-        .flatten();
-    let files = entries.filter(|entry| entry.file_name() == FILE_NAME).map(DirEntry::into_path);
-    let mut charts: HashMap<_, Vec<_>> = HashMap::default();
-    for chart in files.filter_map(|file| Chart::read(file).ok()) {
-        charts.entry(chart.field("name").unwrap_or_default().to_owned()).or_default().push(chart);
+impl TemplateLine {
+    pub fn find(SourceFile { name, text }: &SourceFile, rendered: &Tree, path: &[&str]) -> Self {
+        let Some((span, own_value)) = find_line(text, rendered, path) else {
+            let location = Location::of_file(name.clone());
+            return Self { location, own_value: String::new(), object: text.clone() };
+        };
+        let start = text[..span.start].rfind("\n---").unwrap_or(0);
+        let end = text[span.end..].find("\n---").map_or(text.len(), |length| span.end + length);
+        Self {
+            location: Location::in_text(name, text, span),
+            own_value: own_value.to_owned(),
+            object: text[start..end].to_owned(),
+        }
     }
-    charts
+
+    /// Whether the template has the field's value as it is, so that no value sets it.
+    pub fn spells_out(&self, field: &Tree) -> bool {
+        field.scalar().is_some_and(|value| value == unquoted(&self.own_value))
+    }
 }
 
-impl Chart {
-    /// `template` is as Helm names it: `templates/a.yaml`, or `charts/NAME/templates/a.yaml`.
-    fn locate(&self, template: &str, rendered: &Tree, path: &str) -> Option<Location> {
-        if let Some((name, inner)) =
-            template.strip_prefix("charts/").and_then(|rest| rest.split_once('/'))
-        {
-            return self.locate_in_subchart(name, inner, rendered, path);
-        }
-        let file = self.directory().join(template);
-        let is_inside =
-            template.starts_with("templates/") && !template.split('/').any(|part| part == "..");
-        let text = (is_inside && file.is_file()).then(|| read_text(&file).ok())??;
-        Some(match find_line(&text, rendered, path) {
-            Some(span) => Location::in_text(&display_name(&file), &text, span),
-            None => Location::of_file(display_name(&file)),
-        })
-    }
-
-    /// A packed subchart has no lines to show, so its entry under `dependencies` stands for it.
-    fn locate_in_subchart(
-        &self,
-        alias: &str,
-        template: &str,
-        rendered: &Tree,
-        path: &str,
-    ) -> Option<Location> {
-        let is_meant = |dependency: &&Tree| {
-            dependency.text("alias").or(dependency.text("name")) == Some(alias)
-        };
-        let dependency = self.dependencies().iter().find(is_meant);
-        let name = dependency.and_then(|dependency| dependency.text("name")).unwrap_or(alias);
-        let source = dependency
-            .and_then(|dependency| dependency.text("repository")?.strip_prefix("file://"));
-        let directories =
-            self.subcharts().into_iter().chain(source.map(|source| join(self.directory(), source)));
-        let mut unpacked =
-            directories.filter_map(|directory| Chart::read(directory.join(FILE_NAME)).ok());
-        let subchart = unpacked.find(|subchart| subchart.field("name") == Some(name));
-        subchart.and_then(|subchart| subchart.locate(template, rendered, path)).or_else(|| {
-            let span = dependency?.locate("name");
-            Some(Location::in_text(&display_name(&self.file), &read_text(&self.file).ok()?, span))
-        })
-    }
+fn unquoted(value: &str) -> &str {
+    value.split(" #").next().unwrap_or_default().trim_matches(['"', '\''])
 }
 
 /// A line of a template that has a key.
@@ -149,8 +71,8 @@ fn key_lines(text: &str) -> Vec<KeyLine<'_>> {
     text.split_inclusive('\n').filter_map(key_line).collect()
 }
 
-/// The line of the field, or else of its nearest parent that the template spells out.
-fn find_line(text: &str, rendered: &Tree, path: &str) -> Option<Span> {
+/// The line of the field with its value, or else that of its nearest parent with none.
+fn find_line<'t>(text: &'t str, rendered: &Tree, path: &[&str]) -> Option<(Span, &'t str)> {
     let lines = key_lines(text);
     let starts_object = |line: &KeyLine| line.key == "kind" && line.indent == 0;
     // An `if` and its `else` can give one object two kinds.
@@ -158,19 +80,21 @@ fn find_line(text: &str, rendered: &Tree, path: &str) -> Option<Span> {
     let object = objects.filter(|lines| starts_object(&lines[0])).rev().max_by_key(|lines| {
         let kinds = lines.iter().take_while(|line| starts_object(line));
         let kind = kinds.map(|line| line.likeness(rendered.get("kind"))).max();
-        (kind, follow(lines, rendered, "metadata.name").1)
+        let (line, is_own) = follow(lines, rendered, &["metadata", "name"]);
+        (kind, if is_own { line.likeness(rendered.descend(["metadata", "name"])) } else { Some(0) })
     })?;
-    Some(follow(object, rendered, path).0.span.clone())
+    let (line, is_own) = follow(object, rendered, path);
+    Some((line.span.clone(), if is_own { line.value } else { "" }))
 }
 
-/// Also returns the line's likeness to the rendered value.
+/// Also returns whether the line is the field's own.
 fn follow<'l, 't>(
     object: &'l [KeyLine<'t>],
     rendered: &Tree,
-    path: &str,
-) -> (&'l KeyLine<'t>, Option<usize>) {
+    path: &[&str],
+) -> (&'l KeyLine<'t>, bool) {
     let (mut nearest, mut scope, mut rendered) = (&object[0], object, Some(rendered));
-    for step in steps(path) {
+    for &step in path {
         rendered = rendered.and_then(|tree| tree.child(step));
         // Conditions and loops decide which line a later item of a list comes from.
         if step == "0" {
@@ -181,14 +105,14 @@ fn follow<'l, 't>(
             .filter(|&index| scope[index].key == step && Some(scope[index].indent) == indent);
         let Some(index) = with_key.rev().max_by_key(|&index| scope[index].likeness(rendered))
         else {
-            return (nearest, Some(0));
+            return (nearest, false);
         };
         nearest = &scope[index];
         let children =
             scope[index + 1..].iter().take_while(|line| line.indent > nearest.indent).count();
         scope = &scope[index + 1..][..children];
     }
-    (nearest, nearest.likeness(rendered))
+    (nearest, path.last() != Some(&"0"))
 }
 
 impl KeyLine<'_> {
@@ -199,9 +123,9 @@ impl KeyLine<'_> {
             Some(Value::Int(number)) => number.to_string(),
             _ => return Some(0),
         };
-        let written = self.value.split(" #").next().unwrap_or_default().trim_matches(['"', '\'']);
-        let mut literals =
-            written.split("}}").map(|part| part.split("{{").next().unwrap_or_default());
+        let mut literals = unquoted(self.value)
+            .split("}}")
+            .map(|part| part.split("{{").next().unwrap_or_default());
         literals.try_fold(0, |length, literal| {
             rendered.contains(literal).then_some(length + literal.len())
         })
@@ -249,7 +173,8 @@ spec:
   {{- end }}
 {{- end }}";
         let find = |template, rendered: &str, path| {
-            find_line(template, &read_strict(rendered).unwrap(), path)
+            let path: Vec<&str> = crate::document::steps(path).collect();
+            find_line(template, &read_strict(rendered).unwrap(), &path).map(|(span, _)| span)
         };
         let second =
             "{kind: PodDisruptionBudget, metadata: {name: a-second}, spec: {maxUnavailable: 0}}";

@@ -3,22 +3,23 @@
 //! Kustomize does not say which file set a field. This goes through the kustomizations in its order
 //! and follows names. It only explains the real output, and never replaces it.
 
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::path::Path;
 
+use super::gathering::{Gathered, Member};
 use super::layers::{self, Layer};
-use super::{DEEPEST, Kustomization, field, file_in};
-use crate::document::{Tree, Value};
-use crate::manifest::{Location, display_name};
+use super::reference::Target as Included;
+use super::{Kustomization, folded};
+use crate::document::{Allowance, Tree, Value};
+use crate::manifest::{Location, has_manifest_extension, has_variable};
 use crate::model::ObjectId;
-use crate::repository::paths::{directory_of, join, real};
-use crate::repository::yaml_file::YamlFile;
+use crate::repository::files::Files;
+use crate::repository::setting::Setting;
 
 /// A base can be included along many paths, whose number can double with each level.
-const MOST_KUSTOMIZATIONS: usize = 10_000;
+const MOST_VISITS: usize = 200_000;
 
 pub struct Lineage {
-    top: String,
+    top: Option<Setting>,
     resources: Vec<Resource>,
 }
 
@@ -29,35 +30,43 @@ struct Resource {
     namespaces: Vec<String>,
     /// Its definition, then its patches.
     layers: Vec<Layer>,
+    /// Whether it is only a generator's change to an object that is not known.
+    lacks_base: bool,
 }
 
 impl Lineage {
-    pub fn of(kustomization: &Kustomization) -> Self {
-        let mut accumulator = Accumulator { open: Vec::new(), visits: 0 };
-        let mut resources = Vec::new();
-        accumulator.apply(&kustomization.file, &mut resources);
-        Self { top: display_name(&kustomization.file), resources }
+    pub(super) fn of(gathered: &Gathered, files: &Files) -> Self {
+        let (mut accumulator, mut resources) =
+            (Accumulator { gathered, files, visits: 0 }, Vec::new());
+        accumulator.apply(&gathered.top, &mut resources);
+        let top = gathered.all.get(&gathered.top).map(|member| member.kustomization.at.clone());
+        Self { top, resources }
     }
 
     /// The line that sets the field of a rendered object. Without one, it is the kustomization.
-    pub fn locate(&self, rendered: &Tree, path: &str) -> Location {
-        let [name, namespace] = ["name", "namespace"].map(|key| metadata(rendered, key));
+    pub fn locate(&self, rendered: &Tree, path: &[&str]) -> Location {
+        let [name, namespace] = ["name", "namespace"]
+            .map(|key| rendered.descend(["metadata", key]).and_then(Tree::as_str));
         let name = name.unwrap_or_default();
         let candidates = self.resources.iter().filter(|resource| {
-            Some(&*resource.kind) == rendered.text("kind") && name.contains(&resource.names[0])
+            Some(&*resource.kind) == rendered.text("kind")
+                && (name.contains(&resource.names[0]) || has_variable(&resource.names[0]))
         });
         // A transformer or a patch may have renamed it, which is not followed.
         let resource = candidates.max_by_key(|resource| {
-            let has_name = resource.names.last().is_some_and(|last| last == name);
             (
-                has_name,
+                resource.names.last().is_some_and(|last| last == name),
+                name.contains(&resource.names[0]),
                 resource.namespaces.last().map(String::as_str) == namespace,
                 resource.names[0].len(),
             )
         });
+        // Any string that it has to parse has been paid for.
+        let allowance = Allowance::default();
         let location =
-            resource.and_then(|resource| layers::locate(&resource.layers, rendered, path));
-        location.unwrap_or_else(|| Location::of_file(self.top.clone()))
+            resource.and_then(|it| layers::locate(&it.layers, rendered, path, &allowance));
+        let top = || self.top.as_ref().map(Setting::location);
+        location.or_else(top).unwrap_or_else(|| Location::of_file(String::new()))
     }
 
     /// Whether a patch may change the field of an object that is named as in its base. The empty path
@@ -69,96 +78,141 @@ impl Lineage {
             .filter(|resource| resource.kind == id.kind.name() && resource.names[0] == id.name);
         named.flat_map(|resource| &resource.layers[1..]).any(|patch| patch.touches(path))
     }
+
+    /// Whether it has an object of this kind that has had this name. None stands for any.
+    pub(super) fn has(&self, kind: Option<&str>, name: Option<&str>) -> bool {
+        self.resources.iter().any(|resource| {
+            !resource.lacks_base
+                && kind.is_none_or(|kind| kind == resource.kind)
+                && name.is_none_or(|name| resource.was_named(name))
+        })
+    }
 }
 
-fn metadata<'t>(object: &'t Tree, key: &str) -> Option<&'t str> {
-    object.get("metadata")?.text(key)
-}
-
-struct Accumulator {
-    /// The real paths of the kustomizations that lead to the present one.
-    open: Vec<PathBuf>,
+struct Accumulator<'a> {
+    gathered: &'a Gathered,
+    files: &'a Files,
     visits: usize,
 }
 
-impl Accumulator {
+impl Accumulator<'_> {
     /// A component starts with the resources of the kustomization that includes it.
-    fn apply(&mut self, path: &Path, resources: &mut Vec<Resource>) {
-        self.visits += 1;
-        if self.visits > MOST_KUSTOMIZATIONS
-            || self.open.len() > DEEPEST
-            || self.open.contains(&real(path))
-        {
+    fn apply(&mut self, directory: &Path, resources: &mut Vec<Resource>) {
+        let Some(Member { kustomization, resources: bases, components }) =
+            self.gathered.all.get(directory)
+        else {
             return;
-        }
-        let Ok(file) = YamlFile::read(path).map(Rc::new) else { return };
-        let Some(tree) = file.documents.first() else { return };
-        let directory = directory_of(path);
-        let list = |key| field(tree, key).map_or(&[][..], Tree::items);
-        let paths =
-            |key| list(key).iter().filter_map(|entry| Some(join(directory, entry.as_str()?)));
-
-        self.open.push(real(path));
-        for included in paths("resources").chain(paths("bases")) {
-            let mut own = Resource::all_in(&included);
-            if let Some(base) = file_in(&included) {
-                self.apply(&base, &mut own);
+        };
+        for included in bases {
+            let mut own = Vec::new();
+            match &included.target {
+                _ if self.visits > MOST_VISITS => return,
+                Included::Directory(base) => self.apply(base, &mut own),
+                Included::File(file) => {
+                    own = Resource::all_of(self.files.documents(file).unwrap_or_default());
+                }
+                Included::Remote => {}
             }
+            self.visits += 1 + own.len();
             resources.extend(own);
         }
-        for component in paths("components").filter_map(|included| file_in(&included)) {
-            self.apply(&component, resources);
+        resources.extend(Resource::all_of(kustomization.rendered.clone()));
+        self.generate(kustomization, resources);
+        for included in components {
+            self.visits += 1;
+            if let (Included::Directory(component), ..=MOST_VISITS) =
+                (&included.target, self.visits)
+            {
+                self.apply(component, resources);
+            }
         }
-        self.open.pop();
 
-        for entry in list("patchesstrategicmerge").iter().chain(list("patches")) {
-            add_patch(resources, entry, &file, directory);
+        for entry in
+            [kustomization.list("patchesstrategicmerge"), kustomization.list("patches")].concat()
+        {
+            add_patch(resources, &entry, directory, self.files);
         }
-        let text = |key| field(tree, key).and_then(Tree::as_str);
-        let (prefix, suffix) =
-            (text("nameprefix").unwrap_or_default(), text("namesuffix").unwrap_or_default());
+        let [prefix, suffix] =
+            ["nameprefix", "namesuffix"].map(|key| kustomization.text(key).unwrap_or_default());
         for resource in resources.iter_mut() {
-            resource.namespaces.extend(text("namespace").map(String::from));
+            resource.namespaces.extend(kustomization.text("namespace"));
             let renamed = resource.names.last().map(|name| format!("{prefix}{name}{suffix}"));
             resource.names.extend(renamed);
         }
-        for entry in list("patchesjson6902") {
-            add_patch(resources, entry, &file, directory);
+        for entry in kustomization.list("patchesjson6902") {
+            add_patch(resources, &entry, directory, self.files);
         }
-        for entry in list("replicas") {
+        for entry in kustomization.list("replicas") {
             let Some((name, count)) = entry.text("name").zip(entry.get("count")) else { continue };
-            for resource in resources
-                .iter_mut()
-                .filter(|resource| resource.is_scalable() && resource.was_named(name))
-            {
-                resource.layers.push(Layer::at(&file, "/spec/replicas", count.clone()));
+            let is_meant =
+                |resource: &&mut Resource| resource.is_scalable() && resource.was_named(&name);
+            for resource in resources.iter_mut().filter(is_meant) {
+                resource.layers.push(Layer::at("/spec/replicas", count.clone()));
+            }
+        }
+    }
+
+    /// A HelmRelease often takes its values from a file by way of a generated ConfigMap.
+    fn generate(&self, kustomization: &Kustomization, resources: &mut Vec<Resource>) {
+        for (key, kind) in [("configmapgenerator", "ConfigMap"), ("secretgenerator", "Secret")] {
+            for entry in kustomization.list(key) {
+                let name = entry.text("name").unwrap_or_default();
+                let of_file = |file: Setting| {
+                    let reference = file.text("")?;
+                    let (key, path) = reference.split_once('=').unwrap_or((&reference, &reference));
+                    let path = Some(kustomization.directory.join(path))
+                        .filter(|it| has_manifest_extension(it))?;
+                    let content = self.files.documents(&path).ok()?.into_iter().next()?;
+                    Some(Layer::at(&format!("/data/{}", key.rsplit('/').next()?), content))
+                };
+                let of_literal = |literal: Setting| {
+                    Some(Layer::at(
+                        &format!("/data/{}", literal.text("")?.split_once('=')?.0),
+                        literal,
+                    ))
+                };
+                let files = entry.list("files").into_iter().filter_map(of_file);
+                let layers = files.chain(entry.list("literals").into_iter().filter_map(of_literal));
+                let is_change = entry.text("behavior").is_some_and(|behavior| behavior != "create");
+                let base = resources
+                    .iter()
+                    .position(|it| is_change && it.kind == kind && it.was_named(&name));
+                let resource = match base {
+                    Some(index) => &mut resources[index],
+                    None => resources.push_mut(Resource {
+                        kind: kind.to_owned(),
+                        names: vec![name],
+                        namespaces: Vec::new(),
+                        layers: vec![Layer::at("", entry.clone())],
+                        lacks_base: is_change,
+                    }),
+                };
+                resource.layers.extend(layers);
             }
         }
     }
 }
 
 /// `entry` is a path, an inline patch, or a map with one of those and perhaps a target.
-fn add_patch(
-    resources: &mut [Resource],
-    entry: &Tree<'static>,
-    file: &Rc<YamlFile>,
-    directory: &Path,
-) {
-    let given = field(entry, "path").or(field(entry, "patch")).unwrap_or(entry);
-    let in_own_file = given.as_str().and_then(|path| YamlFile::read(&join(directory, path)).ok());
-    let (patches, file) = match in_own_file {
-        Some(own_file) => (own_file.documents.clone(), Rc::new(own_file)),
-        None => (file.documents_in(given), file.clone()),
-    };
-    for patch in patches {
+pub(super) fn patch_documents(entry: &Setting, directory: &Path, files: &Files) -> Vec<Setting> {
+    let given =
+        field(entry, "path").or_else(|| field(entry, "patch")).unwrap_or_else(|| entry.clone());
+    let in_own_file = given.text("").and_then(|path| files.documents(&directory.join(path)).ok());
+    in_own_file.unwrap_or_else(|| given.documents(&files.allowance).unwrap_or_default())
+}
+
+/// The value of `key`, which is given in lower case.
+fn field(entry: &Setting, key: &str) -> Option<Setting> {
+    entry.entries("").into_iter().rev().find(|(own, _)| folded(own) == key).map(|(_, value)| value)
+}
+
+fn add_patch(resources: &mut [Resource], entry: &Setting, directory: &Path, files: &Files) {
+    for patch in patch_documents(entry, directory, files) {
         let target =
             field(entry, "target").map_or_else(|| Target::of_merge_patch(&patch), Target::given);
-        let layers = match &patch.value {
-            Value::List(operations) => operations
-                .iter()
-                .filter_map(|operation| Layer::of_operation(&file, operation))
-                .collect(),
-            _ => vec![Layer::at(&file, "", patch.clone())],
+        let layers = match &patch.tree().value {
+            Value::List(_) => patch.list("").iter().filter_map(Layer::of_operation).collect(),
+            _ => vec![Layer::at("", patch.clone())],
         };
         for resource in resources.iter_mut().filter(|resource| target.may_select(resource)) {
             let is_certain = target.surely_selects(resource);
@@ -170,62 +224,57 @@ fn add_patch(
 }
 
 /// Its fields can be regular expressions, which are not evaluated. Nor are its selectors.
-struct Target<'t> {
-    kind: Option<&'t str>,
-    name: Option<&'t str>,
-    namespace: Option<&'t str>,
+struct Target {
+    kind: Option<String>,
+    name: Option<String>,
+    namespace: Option<String>,
     has_selector: bool,
 }
 
-impl<'t> Target<'t> {
-    fn given(target: &'t Tree) -> Self {
+impl Target {
+    fn given(target: Setting) -> Self {
+        let [kind, name, namespace] = ["kind", "name", "namespace"].map(|key| target.text(key));
         let has_selector =
             target.text("labelSelector").or(target.text("annotationSelector")).is_some();
-        Self {
-            kind: target.text("kind"),
-            name: target.text("name"),
-            namespace: target.text("namespace"),
-            has_selector,
-        }
+        Self { kind, name, namespace, has_selector }
     }
 
-    fn of_merge_patch(patch: &'t Tree) -> Self {
-        let (name, namespace) = (metadata(patch, "name"), metadata(patch, "namespace"));
-        Self { kind: patch.text("kind"), name, namespace, has_selector: false }
+    fn of_merge_patch(patch: &Setting) -> Self {
+        let [kind, name, namespace] =
+            ["kind", "metadata.name", "metadata.namespace"].map(|path| patch.text(path));
+        Self { kind, name, namespace, has_selector: false }
     }
 
     fn may_select(&self, resource: &Resource) -> bool {
         let is_pattern = |text: &str| text.contains(['*', '+', '?', '|', '(', '[', '^', '$', '\\']);
-        self.kind.is_none_or(|kind| kind == resource.kind || is_pattern(kind))
-            && self.name.is_none_or(|name| resource.was_named(name) || is_pattern(name))
+        self.kind.as_ref().is_none_or(|kind| *kind == resource.kind || is_pattern(kind))
+            && self.name.as_ref().is_none_or(|name| resource.was_named(name) || is_pattern(name))
     }
 
     fn surely_selects(&self, resource: &Resource) -> bool {
         !self.has_selector
-            && self.kind.is_none_or(|kind| kind == resource.kind)
-            && self.name.is_none_or(|name| resource.was_named(name))
+            && self.kind.as_ref().is_none_or(|kind| *kind == resource.kind)
+            && self.name.as_ref().is_none_or(|name| resource.was_named(name))
             && self
                 .namespace
-                .is_none_or(|namespace| resource.namespaces.iter().any(|had| had == namespace))
+                .as_ref()
+                .is_none_or(|namespace| resource.namespaces.contains(namespace))
     }
 }
 
 impl Resource {
-    /// Empty unless the path is a YAML file.
-    fn all_in(path: &Path) -> Vec<Self> {
-        let Ok(mut file) = YamlFile::read(path) else { return Vec::new() };
-        let documents = std::mem::take(&mut file.documents);
-        let file = Rc::new(file);
+    fn all_of(documents: Vec<Setting>) -> Vec<Self> {
         let objects = documents.into_iter().flat_map(|document| match document.get("items") {
-            Some(items) => items.items().to_vec(),
+            Some(items) => items.list(""),
             None => vec![document],
         });
-        let resource = |object: Tree<'static>| {
+        let resource = |object: Setting| {
             Some(Self {
-                kind: object.text("kind")?.to_owned(),
-                names: vec![metadata(&object, "name")?.to_owned()],
-                namespaces: metadata(&object, "namespace").map(String::from).into_iter().collect(),
-                layers: vec![Layer::at(&file, "", object)],
+                kind: object.text("kind")?,
+                names: vec![object.text("metadata.name")?],
+                namespaces: Vec::from_iter(object.text("metadata.namespace")),
+                layers: vec![Layer::at("", object)],
+                lacks_base: false,
             })
         };
         objects.filter_map(resource).collect()

@@ -1,82 +1,56 @@
 //! Kustomizations.
+//!
+//! Kustomize never sees the repository. `gathering` follows what a kustomization includes, and
+//! `staging` writes each kustomization anew beside copies of its files. So Kustomize can keep its own
+//! load restrictor, while a kustomization may name any file within our boundary, as it may with Flux.
 
+mod gathering;
 mod layers;
 mod lineage;
-mod references;
+mod reference;
+mod staging;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::sync::{Arc, LazyLock};
 
-use foldhash::HashSet;
+use gathering::Gathered;
 pub use lineage::Lineage;
 
-use super::Rendering;
-use super::paths::{directory_of, real};
-use super::programs::{Failure, cut_off_network, output_of};
-use crate::document::Tree;
+use super::files::Files;
+use super::gap::Failure;
+use super::input::{Record, Renaming};
+use super::programs::{Network, is_installed};
+use super::provenance::{Parameters, Provenance};
+use super::recipe::{Output, Renderer};
+use super::setting::Setting;
+use super::stage::Stage;
+use crate::manifest::real;
 
 pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// How deep references may nest.
 const DEEPEST: usize = 64;
 
-/// One kustomization, with all that it includes at any depth.
-#[derive(Default)]
+#[derive(Clone)]
 pub struct Kustomization {
-    pub file: PathBuf,
-    pub is_component: bool,
-    /// Whether it only lists resources, and changes none.
-    is_mere_list: bool,
-    /// The real paths of the kustomization files that it includes.
-    pub included: HashSet<PathBuf>,
-    /// The real paths of the other files that it reads.
-    pub files: HashSet<PathBuf>,
-    /// The files with whole objects, as opposed to patches.
+    /// A real path, from which its references start.
+    pub directory: PathBuf,
+    /// Its file, or what asks for it.
+    at: Setting,
+    /// Those of its file, then those that a deployer adds. The keys are `folded`. Where one repeats,
+    /// lists are joined, maps are merged, and any other value is replaced.
+    fields: Vec<(String, Setting)>,
+    /// Resources that no file has, such as a chart's.
+    rendered: Vec<Setting>,
+}
+
+pub struct Build {
+    pub text: Result<String, Failure>,
+    pub provenance: Arc<Provenance>,
+    /// The real paths of the files with whole objects, as opposed to patches.
     pub resource_files: Vec<PathBuf>,
-    /// Plugins' configurations, each with the directory from which its paths were followed.
-    searched: HashSet<(PathBuf, PathBuf)>,
-    /// The first reference that needs the network.
-    remote: Option<String>,
-    /// Why its references are not all known.
-    unreadable: Option<String>,
 }
 
-impl Kustomization {
-    /// Whether what it includes is better rendered piece by piece: the whole needs the network, and
-    /// each piece is deployed as it is.
-    pub fn falls_apart(&self, allows_remote: bool) -> bool {
-        self.is_mere_list && self.remote.is_some() && !allows_remote
-    }
-
-    pub fn render(&self, rendering: &Rendering) -> Result<Vec<u8>, String> {
-        if self.is_component {
-            return Err(
-                "it is a component, and no kustomization of the input includes it".to_owned()
-            );
-        }
-        if let Some(cause) = &self.unreadable {
-            return Err(cause.clone());
-        }
-        if let Some(remote) = self.remote.as_ref().filter(|_| !rendering.allows_remote) {
-            return Err(format!("it needs --allow-remote for {remote}"));
-        }
-        // Without further flags, neither program runs a plugin, a function or Helm.
-        for (program, verb) in [("kustomize", "build"), ("kubectl", "kustomize")] {
-            let mut command = Command::new(program);
-            // An absolute path cannot be taken for a flag or a URL. A kuberc file could add flags.
-            command.arg(verb).arg(real(directory_of(&self.file))).env("KUBERC", "off");
-            if !rendering.allows_remote {
-                cut_off_network(&mut command);
-            }
-            match output_of(&mut command, rendering.time_limit) {
-                Err(Failure::Missing) => {}
-                output => return output.map_err(|failure| format!("{program} {failure}")),
-            }
-        }
-        Err("neither kustomize nor kubectl is on PATH".to_owned())
-    }
-}
-
-fn file_in(directory: &Path) -> Option<PathBuf> {
+pub fn file_in(directory: &Path) -> Option<PathBuf> {
     FILE_NAMES.iter().map(|name| directory.join(name)).find(|file| file.is_file())
 }
 
@@ -85,7 +59,103 @@ fn folded(key: &str) -> String {
     key.to_uppercase().to_lowercase()
 }
 
-/// The value of `key`, which is given in lower case.
-fn field<'t>(tree: &'t Tree<'static>, key: &str) -> Option<&'t Tree<'static>> {
-    tree.entries().iter().rev().find(|entry| folded(&entry.key) == key).map(|entry| &entry.node)
+impl Kustomization {
+    /// One without a file.
+    pub fn empty(directory: PathBuf, at: Setting) -> Self {
+        Self { directory, at, fields: Vec::new(), rendered: Vec::new() }
+    }
+
+    /// `directory` is a real path.
+    pub fn read(directory: &Path, files: &Files) -> Result<Self, Failure> {
+        let lacking =
+            || Failure::broken(format!("{} has no kustomization.yaml", files.name(directory)));
+        let file = file_in(directory).ok_or_else(lacking)?;
+        let mut kustomization =
+            Self::empty(directory.to_owned(), Setting::whole_file(files.name(&file)));
+        let documents = files.documents(&file)?;
+        for (key, value) in documents.iter().take(1).flat_map(|document| document.entries("")) {
+            kustomization.add(&key, Some(value));
+        }
+        Ok(kustomization)
+    }
+
+    /// Applies the fields of `changes` to what another renderer wrote.
+    pub fn over(output: Output, changes: &Setting, renderer: &Renderer) -> Self {
+        let rendered = renderer.objects_in(&output, |_, _| true, |_| {});
+        let mut kustomization = Self { rendered, ..Self::empty("/".into(), changes.clone()) };
+        kustomization.add_from(changes, &["patches", "images"]);
+        kustomization
+    }
+
+    pub fn add(&mut self, key: &str, value: Option<Setting>) {
+        self.fields
+            .extend(value.filter(|it| !it.tree().is_null()).map(|value| (folded(key), value)));
+    }
+
+    /// Adds those of a deployer's fields that are spelt as in a kustomization.
+    pub fn add_from(&mut self, settings: &Setting, keys: &[&str]) {
+        keys.iter().for_each(|key| self.add(key, settings.get(key)));
+    }
+
+    /// How these settings of a deployer change names.
+    pub fn renaming(settings: &Setting) -> Renaming {
+        let [prefix, suffix] =
+            ["namePrefix", "nameSuffix"].map(|key| settings.text(key).unwrap_or_default());
+        Renaming::Wraps { prefix, suffix }
+    }
+
+    fn values(&self, key: &str) -> impl DoubleEndedIterator<Item = &Setting> {
+        self.fields.iter().filter(move |(own, _)| own == key).map(|(_, value)| value)
+    }
+
+    fn list(&self, key: &str) -> Vec<Setting> {
+        self.values(key).flat_map(|list| list.list("")).collect()
+    }
+
+    fn text(&self, key: &str) -> Option<String> {
+        self.values(key).next_back()?.text("")
+    }
+
+    pub fn is_component(&self) -> bool {
+        self.text("kind").is_some_and(|kind| kind == "Component")
+    }
+
+    /// The real paths of what it names directly as resources or components.
+    pub fn listed_paths(&self) -> Vec<PathBuf> {
+        let named = ["resources", "bases", "components"].into_iter().flat_map(|key| self.list(key));
+        named.filter_map(|entry| Some(real(&self.directory.join(entry.text("")?)))).collect()
+    }
+
+    /// `variables` are those that Flux will fill in.
+    pub fn build(self, renderer: &Renderer, variables: &Parameters, record: &mut Record) -> Build {
+        let is_component = self.is_component();
+        let gathered = Arc::new(Gathered::from(self, renderer, record));
+        let (files, shared) = (renderer.files.clone(), gathered.clone());
+        let lineage: LazyLock<_, Box<dyn FnOnce() -> _ + Send>> =
+            LazyLock::new(Box::new(move || Lineage::of(&shared, &files)));
+        // Staging also notes the files that are read, which matters even if the build fails.
+        let staged = staging::stage(&gathered, &lineage, renderer, record);
+        let text = match &gathered.failure {
+            _ if is_component => Err(Failure::out_of_reach(
+                "it is a component, and no kustomization of the input includes it",
+            )),
+            Some(failure) => Err(failure.clone()),
+            None => staged.and_then(|stage| run(&stage, &gathered.top, renderer)),
+        };
+        let provenance = Provenance::Kustomization { lineage, variables: variables.clone() };
+        Build { text, provenance: provenance.into(), resource_files: gathered.resource_files() }
+    }
+}
+
+/// Without further flags, neither program runs a plugin, a function or Helm.
+fn run(stage: &Stage, top: &Path, renderer: &Renderer) -> Result<String, Failure> {
+    let allows_remote = renderer.programs.rendering()?.allows_remote;
+    let network = if allows_remote { Network::Allowed } else { Network::CutOff };
+    let mut programs = [("kustomize", "build"), ("kubectl", "kustomize")].into_iter();
+    let Some((program, verb)) = programs.find(|(program, _)| is_installed(program)) else {
+        return Err(Failure::unfinished("neither kustomize nor kubectl is on PATH"));
+    };
+    // An absolute path cannot be taken for a flag or a URL.
+    let arguments = [Path::new(verb), &stage.mirror(top)];
+    renderer.programs.output_of(program, &arguments, network, stage)
 }

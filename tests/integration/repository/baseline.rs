@@ -75,8 +75,8 @@ fn version_1_is_read_and_no_other_file_is_overwritten() {
     repository
         .check("web.json --baseline none.json")
         .could_not_run("cannot use the baseline none.json");
-    repository.write("later.json", json!({"version": 2, "entries": []}));
-    repository.check("web.json --baseline later.json").could_not_run("it has version 2");
+    repository.write("later.json", json!({"version": 3, "entries": []}));
+    repository.check("web.json --baseline later.json").could_not_run("it has version 3");
     repository.check("web.json --write-baseline web.json").could_not_run("cannot use the baseline");
     assert_eq!(fs::read_to_string(repository.path("web.json")).unwrap(), shut("web").to_string());
     let incomplete = repository.check("web.json gone.yaml --write-baseline known.json");
@@ -105,4 +105,26 @@ fn a_run_on_some_plain_files_neither_loses_entries_nor_borrows_them() {
     for args in [".", "test"] {
         assert_eq!(repository.check(&format!("{args} --baseline known.json")).status, 1, "{args}");
     }
+}
+
+/// Release 0.2.0 wrote the baseline, with `check . --write-baseline`.
+#[test]
+#[ignore = "needs helm and kustomize: use tests/run"]
+fn version_1_covers_its_findings_in_sets_that_have_new_names() {
+    let repository = Repository::copy_of("tests/fixtures/0.2.0/repository");
+    let report = repository.report(".");
+    assert_eq!(findings(&report).len(), 4, "{report}");
+    assert!(!report["sets"].as_array().unwrap().contains(&json!("chart")));
+    let report =
+        repository.check(". -o json --baseline baseline.json --fail-on note").succeeds().json();
+    assert_eq!(report["unneededInBaseline"], Value::Null);
+
+    // Entries that a run leaves alone keep their reach, and those that it writes have none.
+    repository.check("kept --write-baseline baseline.json").succeeds();
+    repository.check(". --baseline baseline.json").succeeds();
+    repository.write("chart/templates/new.yaml", shut("new"));
+    assert_eq!(findings(&repository.report(". --baseline baseline.json")).len(), 1);
+    repository.check(". --write-baseline baseline.json").succeeds();
+    repository.write("chart/values-new.yaml", "{}");
+    assert_eq!(repository.check(". --baseline baseline.json").status, 1);
 }

@@ -1,7 +1,14 @@
 //! `check` on whole repositories. The ignored tests run the real helm, kustomize and pre-commit.
 
+mod action;
+mod argo;
 mod baseline;
+mod boundary;
+mod charts;
+mod flux;
+mod limits;
 mod plain_files;
+mod remote;
 mod rendering;
 mod safety;
 
@@ -12,9 +19,34 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::objects::{budget, deployment};
+use crate::support::objects::{budget, deployment, object};
 use crate::support::process::{Outcome, drainable, run};
 use crate::support::project_file;
+
+const TEMPLATE: &str = "\
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Release.Name }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy: {rollingUpdate: {{ toJson .Values.strategy }}}
+  selector: {matchLabels: {app: {{ .Release.Name }} }}
+  template:
+    metadata: {labels: {app: {{ .Release.Name }} }}
+{{- if .Values.budget }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ .Release.Name }}
+spec:
+  selector: {matchLabels: {app: {{ .Release.Name }} }}
+  {{- toYaml .Values.budget | nindent 2 }}
+{{- end }}
+";
+const SHUT: &str = "pdb-allows-no-disruption";
+const TIGHT: &str = "pdb-too-tight";
 
 struct Repository(TempDir);
 
@@ -23,10 +55,18 @@ impl Repository {
         Self(TempDir::new().unwrap())
     }
 
-    /// A copy of `tests/fixtures/repository`.
-    fn example() -> Self {
+    fn in_git() -> Self {
         let repository = Self::empty();
-        let files = project_file("tests/fixtures/repository/.");
+        fs::create_dir(repository.path(".git")).unwrap();
+        repository
+    }
+
+    fn example() -> Self {
+        Self::copy_of("tests/fixtures/repository")
+    }
+
+    fn copy_of(fixture: &str) -> Self {
+        let (repository, files) = (Self::in_git(), project_file(&format!("{fixture}/.")));
         run(Command::new("cp").arg("-R").arg(files).arg(repository.path("")), "").succeeds();
         repository
     }
@@ -39,6 +79,27 @@ impl Repository {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), text.to_string()).unwrap();
         self
+    }
+
+    /// A chart whose values `replicas` and `budget` make a Deployment and its budget.
+    fn chart(&self, directory: &str) -> &Self {
+        let values = "replicas: 3\nstrategy: {maxUnavailable: 0}\nbudget: {}\n";
+        self.write(
+            &format!("{directory}/Chart.yaml"),
+            "{apiVersion: v2, name: app, version: 1.0.0}",
+        )
+        .write(&format!("{directory}/values.yaml"), values)
+        .write(&format!("{directory}/templates/app.yaml"), TEMPLATE)
+    }
+
+    /// "FILE:LINE" of the only line of the file that has these words.
+    #[track_caller]
+    fn line(&self, file: &str, words: &str) -> String {
+        let text = fs::read_to_string(self.path(file)).unwrap();
+        let lines: Vec<_> =
+            (1..).zip(text.lines()).filter(|(_, line)| line.contains(words)).collect();
+        assert_eq!(lines.len(), 1, "{words} in {file}");
+        format!("{file}:{}", lines[0].0)
     }
 
     fn link(&self, name: &str, target: impl AsRef<Path>) {

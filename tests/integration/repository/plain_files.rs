@@ -1,5 +1,5 @@
 use super::*;
-use crate::support::objects::{autoscaler, merged, namespace, object};
+use crate::support::objects::{autoscaler, merged, namespace};
 use crate::support::policy;
 
 #[test]
@@ -108,7 +108,8 @@ fn what_leads_to_pods_and_is_not_judged_is_said_in_every_format() {
         ("knative", "serving.knative.dev/v1", "Service"),
         ("slip", "policy/v1", "PodDisruptionbudget"),
     ] {
-        repository.write(&format!("{name}.json"), object(api_version, kind, name, pods.clone()));
+        let spec = if ["argo", "flux"].contains(&name) { json!({}) } else { pods.clone() };
+        repository.write(&format!("{name}.json"), object(api_version, kind, name, spec));
     }
     for (api_version, kind) in
         [("v1", "Secret"), ("rbac.authorization.k8s.io/v1", "Role"), ("example.com/v1", "Pods")]
@@ -117,19 +118,25 @@ fn what_leads_to_pods_and_is_not_judged_is_said_in_every_format() {
     }
     let report = repository.report(".");
     assert_eq!(unjudged(&report).len(), 6, "{report}");
-    assert_unjudged(&report, "Application argo.json", "only if it is among the input");
-    assert_unjudged(&report, "HelmRelease flux.json", "rendered in the cluster");
+    assert_unjudged(&report, "Application argo.json", "it has no source");
+    assert_unjudged(
+        &report,
+        "HelmRelease flux.json",
+        "the source of its chart is not in this repository",
+    );
     assert_unjudged(&report, "Deployment group.json", "did you mean Deployment of apps?");
     assert_unjudged(&report, "Service knative.json", "declare its kind");
     assert_unjudged(&report, "PodDisruptionbudget slip.json", "did you mean PodDisruptionBudget");
+    repository.write("web.json", web(2));
     for format in ["text", "github", "sarif"] {
         let shown = repository.check(&format!(". -o {format}")).succeeds().stdout;
         assert!(shown.contains("not judged: HelmRelease default/flux"), "{shown}");
     }
     let closing = "No workload or budget was judged; not judged: HelmRelease default/flux.\n";
     assert!(repository.check("flux.json").stdout.ends_with(closing));
+    repository.check("Secret.json").could_not_run("nothing was judged");
     repository.check(". --fail-on-unjudged").could_not_run("--fail-on-unjudged");
-    repository.check("Secret.json --fail-on-unjudged").succeeds();
+    repository.check("Secret.json web.json --fail-on-unjudged").succeeds();
 }
 
 #[test]
@@ -143,6 +150,8 @@ fn input_problems_are_in_every_format_and_hide_no_later_document() {
             assert!(outcome.stdout.contains(words), "{words} in {outcome:#?}");
         }
     }
+    let sarif = repository.check(". -o sarif").json();
+    assert_eq!(sarif["runs"][0]["invocations"][0]["executionSuccessful"], true);
 }
 
 #[test]
@@ -171,13 +180,13 @@ fn each_directory_is_visited_once_and_by_its_real_name() {
 fn exclusions_prune_the_walk() {
     let repository = Repository::empty();
     for (index, name) in
-        ["a/vendor/x.json", "a/b/x.json", "a/b/y.json", "a/x.json"].iter().enumerate()
+        ["a/others/x.json", "a/b/x.json", "a/b/y.json", "a/x.json"].iter().enumerate()
     {
         repository.write(name, shut(&format!("web-{index}")));
     }
     for (args, left) in [
-        (". --exclude vendor", 3),
-        (". --exclude vendor/ --exclude y.*", 2),
+        (". --exclude others", 3),
+        (". --exclude others/ --exclude y.*", 2),
         (". --exclude a/*.json", 3),
         (". --exclude ./a/b/**", 2),
         (". --exclude /a/b", 2),
@@ -213,8 +222,10 @@ fn sarif_has_a_file_and_a_lasting_fingerprint_for_each_result() {
         let sarif = run(&mut repository.command(&format!("-o sarif {args}")), input).json();
         let place = |result: &Value| {
             let uri = &result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"];
-            [uri, &result["partialFingerprints"]["primaryLocationLineHash"]]
-                .map(|value| text(value).to_owned())
+            // GitHub computes its own fingerprint where it has the file, and warns of any other.
+            let key = if uri == "stdin" { "primaryLocationLineHash" } else { "drainable/v1" };
+            assert_eq!(result["partialFingerprints"].as_object().unwrap().len(), 1);
+            [uri, &result["partialFingerprints"][key]].map(|value| text(value).to_owned())
         };
         sarif["runs"][0]["results"].as_array().unwrap().iter().map(place).collect::<Vec<_>>()
     };
@@ -225,4 +236,63 @@ fn sarif_has_a_file_and_a_lasting_fingerprint_for_each_result() {
     assert_eq!(results("- --stdin-name out/a.yaml", shut("a").to_string())[0][0], "out/a.yaml");
     repository.write("web.json", web(2));
     assert_eq!(results("- web.json", keeping(2).to_string())[0][0], "web.json");
+}
+
+#[test]
+fn other_tools_files_are_skipped_and_those_with_manifests_are_named() {
+    let repository = Repository::empty();
+    repository.write("web.json", web(2)).write("notes.yaml", "title: a\n   text: {{ b }}");
+    repository
+        .write("plugin.yaml", "apiVersion: a/v1\nkind: Plugin\nmetadata: {name: {{ .Name }}}");
+    repository.write("half.yaml", "kind: Catalog\nmetadata: {name: a}");
+    repository.write("skeleton/Chart.yaml", "name: {{ cookiecutter.name }}");
+    fs::write(repository.path("latin.json"), b"{\"caf\xe9\": 1}").unwrap();
+    for name in [
+        "vendor/a.yaml",
+        "ui/node_modules/a.yaml",
+        ".deploy/a.yaml",
+        "a.yaml.j2",
+        "helmfile.yaml",
+        "a.jsonnet",
+    ] {
+        repository.write(name, shut("web"));
+    }
+    let report = repository.check(". -o json").succeeds().json();
+    let named = report["unjudged"].as_array().unwrap().iter().map(|item| text(&item["subject"]));
+    assert_eq!(
+        Vec::from_iter(named),
+        [
+            "jsonnet file a.jsonnet",
+            "template a.yaml.j2",
+            "helmfile helmfile.yaml",
+            "path .deploy",
+            "chart skeleton"
+        ]
+    );
+    assert_eq!(repository.report("vendor .deploy web.json")["budgets"], 2);
+    repository
+        .write("plugin.yaml", "kind: Deployment\nmetadata: {name: {{ .Name }}}")
+        .check(".")
+        .could_not_run("plugin.yaml:2");
+}
+
+#[test]
+fn what_was_not_judged_takes_one_line_for_each_cause() {
+    let repository = Repository::empty();
+    let release = |n| {
+        object("helm.toolkit.fluxcd.io/v2", "HelmRelease", &format!("r{n}"), json!({})).to_string()
+    };
+    repository
+        .write("all.json", (0..600).map(release).collect::<String>())
+        .write("web.json", web(2));
+    for format in ["text", "github"] {
+        let shown = repository.check(&format!(". -o {format}")).succeeds().stdout;
+        assert!(
+            shown.lines().count() == 2 && shown.contains("600 HelmReleases (default/r0, "),
+            "{shown}"
+        );
+    }
+    assert!(
+        repository.check(". --notes").stdout.contains("not judged: HelmRelease default/r599: ")
+    );
 }

@@ -2,14 +2,14 @@ use super::*;
 
 const EXPECTED: [&str; 5] = [
     "pdb-too-tight base/budget.yaml:8 overlays/small",
-    "pdb-allows-no-disruption charts/shop/charts/cache/templates/budget.yaml:8 charts/shop",
+    "pdb-allows-no-disruption charts/shop/values.yaml:3 charts/shop",
     "tolerates-cordon components/stay/tolerations.yaml:10 overlays/eu overlays/us",
     "pdb-allows-no-disruption overlays/frozen/kustomization.yaml:10 overlays/frozen",
     "pdb-allows-no-disruption plain/prod/budget.yaml:8 plain/prod",
 ];
 
 /// A directory for PATH with only these programs.
-fn only_programs(names: &[&str]) -> Repository {
+pub fn only_programs(names: &[&str]) -> Repository {
     let (directory, path) = (Repository::empty(), std::env::var_os("PATH").unwrap());
     for name in names {
         let mut candidates = std::env::split_paths(&path).map(|directory| directory.join(name));
@@ -73,20 +73,21 @@ fn piped_helm_output_leads_to_its_template() {
 
 #[test]
 #[ignore = "needs helm and kustomize: use tests/run"]
-fn a_packed_subchart_is_shown_by_its_dependency_and_a_missing_one_is_not_fetched() {
+fn a_packed_subchart_is_shown_by_its_values_or_else_its_dependency() {
     let repository = Repository::example();
     let folder = repository.path("charts/shop/charts");
     run(Command::new("helm").args(["package", "cache"]).current_dir(&folder), "").succeeds();
     fs::remove_dir_all(folder.join("cache")).unwrap();
+    assert_eq!(findings(&repository.report("charts")), EXPECTED[1..2]);
     assert_eq!(
-        findings(&repository.report("charts")),
+        findings(&repository.report("charts --set sessions.maxUnavailable=0%")),
         ["pdb-allows-no-disruption charts/shop/Chart.yaml:5 charts/shop"]
     );
     fs::remove_dir_all(folder).unwrap();
     assert_unjudged(
         &repository.report("charts"),
         "Chart charts/shop/Chart.yaml",
-        "missing in charts/ directory: cache",
+        "its dependency cache is not in its charts folder",
     );
 }
 
@@ -104,11 +105,14 @@ fn no_kustomization_goes_unmentioned() {
     );
     repository.write("base/unlisted.json", shut("unlisted"));
     let report = repository.report(".");
-    assert_unjudged(&report, "Kustomization ring/a/", "cycle detected");
+    assert_unjudged(&report, "Kustomization ring/a/", "ring/a includes itself");
     assert_unjudged(&report, "Kustomization unused/", "no kustomization of the input includes it");
-    assert_unjudged(&report, "Kustomization all/", "--allow-remote");
+    assert_unjudged(&report, "Resource all/", "--allow-remote");
     let found = findings(&report);
-    assert!(found.iter().any(|line| line == EXPECTED[3]), "{found:#?}");
+    assert!(
+        found.iter().any(|line| line.ends_with("overlays/frozen/kustomization.yaml:10 all")),
+        "{found:#?}"
+    );
     assert!(found.iter().any(|line| line.contains("base/unlisted.json")), "{found:#?}");
 }
 
@@ -133,12 +137,11 @@ fn nothing_beside_a_chart_is_lost() {
         findings(&report),
         [
             "pdb-too-tight deploy/budget.yaml:1 (plain files)",
-            "pdb-allows-no-disruption templates/budget.yaml:1 ."
+            "pdb-allows-no-disruption templates/budget.yaml:1 . values-prod.yaml"
         ]
     );
     assert_eq!(report["errors"], Value::Null);
-    assert_unjudged(&report, "ValuesFile values-prod.yaml", "--values");
-    repository.check(". --values values-prod.yaml --fail-on never --fail-on-unjudged").succeeds();
+    repository.check(". --fail-on never --fail-on-unjudged").succeeds();
 }
 
 #[test]
@@ -149,11 +152,7 @@ fn without_renderers_plain_files_are_judged_and_patches_get_the_benefit_of_the_d
     let report = check(". -o json").json();
     assert_eq!(findings(&report), EXPECTED[4..]);
     assert_unjudged(&report, "Chart charts/shop/Chart.yaml", "helm is not on PATH");
-    assert_unjudged(
-        &report,
-        "Kustomization overlays/eu/",
-        "nor kubectl is on PATH; only its plain files",
-    );
+    assert_unjudged(&report, "Kustomization overlays/eu/", "nor kubectl is on PATH");
     assert_unjudged(
         &repository.report("overlays --no-render"),
         "Kustomization overlays/eu/",
@@ -162,8 +161,10 @@ fn without_renderers_plain_files_are_judged_and_patches_get_the_benefit_of_the_d
 
     // The overlay's five replicas mend this.
     repository.write("base/budget.yaml", keeping(3));
-    check("overlays/sound").succeeds();
-    check("overlays/sound --fail-on-unjudged").could_not_run("--fail-on-unjudged");
+    check("overlays/sound").could_not_run("neither kustomize nor kubectl is on PATH");
+    check("overlays/sound --write-baseline known.json").could_not_run("baseline was not written");
+    check("overlays/sound --no-render").succeeds();
+    check("overlays/sound --no-render --fail-on-unjudged").could_not_run("--fail-on-unjudged");
     repository.write("base/budget.yaml", shut("web"));
     assert_eq!(
         findings(&check("overlays/sound -o json").json()),

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use super::*;
 
 /// A loopback server, and the URL of a file on it.
-fn listen() -> (TcpListener, String) {
+pub fn listen() -> (TcpListener, String) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let url = format!("http://{}/remote.yaml", listener.local_addr().unwrap());
@@ -17,7 +17,7 @@ fn listen() -> (TcpListener, String) {
 #[test]
 #[ignore = "needs helm and kustomize: use tests/run"]
 fn nothing_is_fetched_unless_allowed() {
-    let (repository, (server, url)) = (Repository::empty(), listen());
+    let (repository, (server, url)) = (Repository::in_git(), listen());
     let plugin = json!({"apiVersion": "builtin", "kind": "PatchTransformer", "metadata": {"name": "a"}, "path": url});
     let kustomizations = [
         json!({"resources": [url]}),
@@ -44,7 +44,7 @@ fn nothing_is_fetched_unless_allowed() {
             .write(&format!("{index}/kustomization.yaml"), kustomization)
             .write(&format!("{index}/plugin.txt"), &plugin);
         let report = repository.report(&format!("{index} --render-timeout 5s"));
-        assert_unjudged(&report, &format!("Kustomization {index}/"), "needs --allow-remote");
+        assert_unjudged(&report, "", "only --allow-remote fetches it");
     }
     repository.write("chart/Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}");
     repository
@@ -74,11 +74,7 @@ fn a_kustomization_cannot_make_a_plugins_reference_as_it_runs() {
     repository.write("plugins/plugin.json", plugin);
     repository.write("plugins/kustomization.yaml", json!({"resources": ["plugin.json"], "patches": [{"target": {"name": "a"}, "patch": patch}]}));
     repository.write("top/kustomization.yaml", "transformers: [../plugins]");
-    assert_unjudged(
-        &repository.report("top --render-timeout 5s"),
-        "Kustomization top/",
-        "needs --allow-remote",
-    );
+    assert_unjudged(&repository.report("."), "Plugin top/", "a kustomization changes its settings");
     assert!(server.accept().is_err());
 }
 
@@ -100,35 +96,7 @@ fn no_function_runs_and_no_name_becomes_a_flag() {
     repository.write("--help/Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}");
     repository.write("--help/templates/a.yaml", shut("{{ .Chart.Name }}"));
     let report = repository.report("-- --help --enable-exec --enable-alpha-plugins");
-    assert_unjudged(&report, "Kustomization --enable-exec/", "external plugins disabled");
+    assert_unjudged(&report, "Plugin --enable-exec/", "no plugin or function is run");
     assert_eq!(findings(&report), ["pdb-allows-no-disruption --help/templates/a.yaml:1 --help"]);
     assert!(!repository.path("ran").exists());
-}
-
-#[test]
-#[ignore = "needs helm and kustomize: use tests/run"]
-fn a_chart_can_neither_run_for_ever_nor_show_other_files() {
-    let (repository, outside) = (Repository::example(), Repository::empty());
-    let endless = "{{ range until 100000 }}{{ range until 100000 }}{{ end }}{{ end }}";
-    repository
-        .write("slow/Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}")
-        .write("slow/templates/a.yaml", endless);
-    assert_unjudged(
-        &repository.report("slow --render-timeout 1s"),
-        "Chart slow/",
-        "helm took longer than 1s",
-    );
-
-    repository.write(".git/config", "token");
-    repository.link("charts/shop/inside", "../../flux");
-    assert_eq!(findings(&repository.report("charts")).len(), 1);
-    for target in [outside.write("token", "token").path("token"), repository.path(".git/config")] {
-        repository.link("flux/link", target);
-        assert_unjudged(
-            &repository.report("charts"),
-            "Chart charts/shop/",
-            "inside/link leads out",
-        );
-        fs::remove_file(repository.path("flux/link")).unwrap();
-    }
 }
