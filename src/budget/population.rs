@@ -16,17 +16,26 @@ pub struct Population<'a> {
     pub view: View<'a>,
     pub members: Vec<Member<'a>>,
     moment: Moment,
+    /// Whether `members` are only the first of them, because a crowd of budgets selects those.
+    pub is_cut_short: bool,
     /// Whether the budget also selects pods that the members do not account for.
     has_strays: bool,
 }
 
 impl<'a> Population<'a> {
     pub fn of(budget: &'a Budget, view: View<'a>, moment: Moment) -> Self {
-        let mut population = Self { budget, view, members: Vec::new(), moment, has_strays: false };
+        let mut population = Self {
+            budget,
+            view,
+            members: Vec::new(),
+            moment,
+            is_cut_short: false,
+            has_strays: false,
+        };
         let Some(selector) = &budget.selector else { return population };
         let mut found: BTreeMap<_, (Owner, Vec<_>)> = BTreeMap::new();
         let (selected, is_cut_short) = selected_by(selector, view, moment);
-        population.has_strays = is_cut_short;
+        (population.is_cut_short, population.has_strays) = (is_cut_short, is_cut_short);
         for object in selected {
             if (object.is_pod() && object.meta.is_terminating)
                 || (moment == Moment::Now && !object.is_pod())

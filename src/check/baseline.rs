@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{LocatedFinding, Outcome};
-use crate::manifest::{read_text, real};
+use crate::manifest::{display_name, read_text, real, repository_root};
 use crate::model::ObjectName;
 use crate::policy::Level;
 use crate::repository::{
@@ -26,6 +26,8 @@ pub struct Baseline {
     /// The sets that may fail to render.
     #[serde(default)]
     unrendered: BTreeSet<String>,
+    /// Where in the Git repository it was written, since sets are named from there.
+    directory: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -135,8 +137,17 @@ fn was_looked_at(set: &str, outcome: &Outcome, scope: &Scope) -> bool {
         && !omitted.any(|omission| omission.sets.iter().any(hides_it))
 }
 
+/// None without Git.
+fn place_in_repository() -> Option<String> {
+    let here = real(Path::new("."));
+    Some(display_name(here.strip_prefix(repository_root(&here)?).ok()?))
+}
+
+/// Remote sets count too where there is nothing else, since that fails the run.
 fn broken_sets(outcome: &Outcome) -> impl Iterator<Item = &String> {
-    let broken = outcome.omissions.iter().filter(|omission| omission.severity == Severity::Broken);
+    let lowest =
+        if outcome.workloads + outcome.budgets == 0 { Severity::Set } else { Severity::Broken };
+    let broken = outcome.omissions.iter().filter(move |omission| omission.severity >= lowest);
     broken.flat_map(|omission| &omission.sets)
 }
 
@@ -170,6 +181,12 @@ impl Baseline {
                 "it has version {version}, and this release reads up to {VERSION}"
             );
             let baseline: Self = serde_json::from_str(&text)?;
+            if let Some((then, now)) = baseline.directory.as_ref().zip(place_in_repository()) {
+                ensure!(
+                    *then == now,
+                    "its sets are named from the repository's directory `{then}`; run it there"
+                );
+            }
             let migrated = |entry: BaselineEntry| BaselineEntry {
                 any_values: entry.any_values || version == 1,
                 ..entry
@@ -211,10 +228,12 @@ impl Baseline {
         ensure!(target.is_file() || !target.exists(), "it is not a file");
         let mut draft = tempfile::Builder::new()
             .make_in(target.parent().unwrap_or(&target), |draft| fs::File::create_new(draft))?;
-        writeln!(
+        write!(
             draft,
-            "{{\"version\": {VERSION}, \"findings\": [{findings}\n], \"unrendered\": [{unrendered}\n]}}"
+            "{{\"version\": {VERSION}, \"directory\": {}, ",
+            serde_json::json!(place_in_repository())
         )?;
+        writeln!(draft, "\"findings\": [{findings}\n], \"unrendered\": [{unrendered}\n]}}")?;
         draft.persist(&target)?;
         Ok(())
     }
@@ -254,11 +273,12 @@ impl Baseline {
         outcome.unneeded_entries = self.entries.iter().filter(is_unneeded).cloned().collect();
         let renders = |set: &&String| was_looked_at(set, outcome, scope);
         outcome.unneeded_sets = self.unrendered.iter().filter(renders).cloned().collect();
-        for omission in &mut outcome.omissions {
-            if omission.severity == Severity::Broken && self.unrendered.contains(&omission.sets[0])
-            {
-                omission.severity = Severity::Set;
-            }
+        let unrendered = outcome.omissions.iter_mut().filter(|omission| {
+            matches!(omission.severity, Severity::Set | Severity::Broken)
+                && self.unrendered.contains(&omission.sets[0])
+        });
+        for omission in unrendered {
+            (omission.severity, outcome.has_accepted_set) = (Severity::Set, true);
         }
     }
 }

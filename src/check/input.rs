@@ -13,7 +13,7 @@ use super::{Judge, LocatedFinding, Omission, Outcome};
 use crate::engine::{Finding, unjudged};
 use crate::inventory::Inventory;
 use crate::manifest::{Field, InputError, MOST_SELECTIONS, Manifests, Member, Origin, Selection};
-use crate::model::{Object, ObjectId};
+use crate::model::{Kind, Object, ObjectId};
 use crate::policy::{Level, RuleId};
 use crate::repository::{Input, Lineage, Severity, name_from_working_directory};
 use crate::rules::{Needs, unknown_rule};
@@ -168,7 +168,11 @@ fn paths_to_show(finding: &Finding) -> impl Iterator<Item = &str> {
             .is_some_and(|workload| workload.kind().has_replicas() && !workload.omits_replicas);
         let shape =
             object.id().kind.shape().filter(|_| is_sized && finding.rule == RuleId::PdbTooTight);
-        shape.map_or("metadata.name", |shape| shape.size_path)
+        match object.id().kind {
+            kind if kind == Kind::HPA => "spec.minReplicas",
+            kind if kind == Kind::SCALED_OBJECT => "spec.minReplicaCount",
+            _ => shape.map_or("metadata.name", |shape| shape.size_path),
+        }
     });
     std::iter::once(&*finding.problem.path).chain(related)
 }

@@ -24,7 +24,6 @@ pub struct Outcome {
     /// A Deployment with its ReplicaSets and Pods counts once.
     pub workloads: usize,
     pub budgets: usize,
-    pub(super) services: usize,
     /// The names of the sets that were judged in full.
     pub sets: BTreeSet<String>,
     pub findings: Vec<LocatedFinding>,
@@ -39,6 +38,8 @@ pub struct Outcome {
     /// How many findings the baseline covers.
     pub in_baseline: usize,
     pub unneeded_entries: Vec<BaselineEntry>,
+    /// Whether the baseline accepts a set that was not rendered.
+    pub has_accepted_set: bool,
     /// The sets that the baseline accepts as unrendered, and that no longer are.
     pub unneeded_sets: Vec<String>,
     /// The policy file, if it was found and not named.
@@ -171,21 +172,19 @@ impl Outcome {
                 .filter(|meta| meta.creator().is_none_or(|creator| !ids.contains(&creator)))
                 .count(),
             budgets: objects().filter_map(Object::as_budget).count(),
-            services: objects().filter(|object| matches!(object, Object::Service(_))).count(),
             ..Self::default()
         }
     }
 
     /// Whether it had nothing that a rule looks at.
     pub fn is_empty(&self) -> bool {
-        self.workloads + self.budgets + self.services + self.findings.len() == 0
+        self.workloads + self.budgets + self.findings.len() == 0
     }
 
     pub(super) fn plus(mut self, other: Self) -> Self {
         self.objects += other.objects;
         self.workloads += other.workloads;
         self.budgets += other.budgets;
-        self.services += other.services;
         self.may_repeat_findings |= other.may_repeat_findings;
         self.sets.extend(other.sets);
         self.findings.extend(other.findings);

@@ -13,7 +13,7 @@ use crate::check::{Baseline, Judge, Outcome, Scope};
 use crate::engine::Engine;
 use crate::inventory::Inventory;
 use crate::live::{Listing, Need};
-use crate::manifest::{Boundary, directory_of, display_name, repository_root};
+use crate::manifest::{Boundary, directory_of, display_name, refuse_link_out, repository_root};
 use crate::model::{Kind, Kinds, Role};
 use crate::policy::Level;
 use crate::report;
@@ -114,6 +114,10 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         args.cluster || (kubeconfig.is_none() && context.is_none()),
         "--kubeconfig and --context need --cluster"
     );
+    let settings = [&args.policy, &args.baseline, &args.write_baseline].into_iter().flatten();
+    for file in settings.chain(&args.rendering.values) {
+        refuse_link_out(file).map_err(|error| anyhow!("{error}"))?;
+    }
     let found_policy = if args.policy.is_none() { find_policy()? } else { None };
     let policy_file = args.policy.as_deref().or(found_policy.as_deref());
     let policy = load_policy(policy_file)?;
@@ -183,13 +187,19 @@ fn ensure_it_judged(args: &Args, outcome: &Outcome, is_empty: bool) -> anyhow::R
         outcome.omissions.is_empty() || !args.fail_on_unjudged,
         "something was not judged, and --fail-on-unjudged is set"
     );
-    // A `helm template` that failed upstream in a pipe leaves no object.
-    let lack =
-        if outcome.objects == 0 { "Kubernetes object" } else { "workload, budget or Service" };
-    ensure!(
-        !is_empty || args.paths.is_empty() || !outcome.errors.is_empty(),
-        "nothing was judged: found no {lack} in the input"
-    );
+    if is_empty && !(args.paths.is_empty() || outcome.has_accepted_set) && outcome.errors.is_empty()
+    {
+        // A `helm template` that failed upstream in a pipe leaves no object.
+        let lack = if outcome.objects == 0 { "Kubernetes object" } else { "workload or budget" };
+        let has_remote_set =
+            outcome.omissions.iter().any(|omission| omission.severity == Severity::Set);
+        let advice = if has_remote_set {
+            "; a baseline can accept the sets that were not rendered"
+        } else {
+            ""
+        };
+        bail!("nothing was judged: found no {lack} in the input{advice}");
+    }
     Ok(())
 }
 

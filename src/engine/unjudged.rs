@@ -51,6 +51,11 @@ fn why_unjudged(view: View, object: &Object) -> Option<String> {
         }
         Object::Budget(budget) => {
             let population = Population::of(budget, view, Moment::Lowest);
+            if population.is_cut_short {
+                return Some(
+                    "so many budgets select its pods that only their overlap was judged".to_owned(),
+                );
+            }
             if population.members.is_empty() && budget.observed.is_none() {
                 let workload = may_gain_labels(view, budget.selector.as_ref()?)?;
                 let name = workload.meta.id.short();

@@ -35,12 +35,9 @@ impl Boundary {
     /// names or is in.
     pub fn around<'p>(paths: impl IntoIterator<Item = &'p Path>) -> Self {
         let root_for = |path: &Path| {
-            // A link in a repository is its author's choice, and so cannot move the boundary.
-            let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-            let links = absolute.ancestors().filter(|step| step.is_symlink());
-            let of_link = links.filter_map(|link| repository_root(link.parent()?)).last();
             let directory = if path.is_dir() { path } else { directory_of(path) };
-            of_link.or_else(|| repository_root(directory)).unwrap_or_else(|| real(directory))
+            let repository = repository_of_link(path).or_else(|| repository_root(directory));
+            repository.unwrap_or_else(|| real(directory))
         };
         Self { roots: paths.into_iter().map(root_for).collect() }
     }
@@ -65,6 +62,22 @@ impl Boundary {
         let holders = self.roots.iter().filter(|root| real.starts_with(root));
         holders.max_by_key(|root| root.as_os_str().len()).map(PathBuf::as_path)
     }
+}
+
+/// The repository that has the first link on the way. Such a link is its author's choice, and so
+/// cannot move the boundary.
+fn repository_of_link(path: &Path) -> Option<PathBuf> {
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let links = absolute.ancestors().filter(|step| step.is_symlink());
+    links.filter_map(|link| repository_root(link.parent()?)).last()
+}
+
+/// A file that a flag names may lie anywhere, unless a link in a repository leads out to it.
+pub fn refuse_link_out(file: &Path) -> Result<(), InputError> {
+    let Some(root) = repository_of_link(file) else { return Ok(()) };
+    // One that is still to be written lies where its directory does.
+    let existing = if file.exists() { file } else { directory_of(file) };
+    Boundary { roots: vec![root] }.admit(existing).map(drop).map_err(|refusal| refusal.of(file))
 }
 
 /// The real path of the Git work tree that holds the directory.

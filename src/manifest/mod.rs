@@ -10,12 +10,13 @@ mod unread;
 mod variables;
 mod walk;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-pub use boundary::{Boundary, Refusal, directory_of, real, repository_root};
+pub use boundary::{Boundary, Refusal, directory_of, real, refuse_link_out, repository_root};
 use documents::Item;
 pub use documents::{Strictness, for_each as for_each_object, has_kind};
 pub use environments::{MOST_SELECTIONS, Member, Selection};
@@ -219,9 +220,25 @@ impl Manifests {
         Ok(())
     }
 
+    /// Forgets each definition that a later one repeats.
+    pub fn keep_last_definitions(&mut self) {
+        let replaced: BTreeSet<usize> = self.repeats().map(|repeat| repeat.earlier).collect();
+        let kept: Vec<usize> = (0..self.objects.len()).filter(|n| !replaced.contains(n)).collect();
+        self.objects = kept.iter().map(|&index| self.objects[index].clone()).collect();
+        self.origins = kept.iter().map(|&index| self.origins[index]).collect();
+        self.unknown_fields.retain_mut(|(index, _)| {
+            kept.binary_search(index).map(|new_index| *index = new_index).is_ok()
+        });
+    }
+
     /// That of the objects that name none.
     pub fn namespace(&self) -> &str {
         &self.default_namespace
+    }
+
+    /// That of the source which was added last.
+    pub fn last_text(&self) -> &str {
+        self.sources.last().map_or("", |source| &source.text)
     }
 
     /// The index that the next source will have.

@@ -15,6 +15,7 @@ pub use patches::Kubectl;
 
 use crate::check::{CLUSTER, LocatedFinding, Outcome};
 use crate::engine::Finding;
+use crate::manifest::Location;
 use crate::policy::Level;
 use crate::repository::PLAIN_FILES;
 use crate::text::{count, listing, listing_of, plain};
@@ -61,9 +62,10 @@ fn remarks(outcome: &Outcome) -> impl Iterator<Item = String> {
     let policy = outcome.found_policy.iter().map(|file| format!("policy: {file}"));
     let entries = outcome.unneeded_entries.iter().map(ToString::to_string);
     let sets = outcome.unneeded_sets.iter().map(|set| format!("unrendered set {set}"));
-    policy.chain(
-        entries.chain(sets).map(|entry| format!("no longer needed in the baseline: {entry}")),
-    )
+    let unneeded = Some(listing(entries.chain(sets))).filter(|names| !names.is_empty());
+    policy.chain(unneeded.map(|names| {
+        format!("no longer needed in the baseline: {names}; --write-baseline renews it")
+    }))
 }
 
 /// None where the input is one set of plain files, or the cluster.
@@ -80,7 +82,14 @@ fn paragraph(found: &LocatedFinding, outcome: &Outcome) -> String {
     let Finding { object, problem, unnamed_related, .. } = &found.finding;
     let at_admission =
         found.finding.unenforced().map(|effect| format!(". The webhook {}", effect.describe()));
-    let related = listing_of(found.related().map(|(id, _)| id), *unnamed_related);
+    let own_file = found.location.as_ref().map(|location| &location.file);
+    let related = found.related().map(|(id, location)| match location {
+        Some(Location { file, position, .. }) if Some(file) != own_file => {
+            format!("{id} at {file}:{}", position.line)
+        }
+        _ => id.to_string(),
+    });
+    let related = listing_of(related, *unnamed_related);
     let related = if related.is_empty() { related } else { format!(" ({related})") };
     let sets = set_names(found, outcome).map(|names| format!(". Set: {names}"));
     format!(

@@ -8,8 +8,9 @@ use super::gap::Failure;
 use super::{helm, kustomize};
 use crate::manifest::{Boundary, Walk, has_variable, read_text};
 
-pub const ELSEWHERE: &str = "its source is another repository; check that one";
-pub const HAS_VARIABLE: &str = "what it deploys depends on a variable that has no value here";
+pub const ELSEWHERE: &str = "its source is another repository; check that one, or if it is this one, add it as a Git remote";
+pub const HAS_VARIABLE: &str =
+    "a path in it depends on a cluster's labels or on another variable that has no value here";
 
 pub struct Checkouts {
     all: Vec<Checkout>,

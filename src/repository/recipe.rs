@@ -119,9 +119,19 @@ impl<'a> Renderer<'a> {
         let Recipe { subject, namespace, parts, variables: parameters, record } = recipe;
         let variables = self.variables(&parameters);
         let mut input = Input { record, ..Input::new(name, self.manifests(namespace, &variables)) };
+        // Leaving out an environment's values leaves out what is deployed with them.
+        let is_left_out = input.record.reads.iter().any(|file| self.is_excluded(file));
+        if is_left_out {
+            input.record.gaps.clear();
+            return input;
+        }
+        let has_several_sources = parts.len() > 1;
         for part in parts {
             let added = part.and_then(|part| self.add(&mut input, part, &parameters, &subject));
             input.record.gaps.extend(added.err().map(|failure| subject.gap(&input.name, failure)));
+        }
+        if has_several_sources {
+            input.manifests.keep_last_definitions();
         }
         let is_empty = input.manifests.objects_read == 0 && input.manifests.errors.is_empty();
         if is_empty && subject.deployer.is_none() && input.record.gaps.is_empty() {
@@ -205,8 +215,13 @@ impl<'a> Renderer<'a> {
             .as_ref()
             .map_or_else(|| subject.at.location().file, |_| input.name.clone());
         input.manifests.add_text(&name, Ok(output.text), Strictness::ObjectsOnly);
-        let first_fault = input.manifests.errors.drain(errors..).next();
-        first_fault.map_or(Ok(()), |fault| Err(Failure::broken(input.in_repository(fault).message)))
+        let Some(fault) = input.manifests.errors.drain(errors..).next() else { return Ok(()) };
+        let lines =
+            input.manifests.last_text().lines().take(fault.position.map_or(0, |at| at.line));
+        let template = lines.filter_map(|line| line.strip_prefix("# Source: ")).last();
+        let maker = template
+            .map_or_else(|| "its output".to_owned(), |template| format!("what {template} makes"));
+        Err(Failure::broken(format!("{maker} is not valid: {}", fault.message)))
     }
 
     /// The objects of a file that deploy others, and those that they may refer to.
@@ -270,11 +285,12 @@ impl<'a> Renderer<'a> {
         Manifests::new(self.options.kinds, namespace).with_variables(variables.clone())
     }
 
-    fn is_excluded(&self, directory: &Path) -> bool {
+    /// `path` is a real one.
+    pub fn is_excluded(&self, path: &Path) -> bool {
         let named = self.options.paths.iter().map(|path| real(path));
-        let repository = self.files.boundary.root_of(directory).map(Path::to_owned);
-        let mut roots = named.chain(repository).filter(|root| directory.starts_with(root));
-        roots.any(|root| self.options.exclusions.hides(&root, directory))
+        let repository = self.files.boundary.root_of(path).map(Path::to_owned);
+        let mut roots = named.chain(repository).filter(|root| path.starts_with(root));
+        roots.any(|root| self.options.exclusions.hides(&root, path))
     }
 }
 

@@ -36,11 +36,7 @@ pub fn elements(
         kinds.next().ok_or_else(|| Failure::broken("it has an empty generator"))?;
     let (files, syntax) = (&context.renderer.files, Syntax::of(set));
     let mut elements = match kind.as_str() {
-        _ if settings
-            .text("template.spec.source.repoURL")
-            .or(settings.text("template.spec.source.path"))
-            .is_some() =>
-        {
+        _ if has_own_source(&settings) => {
             return Err(Failure::out_of_reach("a generator's own template is not followed"));
         }
         "list" => {
@@ -79,6 +75,12 @@ pub fn elements(
         return Err(too_many());
     }
     Ok(elements)
+}
+
+fn has_own_source(generator: &Setting) -> bool {
+    let has_value = |(_, value): &(String, Setting)| value.tree().as_str() != Some("");
+    generator.entries("template.spec.source").iter().any(has_value)
+        || !generator.list("template.spec.sources").is_empty()
 }
 
 fn too_many() -> Failure {
@@ -134,11 +136,13 @@ fn git(settings: &Setting, context: &Context) -> Result<Vec<Element>, Failure> {
         listing.iter().flat_map(|file| file.ancestors().skip(1)).collect();
     let directories =
         directories.into_iter().filter(|it| *it != "" && !it.ancestors().any(is_hidden));
-    let directories = matching(directories, &settings.list("directories"), true)?;
+    let directories = matching(directories, &settings.list("directories"), true, context)?;
     let mut elements: Vec<_> =
         directories.into_iter().map(|it| Element::with(vec![place(it, None)])).collect();
     // By default a `*` in these patterns matches slashes too.
-    for file in matching(listing.iter().map(AsRef::as_ref), &settings.list("files"), false)? {
+    for file in
+        matching(listing.iter().map(AsRef::as_ref), &settings.list("files"), false, context)?
+    {
         let place = place(file.parent().unwrap_or(file), Some(file));
         let documents = files.documents(&checkout.place(&file.to_string_lossy()))?;
         let content = documents.into_iter().next().unwrap_or_else(|| settings.derive(&json!({})));
@@ -158,6 +162,7 @@ fn matching<'p>(
     paths: impl Iterator<Item = &'p Path>,
     entries: &[Setting],
     star_stops_at_slash: bool,
+    context: &Context,
 ) -> Result<Vec<&'p Path>, Failure> {
     let rule = |entry: &Setting| {
         let pattern = entry.text("path").unwrap_or_default();
@@ -176,7 +181,12 @@ fn matching<'p>(
     let matches = |path: &Path, excludes: bool| {
         rules.iter().any(|(glob, is_exclusion)| *is_exclusion == excludes && glob.is_match(path))
     };
-    Ok(paths.filter(|path| matches(path, false) && !matches(path, true)).collect())
+    let is_excluded = |path: &Path| {
+        context.renderer.is_excluded(&context.checkout.place(&path.to_string_lossy()))
+    };
+    Ok(paths
+        .filter(|path| matches(path, false) && !matches(path, true) && !is_excluded(path))
+        .collect())
 }
 
 impl Element {

@@ -1,6 +1,7 @@
 //! What Argo CD deploys for an Application or an ApplicationSet.
 
 mod generators;
+mod overrides;
 mod source;
 mod template;
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use globset::Glob;
 use serde_json::json;
 
+use super::overrides::{ToolSettings, expand};
 use crate::manifest::{Walk, has_manifest_extension, has_variable, real};
 use crate::repository::checkout::{HAS_VARIABLE, Remote};
 use crate::repository::family::Context;
@@ -71,21 +72,23 @@ impl Sources<'_> {
     ) -> Result<Part, Failure> {
         let at = source.get("chart").or(source.get("path")).unwrap_or(source.clone());
         let mut release = Release::new(chart, at);
-        release.name = source.text("helm.releaseName").or(self.application.text("metadata.name"));
+        let (files, application) = (&self.context.renderer.files, self.application);
+        let helm = ToolSettings::of("helm", source, application, release.local_directory(), files)?;
+        let expand = |value: Setting| expand(&value, source, application);
+        release.name = helm.text("releaseName").or(self.application.text("metadata.name"));
         release.namespace =
-            source.text("helm.namespace").or(self.application.text("spec.destination.namespace"));
-        release.kube_version = source.text("helm.kubeVersion");
+            helm.text("namespace").or(self.application.text("spec.destination.namespace"));
+        release.kube_version = helm.text("kubeVersion");
         release.api_versions =
-            source.list("helm.apiVersions").iter().filter_map(|it| it.text("")).collect();
+            helm.list("apiVersions").iter().filter_map(|it| it.text("")).collect();
 
-        let files = &self.context.renderer.files;
-        for entry in source.list("helm.valueFiles") {
+        for entry in helm.list("valueFiles").into_iter().map(expand) {
             match self.place(&entry, &release)? {
                 Some(file) if file.exists() || file.is_symlink() => {
                     self.record.reads.insert(files.admit(&file)?);
                     release.values.extend(files.documents(&file)?);
                 }
-                Some(_) if !source.is_true("helm.ignoreMissingValueFiles") => {
+                Some(_) if !helm.is_true("ignoreMissingValueFiles") => {
                     let reason = format!(
                         "its values file {} does not exist",
                         entry.text("").unwrap_or_default()
@@ -100,28 +103,25 @@ impl Sources<'_> {
                 _ => {}
             }
         }
-        match (source.get("helm.valuesObject"), source.get("helm.values")) {
-            (Some(values), _) => release.values.push(values),
-            (None, Some(text)) => release.values.extend(
-                text.documents(&files.allowance)
-                    .map_err(|fault| Failure::broken(format!("its values: {fault}")))?,
-            ),
-            (None, None) => {}
+        release.values.extend(helm.0.iter().filter_map(|layer| layer.get("valuesObject")));
+        if let (None, Some(text)) = (helm.get("valuesObject"), helm.get("values")) {
+            let broken = |fault| Failure::broken(format!("its values: {fault}"));
+            release.values.extend(text.documents(&files.allowance).map_err(broken)?);
         }
-        for parameter in source.list("helm.parameters") {
+        for parameter in helm.list("parameters") {
             let flag = if parameter.is_true("forceString") { "--set-string" } else { "--set" };
-            let value = parameter.get("value").unwrap_or_else(|| parameter.derive(&json!("")));
+            let value = parameter.get("value").map_or_else(|| parameter.derive(&json!("")), expand);
             release.assignments.extend(parameter.text("name").map(|key| Assignment {
                 flag,
                 key,
                 value,
             }));
         }
-        for parameter in source.list("helm.fileParameters") {
+        for parameter in helm.list("fileParameters") {
             let Some((key, path)) = parameter.text("name").zip(parameter.get("path")) else {
                 continue;
             };
-            let Some(file) = self.place(&path, &release)? else { continue };
+            let Some(file) = self.place(&expand(path.clone()), &release)? else { continue };
             let value = path.derive(&files.text(&file)?.text.into());
             release.assignments.push(Assignment { flag: "--set-literal", key, value });
         }
@@ -161,13 +161,14 @@ impl Sources<'_> {
     }
 
     fn kustomization(&mut self, source: &Setting, directory: &Path) -> Result<Part, Failure> {
-        let mut kustomization = Kustomization::read(directory, &self.context.renderer.files)?;
-        let Some(settings) = source.get("kustomize") else {
-            return Ok(Part::Kustomization(kustomization));
-        };
-        let as_they_are = ["namePrefix", "nameSuffix", "namespace", "commonAnnotations", "patches"];
-        kustomization.add_from(&settings, &as_they_are);
-        self.record.renamings.push(Kustomization::renaming(&settings));
+        let files = &self.context.renderer.files;
+        let mut kustomization = Kustomization::read(directory, files)?;
+        let settings =
+            ToolSettings::of("kustomize", source, self.application, Some(directory), files)?;
+        for key in ["namePrefix", "nameSuffix", "namespace", "commonAnnotations", "patches"] {
+            kustomization.add(key, settings.get(key));
+        }
+        self.record.renamings.extend(settings.0.iter().map(Kustomization::renaming));
 
         let exists =
             |component: &Setting| directory.join(component.text("").unwrap_or_default()).exists();
@@ -201,7 +202,7 @@ impl Sources<'_> {
         Ok(Part::Kustomization(kustomization))
     }
 
-    fn manifests(&self, source: &Setting, directory: PathBuf) -> Result<Part, Failure> {
+    fn manifests(&mut self, source: &Setting, directory: PathBuf) -> Result<Part, Failure> {
         let matcher = |key| {
             let glob = source.text(key).map(|pattern| Glob::new(&pattern)).transpose();
             let glob = glob.map_err(|error| Failure::broken(format!("its {key}: {error}")))?;
@@ -220,8 +221,14 @@ impl Sources<'_> {
                 && include.as_ref().is_none_or(|glob| glob.is_match(within))
                 && !exclude.as_ref().is_some_and(|glob| glob.is_match(within))
         });
-        let files = found.iter().map(|file| files.admit(file)).collect::<Result<_, _>>()?;
-        Ok(Part::Files { directory, files })
+        let mut found: Vec<_> =
+            found.iter().map(|file| files.admit(file)).collect::<Result<_, _>>()?;
+        let opts_out = |file: &mut PathBuf| {
+            files.text(file).is_ok_and(|file| file.text.contains("+argocd:skip-file-rendering"))
+        };
+        // They count as read, or they would be judged as plain files.
+        self.record.reads.extend(found.extract_if(.., opts_out));
+        Ok(Part::Files { directory, files: found })
     }
 }
 

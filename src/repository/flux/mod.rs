@@ -4,11 +4,13 @@ mod references;
 
 use std::path::Path;
 
+use ignore::gitignore::GitignoreBuilder;
 pub use references::{Neighbours, Reference, references};
 use references::{chart_spec, data_of, source_directory};
 use serde_json::json;
 
 use super::family::{Context, Deployer};
+use super::files::Files;
 use super::gap::{Failure, Gap};
 use super::helm::{self, Assignment, ChartSource, Release, RemoteChart};
 use super::input::Record;
@@ -16,7 +18,7 @@ use super::kustomize::{self, Kustomization};
 use super::provenance::Parameters;
 use super::recipe::{Part, Recipe, is_encrypted};
 use super::setting::Setting;
-use crate::manifest::{Walk, has_kind, is_hidden};
+use crate::manifest::{Walk, has_kind, is_hidden, real};
 
 const ABSENT: &str = "it is not in this repository, so what it sets is not known";
 const ENCRYPTED: &str = "it is encrypted, so what it sets is not known";
@@ -34,7 +36,7 @@ pub fn kustomization(deployer: &Deployer, context: &Context) -> Recipe {
         |directory| {
             let mut kustomization = match kustomize::file_in(&directory) {
                 Some(_) => Kustomization::read(&directory, &context.renderer.files)?,
-                None => generated(&directory, deployer, context),
+                None => generated(&directory, deployer, context, &mut record),
             };
             if let Some(spec) = object.get("spec") {
                 kustomization.add_from(
@@ -43,6 +45,7 @@ pub fn kustomization(deployer: &Deployer, context: &Context) -> Recipe {
                 );
                 kustomization.add("namespace", spec.get("targetNamespace"));
                 record.renamings.push(Kustomization::renaming(&spec));
+                record.gaps.extend(removed_patches(&spec));
             }
             Ok(Part::Kustomization(kustomization))
         },
@@ -56,7 +59,12 @@ pub fn kustomization(deployer: &Deployer, context: &Context) -> Recipe {
 
 /// For a directory without one, Flux makes a kustomization of all the manifests and kustomizations
 /// below it.
-fn generated(directory: &Path, deployer: &Deployer, context: &Context) -> Kustomization {
+fn generated(
+    directory: &Path,
+    deployer: &Deployer,
+    context: &Context,
+    record: &mut Record,
+) -> Kustomization {
     let (files, mut resources) = (&context.renderer.files, Vec::new());
     let found = Walk::within(&files.boundary).files_under(directory, |entry| {
         let is_base = !is_hidden(entry) && kustomize::file_in(entry).is_some();
@@ -68,6 +76,9 @@ fn generated(directory: &Path, deployer: &Deployer, context: &Context) -> Kustom
         file.extension().is_some_and(|ending| ending == "yaml" || ending == "yml")
             && files.text(file).ok().is_none_or(|file| has_objects(&file.text))
     }));
+    // They count as read, or they would be judged as plain files.
+    let ignored = resources.extract_if(.., |path| is_ignored(path, files));
+    record.reads.extend(ignored.map(|path| real(&kustomize::file_in(&path).unwrap_or(path))));
     let at = deployer.subject().at;
     let listed = resources
         .iter()
@@ -76,6 +87,20 @@ fn generated(directory: &Path, deployer: &Deployer, context: &Context) -> Kustom
     let mut kustomization = Kustomization::empty(directory.to_owned(), at);
     kustomization.add("resources", Some(listed));
     kustomization
+}
+
+/// Whether a `.sourceignore` keeps it from Flux. The nearest one that has a pattern for it decides.
+fn is_ignored(path: &Path, files: &Files) -> bool {
+    let verdict = |directory: &Path| {
+        let mut patterns = GitignoreBuilder::new(directory);
+        for line in files.text(&directory.join(".sourceignore")).ok()?.text.lines() {
+            patterns.add_line(None, line).ok()?;
+        }
+        let patterns = patterns.build().ok()?;
+        let found = patterns.matched_path_or_any_parents(path, path.is_dir());
+        (!found.is_none()).then(|| found.is_ignore())
+    };
+    path.ancestors().skip(1).find_map(verdict).unwrap_or(false)
 }
 
 pub fn release(deployer: &Deployer, context: &Context) -> Recipe {
@@ -90,9 +115,16 @@ pub fn release(deployer: &Deployer, context: &Context) -> Recipe {
     let post_renderers = object.list("spec.postRenderers").into_iter();
     release.post_renderers =
         post_renderers.filter_map(|renderer| renderer.get("kustomize")).collect();
+    record.gaps.extend(release.post_renderers.iter().flat_map(removed_patches));
     let part =
         add_values(&mut release, deployer, context, &mut record).map(|()| Part::Chart(release));
     Recipe { namespace, record, ..Recipe::new(deployer.subject(), vec![part]) }
+}
+
+fn removed_patches(settings: &Setting) -> impl Iterator<Item = Gap> {
+    let reason = "Flux has replaced that field with `patches`, and it was not applied";
+    let gap = move |key| Some(Gap::of_part("Patch", key, reason, settings.get(key)?));
+    ["patchesStrategicMerge", "patchesJson6902"].into_iter().filter_map(gap)
 }
 
 fn chart(deployer: &Deployer, context: &Context) -> Result<ChartSource, Failure> {
@@ -135,6 +167,7 @@ fn add_values(
         {
             record.reads.insert(files.admit(&file)?);
             release.values.extend(files.documents(&file)?);
+            release.replaces_defaults = true;
         }
     }
     for entry in deployer.object.list("spec.valuesFrom") {

@@ -40,6 +40,8 @@ pub struct Release {
     pub namespace: Option<String>,
     /// Later ones win.
     pub values: Vec<Setting>,
+    /// Whether `values` stand in the place of the chart's own `values.yaml`.
+    pub replaces_defaults: bool,
     /// They win over `values`.
     pub assignments: Vec<Assignment>,
     pub kube_version: Option<String>,
@@ -73,6 +75,7 @@ impl Release {
             name: None,
             namespace: None,
             values: Vec::new(),
+            replaces_defaults: false,
             assignments: Vec::new(),
             kube_version: None,
             api_versions: Vec::new(),
@@ -144,7 +147,9 @@ impl Release {
         let namespace = self.namespace.as_deref().filter(|name| is_plain_name(name));
         // A chart's schema can refer to others by URL.
         let mut arguments: Vec<String> =
-            ["template", "--skip-tests", "--skip-schema-validation"].map(String::from).into();
+            ["template", "--include-crds", "--skip-tests", "--skip-schema-validation"]
+                .map(String::from)
+                .into();
         arguments.push(format!("--namespace={}", namespace.unwrap_or(&renderer.options.namespace)));
         let api_versions = served_kinds().chain(self.api_versions.iter().cloned());
         arguments.extend(api_versions.map(|version| format!("--api-versions={version}")));

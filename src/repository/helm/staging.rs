@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use globset::GlobSet;
-use serde_json::json;
+use serde_json::{Map, Value as Json};
 
 use super::chart::{Chart, FILE_NAME, OLD_DEPENDENCIES, alias_of, entries_of};
 use super::values::Values;
@@ -18,6 +18,7 @@ use crate::repository::stage::Stage;
 
 /// Of directories, and of dependencies. Only a circle is deeper.
 const DEEPEST: usize = 32;
+const DEFAULTS: &str = "values.yaml";
 
 pub struct Staging<'a> {
     release: &'a Release,
@@ -49,6 +50,9 @@ impl<'a> Staging<'a> {
                 let chart = Chart::read(directory, &self.renderer.files)?;
                 let copy = self.stage.mirror(directory);
                 self.add_chart(&chart, &copy, &[])?;
+                if self.release.replaces_defaults {
+                    self.stage.write(&copy.join(DEFAULTS), "{}")?;
+                }
                 self.chart = Some(chart);
                 return Ok(copy);
             }
@@ -94,20 +98,23 @@ impl<'a> Staging<'a> {
         }
         if available.len() < chart.dependencies.len() {
             let (file, mut content) = if to.join(OLD_DEPENDENCIES).exists() {
-                (OLD_DEPENDENCIES, json!({}))
+                (OLD_DEPENDENCIES, Map::new())
             } else {
-                (FILE_NAME, chart.metadata.json())
+                (FILE_NAME, chart.metadata.json().as_object().cloned().unwrap_or_default())
             };
-            content["dependencies"] = available.into();
-            self.stage.write(&to.join(file), &content.to_string())?;
+            content.insert("dependencies".to_owned(), available.into());
+            self.stage.write(&to.join(file), &Json::from(content).to_string())?;
         }
         Ok(())
     }
 
     fn note(&mut self, chart: &Chart, key: &[String]) {
         self.record.reads.insert(real(&chart.directory.join(FILE_NAME)));
+        if key.is_empty() && self.release.replaces_defaults {
+            return;
+        }
         // Helm reports a fault in them.
-        let defaults = self.renderer.files.documents(&chart.directory.join("values.yaml"));
+        let defaults = self.renderer.files.documents(&chart.directory.join(DEFAULTS));
         self.values.lay_under(key, defaults.unwrap_or_default());
     }
 

@@ -34,10 +34,10 @@ const FILE_KEYS: [&str; 10] = [
     "paths",
     "targetfilepath",
 ];
-/// The keys under these are the user's own.
-const USERS_MAPS: [&str; 4] = ["annotations", "commonannotations", "commonlabels", "labels"];
+/// Nothing under these names a file, whatever its key.
+const WITHOUT_FILES: [&str; 5] =
+    ["annotations", "commonannotations", "commonlabels", "fieldspecs", "labels"];
 const PLUGIN_KEYS: [&str; 3] = ["generators", "transformers", "validators"];
-const RENDERED_FILE: &str = "(rendered).json";
 const NOT_RUN: &str = "no plugin or function is run";
 
 struct Staging<'a> {
@@ -50,6 +50,8 @@ struct Staging<'a> {
     failure: Option<Failure>,
     /// The directories that have been searched for plugins' configurations.
     searched: HashSet<PathBuf>,
+    /// How many files we have made up.
+    made_up: usize,
 }
 
 pub fn stage(
@@ -59,16 +61,13 @@ pub fn stage(
     record: &mut Record,
 ) -> Result<Stage, Failure> {
     let (stage, partial) = (Stage::new()?, gathered.is_partial.then(|| &**lineage));
-    let mut staging =
-        Staging { stage, renderer, record, partial, failure: None, searched: HashSet::default() };
+    let (failure, searched, made_up) = Default::default();
+    let mut staging = Staging { stage, renderer, record, partial, failure, searched, made_up };
     let rewritten: Vec<Json> =
         gathered.all.values().map(|member| staging.rewrite(member)).collect();
     let Staging { mut stage, failure, .. } = staging;
-    // They come last, so that no copy of a file can take their place.
     for (directory, kustomization) in gathered.all.keys().zip(rewritten) {
-        let file = file_in(&stage.mirror(directory));
-        let file = file.unwrap_or_else(|| stage.mirror(directory).join(FILE_NAMES[0]));
-        stage.write(&file, &kustomization.to_string())?;
+        stage.write(&stage.mirror(directory).join(FILE_NAMES[0]), &kustomization.to_string())?;
     }
     failure.map_or(Ok(stage), Err)
 }
@@ -87,9 +86,8 @@ impl Staging<'_> {
         if !kustomization.rendered.is_empty() {
             let objects =
                 kustomization.rendered.iter().map(|object| format!("{}\n---\n", object.json()));
-            let file = self.stage.mirror(directory).join(RENDERED_FILE);
-            let written = self.stage.write(&file, &objects.collect::<String>());
-            resources.extend(self.note(written).map(|()| RENDERED_FILE.to_owned()));
+            let file = self.make_up(&objects.collect::<String>(), directory);
+            resources.extend(self.note(file));
         }
         let mut fields = Map::new();
         for (key, value) in &kustomization.fields {
@@ -118,7 +116,7 @@ impl Staging<'_> {
     fn include(&mut self, included: &Included, directory: &Path) -> Result<String, Failure> {
         match &included.target {
             Target::Remote => checked_address(&included.as_written),
-            Target::Directory(base) => Ok(relative(directory, base).display().to_string()),
+            Target::Directory(base) => Ok(format!("./{}", relative(directory, base).display())),
             Target::File(file) => {
                 let reference = self.copy(file, &included.as_written, directory)?;
                 self.pay_for_aliases(file).map(|()| reference)
@@ -138,14 +136,27 @@ impl Staging<'_> {
         fault.map_or(Ok(()), |fault| Err(Failure::broken(format!("{}: {fault}", file.name))))
     }
 
-    /// Returns the reference to the copy, which is below the kustomization's directory.
+    /// Writes a file beside the kustomization, and returns the reference to it. Kustomize takes text
+    /// in a list of files for a path if it cannot parse it, and that path could lead off the stage.
+    fn make_up(&mut self, text: &str, directory: &Path) -> Result<String, Failure> {
+        self.made_up += 1;
+        let name = format!("({}).json", self.made_up);
+        self.stage.write(&self.stage.mirror(directory).join(&name), text).map(|()| name)
+    }
+
+    /// Returns the reference to the copy, which is below the kustomization's directory. No copy has a
+    /// kustomization's name, so that Kustomize can only ever build one that we have rewritten.
     fn copy(&mut self, file: &Path, as_written: &str, directory: &Path) -> Result<String, Failure> {
         let steps = Path::new(as_written).components().map(|step| match step {
             Component::Normal(_) | Component::CurDir => step.as_os_str(),
             _ => "__".as_ref(),
         });
-        let below: PathBuf =
+        let mut below: PathBuf =
             [".".as_ref()].into_iter().chain(steps).collect::<PathBuf>().components().collect();
+        let name = folded(&below.file_name().unwrap_or_default().to_string_lossy());
+        if FILE_NAMES.iter().any(|own| folded(own) == name) {
+            below.as_mut_os_string().push(".copy");
+        }
         self.record.reads.insert(file.to_owned());
         self.stage.copy(file, &self.stage.mirror(directory).join(&below))?;
         Ok(below.display().to_string())
@@ -208,7 +219,7 @@ impl Staging<'_> {
             Value::List(_) => Some(
                 value.list("").iter().filter_map(|item| self.value(key, item, directory)).collect(),
             ),
-            Value::Map(_) if !USERS_MAPS.contains(&key) => {
+            Value::Map(_) if !WITHOUT_FILES.contains(&key) => {
                 let entry = |(key, child): (String, Setting)| {
                     Some((key.clone(), self.value(&folded(&key), &child, directory)?))
                 };
@@ -244,15 +255,15 @@ impl Staging<'_> {
         self.note(copied).map(|copy| format!("{label}{copy}").into())
     }
 
-    /// The configurations of built-in plugins, each as an inline entry. `from` is the directory of the
+    /// The configurations of built-in plugins, each in a file of its own. `from` is the directory of the
     /// entries, and `directory` that of the kustomization which runs the plugins.
     fn plugins(&mut self, entries: &[Setting], from: &Path, directory: &Path) -> Vec<Json> {
-        let mut inlined = Vec::new();
+        let mut staged = Vec::new();
         for entry in entries {
             let found = self.plugins_in(entry, from, directory);
-            inlined.extend(self.note(found).unwrap_or_default());
+            staged.extend(self.note(found).unwrap_or_default());
         }
-        inlined
+        staged
     }
 
     fn plugins_in(
@@ -295,17 +306,16 @@ impl Staging<'_> {
                     Vec::new()
                 }
             };
-        let mut inlined = Vec::new();
+        let mut staged = Vec::new();
         for configuration in configurations {
             if configuration.text("apiVersion").is_some_and(|version| version == "builtin") {
-                inlined.extend(
-                    self.value("", &configuration, directory).map(|it| it.to_string().into()),
-                );
+                let Some(rewritten) = self.value("", &configuration, directory) else { continue };
+                staged.push(self.make_up(&rewritten.to_string(), directory)?.into());
             } else {
                 leave_out(self.record, &configuration.text("kind").unwrap_or_default(), NOT_RUN);
             }
         }
-        Ok(inlined)
+        Ok(staged)
     }
 }
 

@@ -51,6 +51,10 @@ fn each_kind_of_value_is_applied_in_argos_order_and_shown_at_its_line() {
         );
         assert_eq!(report["findings"][0]["object"]["namespace"], "shop");
     }
+    let spec = "  source: {path: chart, helm: {valueFiles: [/envs/prod.yaml]}}";
+    repository.write("app.yaml", application("web", spec)).write("envs/prod.yaml", "[");
+    repository.check(".").could_not_run("web did not render");
+    repository.check(". --exclude envs").succeeds();
     let lost = "  source: {path: chart, helm: {valueFiles: [gone.yaml]}}";
     repository
         .write("app.yaml", application("web", lost))
@@ -248,4 +252,39 @@ fn an_application_may_deploy_itself_and_others_in_a_circle() {
     let report = repository.write("b/budget.json", shut("web")).report(".");
     assert_eq!(findings(&report), [format!("{SHUT} b/budget.json:1 apps > a > b")]);
     assert_eq!(report["budgets"], 1);
+}
+
+#[test]
+#[ignore = "needs helm and kustomize: use tests/run"]
+fn what_argo_adds_to_a_source_is_applied() {
+    let repository = Repository::in_git();
+    repository.chart("chart").write("chart/env/web.yaml", "budget:\n  maxUnavailable: 0\n");
+    let judged = |source: &str| {
+        findings(&repository.write("app.yaml", application("web", source)).report("."))
+    };
+    for name in ["$ARGOCD_APP_NAME", "${ARGOCD_APP_NAME}"] {
+        let source =
+            format!("  source: {{path: chart, helm: {{valueFiles: ['env/{name}.yaml']}}}}");
+        assert_eq!(judged(&source), [format!("{SHUT} chart/env/web.yaml:2 app.yaml > web")]);
+    }
+    judged("  source: {path: chart, helm: {valueFiles: [env/$ARGOCD_APP_REVISION.yaml]}}");
+    assert_unjudged(&repository.report("."), "Application", "variable");
+
+    let parameter = "helm:\n  parameters:\n  - {name: budget.maxUnavailable, value: '0'}";
+    repository.write("chart/.argocd-source-web.yaml", parameter);
+    let expected = format!("{SHUT} chart/.argocd-source-web.yaml:3 app.yaml > web");
+    assert_eq!(judged("  source: {path: chart}"), [expected]);
+}
+
+#[test]
+fn the_last_source_wins_and_a_file_can_opt_out() {
+    let repository = Repository::in_git();
+    repository.write("a/web.json", web(3)).write("a/budget.json", shut("web"));
+    repository.write("b/budget.json", keeping(1));
+    repository.write("b/off.yaml", format!("# +argocd:skip-file-rendering\n{}", shut("web")));
+    for (order, faults) in [("{path: a}, {path: b}", 0), ("{path: b}, {path: a}", 1)] {
+        repository.write("app.yaml", application("web", &format!("  sources: [{order}]")));
+        let report = repository.report(".");
+        assert_eq!((findings(&report).len(), &report["budgets"]), (faults, &json!(1)), "{order}");
+    }
 }

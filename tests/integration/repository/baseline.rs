@@ -56,9 +56,9 @@ fn entries_are_unneeded_only_where_their_set_was_judged_or_is_gone() {
     repository.write("overlays/small/kustomization.yaml", "resources: [../../base]");
     assert_eq!(unneeded_in("."), ["overlays/small", "overlays/us"]);
     let shown = repository.check(". --baseline known.json").stdout;
+    let unneeded = shown.lines().find(|line| line.starts_with("no longer needed in the baseline"));
     assert!(
-        shown
-            .contains("no longer needed in the baseline: tolerates-cordon on Deployment us/us-web"),
+        unneeded.unwrap().contains("pdb-too-tight on PodDisruptionBudget small/web"),
         "{shown}"
     );
 }
@@ -127,4 +127,25 @@ fn version_1_covers_its_findings_in_sets_that_have_new_names() {
     repository.check(". --write-baseline baseline.json").succeeds();
     repository.write("chart/values-new.yaml", "{}");
     assert_eq!(repository.check(". --baseline baseline.json").status, 1);
+}
+
+#[test]
+fn it_is_refused_in_another_directory_where_its_entries_would_be_lost() {
+    let repository = Repository::in_git();
+    repository.write("a/web.json", shut("web")).write("b/db.json", shut("db"));
+    repository.check(". --write-baseline known.json").succeeds();
+    let mut elsewhere = repository.command(". --write-baseline ../known.json");
+    run(elsewhere.current_dir(repository.path("a")), "")
+        .could_not_run("directory `.`; run it there");
+    repository.check(". --baseline known.json").succeeds();
+}
+
+#[test]
+fn it_accepts_a_repository_of_only_remote_charts_with_or_without_findings() {
+    let repository = Repository::in_git();
+    let with_values = |values| super::flux::release("{chart: web}", &format!("  values: {values}"));
+    repository.write("web.yaml", with_values("{pdb: {maxUnavailable: 0}}"));
+    repository.check(". --write-baseline known.json").succeeds();
+    repository.write("web.yaml", with_values("{}")).check(".").could_not_run("nothing was judged");
+    repository.check(". --baseline known.json").succeeds();
 }

@@ -79,7 +79,7 @@ fn with_helm(repository: &Repository, helm: Value) {
 fn no_way_leads_out_or_into_git() {
     for (name, way) in WAYS {
         for (secrets, has_git) in
-            [("outside", true), ("outside", false), ("work/.git", true), ("work/own", true)]
+            [("outside", true), ("outside", false), ("work/.git", true), ("work/.own", true)]
         {
             let repository = Repository::empty();
             if has_git {
@@ -96,13 +96,11 @@ fn no_way_leads_out_or_into_git() {
                 .chart(&format!("{secrets}/chart"))
                 .write(&format!("{secrets}/chart/templates/a.yaml"), shut(TOKEN));
             way(&repository, repository.path(secrets).to_str().unwrap());
-            let outcome = run(
-                repository.command(". --notes --exclude /own").current_dir(repository.path("work")),
-                "",
-            );
+            let outcome =
+                run(repository.command(". --notes").current_dir(repository.path("work")), "");
             let shown = format!("{}{}", outcome.stdout, outcome.stderr);
             // Within the repository it is read, which shows that each way would leak.
-            let is_own = secrets == "work/own";
+            let is_own = secrets == "work/.own";
             assert!(
                 shown.contains(TOKEN) == is_own || (is_own && name == "an Application's path"),
                 "{name} to {secrets}: {shown}"
@@ -134,4 +132,48 @@ fn a_named_link_cannot_move_the_boundary_but_a_named_file_is_read() {
     assert!(repository.check("deploy/a.json").stdout.contains(TOKEN));
     let mut forecast = drainable(["forecast", "--snapshot", "."]);
     run(forecast.current_dir(repository.path("")), "").could_not_run("deploy: it lies outside");
+}
+
+/// Kustomize takes each of these strings for a path, though it does not look like one.
+#[test]
+#[ignore = "needs helm and kustomize: use tests/run"]
+fn text_that_kustomize_takes_for_a_path_does_not_lead_off_the_stage() {
+    let repository = Repository::in_git();
+    let way_back = format!("{}{}", "../".repeat(20), repository.path("").display());
+    let target = json!({"select": {"kind": "ConfigMap"}, "fieldPaths": ["kind", "metadata.name"]});
+    let prints_it = json!({
+        "configMapGenerator": [{"name": "a", "files": ["a=.git/config"]}],
+        "replacements": [{"source": {"kind": "ConfigMap", "fieldPath": "data.a"}, "targets": [target]}],
+        "resources": ["lacking.yaml"],
+    });
+    repository.write(".git/config", TOKEN).write("kustomization.yaml", prints_it);
+    repository.link("\"}", ".");
+    repository.write("a/x@y/kustomization.yaml", json!({"resources": [way_back]}));
+    let generator = json!({"name": "a", "files": ["x@y/kustomization.yaml"]});
+    for fields in [
+        json!({"transformers": [json!({"apiVersion": "builtin", "x": format!("/{way_back}")}).to_string()]}),
+        json!({"resources": ["x@y"], "configMapGenerator": [generator]}),
+    ] {
+        let outcome = repository
+            .write("a/kustomization.yaml", fields)
+            .check("a --allow-remote --exclude x@y");
+        let shown = format!("{}{}", outcome.stdout, outcome.stderr);
+        // The kustomization at the root is never built, or it would miss its resource.
+        assert!(shown.contains("kustomize failed") && !shown.contains("lacking"), "{shown}");
+    }
+}
+
+#[test]
+fn a_flag_does_not_follow_a_link_out_of_the_repository() {
+    let (repository, outside) = (Repository::in_git(), Repository::empty());
+    let baseline = json!({"version": 2, "findings": []}).to_string();
+    repository.write("a/web.json", shut("web"));
+    repository.link("linked", outside.write("file", &baseline).path("file"));
+    repository.link("directory", outside.path(""));
+    for flag in ["--baseline", "--write-baseline", "--policy", "--values"] {
+        repository.check(&format!("a {flag} linked")).could_not_run("linked: it lies outside");
+    }
+    repository.check("a --write-baseline directory/new").could_not_run("it lies outside");
+    assert_eq!(fs::read_to_string(outside.path("file")).unwrap(), baseline);
+    repository.check(&format!("a --write-baseline {}", outside.path("file").display())).succeeds();
 }

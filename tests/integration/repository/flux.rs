@@ -160,3 +160,18 @@ fn a_remote_charts_values_count_only_where_they_can_mean_one_thing() {
         assert_eq!(findings(&repository.report(".")), expected, "{values}");
     }
 }
+
+#[test]
+#[ignore = "needs helm and kustomize: use tests/run"]
+fn values_files_replace_the_charts_defaults_and_sourceignore_hides_files() {
+    let repository = Repository::in_git();
+    repository.chart("chart").write("chart/values.yaml", "budget: {maxUnavailable: 0}");
+    repository.write("chart/prod.yaml", "replicas: 3\nbudget: {minAvailable: 1}");
+    let chart = OWN_CHART.replacen('{', "{valuesFiles: [./chart/prod.yaml], ", 1);
+    repository.write("apps/web.yaml", release(&chart, ""));
+    repository.write("apps/examples/shut.yaml", shut("example"));
+    repository.write("sync.yaml", kustomization("apps", "./apps", ""));
+    assert_eq!(findings(&repository.report(".")).len(), 1);
+    repository.write(".sourceignore", "/*\n!/apps\n!/chart\nexamples/\n");
+    repository.check(". --fail-on-unjudged").succeeds();
+}

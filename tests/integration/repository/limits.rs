@@ -8,7 +8,7 @@ fn aliases() -> String {
     let level =
         |n: usize| format!("  a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(", "));
     let levels: String = (1..=5).map(level).collect();
-    format!("apiVersion: v1\nkind: Service\nmetadata: {{name: a}}\nx:\n  a0: &a0 [a]\n{levels}")
+    format!("apiVersion: v1\nkind: Pod\nmetadata: {{name: a}}\nx:\n  a0: &a0 [a]\n{levels}")
 }
 
 #[test]
