@@ -141,6 +141,79 @@ workloads:
       cnpg.io/cluster: $name
       cnpg.io/podRole: instance
     generatedLabels: [app.kubernetes.io/version, cnpg.io/instanceName, cnpg.io/instanceRole, role]
+trusted:
+  schedulers: [gke.io/optimize-utilization-scheduler]
+  admission:
+    - "*.drainable.io"
+    # What these two do follows from the operator's state.
+    - virt-launcher-eviction-interceptor.kubevirt.io
+    - strimzi-drain-cleaner.strimzi.io
+operatorStates:
+  - pods: &longhorn {selector: {matchLabels: {longhorn.io/component: instance-manager}}}
+    group: longhorn.io
+    kind: Replica
+    node: spec.nodeID
+    when: {spec.healthyAt: ["?*"], spec.failedAt: [""]}
+    lastOf: spec.volumeName
+    unless:
+      kind: Setting
+      name: node-drain-policy
+      when: {value: [always-allow, "block-for-eviction*", allow-if-replica-is-stopped]}
+    effect: keepsBudgetShut
+    cause: &last-replica the node has the last healthy replica of the volume {spec.volumeName}
+    fix: &another-replica >-
+      raise the volume's numberOfReplicas, or set Longhorn's node-drain-policy to
+      block-for-eviction-if-contains-last-replica
+  - pods: *longhorn
+    group: longhorn.io
+    kind: Replica
+    node: spec.nodeID
+    when: {spec.healthyAt: ["?*"], spec.failedAt: [""], status.currentState: [running]}
+    lastOf: spec.volumeName
+    unless: {kind: Setting, name: node-drain-policy, when: {value: [always-allow, "block-for-eviction*"]}}
+    effect: keepsBudgetShut
+    cause: *last-replica
+    fix: *another-replica
+  - pods: &machines {owners: [kubevirt.io/VirtualMachineInstance]}
+    group: kubevirt.io
+    kind: VirtualMachineInstance
+    when: {spec.evictionStrategy: [LiveMigrate], status.conditions.LiveMigratable.status: ["False"]}
+    effect: refusesEviction
+    cause: the virtual machine must migrate, and cannot ({status.conditions.LiveMigratable.reason})
+    fix: give it ReadWriteMany volumes and a network that can move, or stop it before the drain
+  - pods: *machines
+    group: kubevirt.io
+    kind: VirtualMachineInstance
+    when: {spec.evictionStrategy: ["LiveMigrate*"], status.conditions.LiveMigratable.status: ["True"]}
+    effect: migrates
+  - pods: *machines
+    group: kubevirt.io
+    kind: VirtualMachineInstance
+    when: {spec.evictionStrategy: [External]}
+    effect: unknown
+    cause: the virtual machine leaves its eviction to another controller
+    fix: check that the controller which watches its evacuationNodeName is running
+  - pods: {selector: {matchExpressions: [{key: app, operator: In, values: [rook-ceph-osd, rook-ceph-mon]}]}}
+    group: ceph.rook.io
+    kind: CephCluster
+    when: {status.ceph.details.PG_DEGRADED.severity: ["?*"]}
+    effect: keepsBudgetShut
+    cause: Ceph has degraded placement groups
+    fix: &healthy-ceph wait until `ceph status` shows all placement groups as active+clean
+  - pods: {selector: {matchExpressions: [{key: app, operator: In, values: [rook-ceph-osd, rook-ceph-mon]}]}}
+    group: ceph.rook.io
+    kind: CephCluster
+    when: {status.ceph.health: [HEALTH_ERR, ""]}
+    effect: keepsBudgetShut
+    cause: Ceph is not healthy
+    fix: *healthy-ceph
+  - pods: {selector: {matchLabels: {common.k8s.elastic.co/type: elasticsearch}}}
+    group: elasticsearch.k8s.elastic.co
+    kind: Elasticsearch
+    when: {status.health: [yellow, red, unknown, ""]}
+    effect: keepsBudgetShut
+    cause: the health of Elasticsearch {name} is not green
+    fix: get its shards assigned first
 # Budgets that an operator holds shut on purpose, and opens when it is safe.
 overrides:
   - match: {kinds: [PodDisruptionBudget], owners: [postgresql.cnpg.io/Cluster]}
@@ -193,6 +266,8 @@ overrides:
     rules: {pinned-to-node: note, local-storage: note}
     operator: Rook
     reason: Rook keeps this pod with its node's disks, and starts it again when the node returns.
+  - match: {kinds: [Pod], selector: {matchLabels: {longhorn.io/component: instance-manager}}}
+    operator: Longhorn
   - match: {kinds: [Pod], owners: [kubevirt.io/VirtualMachineInstance]}
     operator: KubeVirt
   - match: {kinds: [Pod], owners: [core.strimzi.io/StrimziPodSet]}
@@ -205,3 +280,16 @@ overrides:
     rules: {operator-tolerates-cordon: note, tolerates-cordon: note, unbounded-toleration: note}
     operator: OpenShift
     reason: OpenShift sets nodeName on a guard pod when it creates it.
+  # etcd and ZooKeeper stop serving without a majority.
+  - match:
+      kinds: [StatefulSet]
+      selector: {matchExpressions: [{key: app, operator: In, values: &quorums [etcd, zookeeper, zk]}]}
+    needsMajority: true
+  - match:
+      kinds: [StatefulSet]
+      selector: {matchExpressions: [{key: app.kubernetes.io/name, operator: In, values: *quorums}]}
+    needsMajority: true
+  - match: {kinds: [StatefulSet], names: [etcd, "*-etcd", zookeeper, "*-zookeeper"]}
+    needsMajority: true
+  - match: {kinds: [Pod], owners: [core.strimzi.io/StrimziPodSet], names: ["*-zookeeper-*"]}
+    needsMajority: true

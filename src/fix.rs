@@ -96,6 +96,22 @@ impl Fix {
     pub fn patches(&self) -> impl Iterator<Item = Patch<'_>> {
         self.0.iter().filter_map(Remedy::patch)
     }
+
+    /// Orders its patches by their rank, and drops those that have none. If no patch is left, the first
+    /// stays as advice.
+    pub fn rank<R: Ord>(&mut self, rank: impl Fn(&Patch) -> Option<R>) {
+        let Some(place) = self.0.iter().position(|remedy| remedy.patch().is_some()) else { return };
+        let first = Remedy { cost: None, ..self.0[place].clone() };
+        let patches = self.0.extract_if(.., |remedy| remedy.patch().is_some());
+        let mut ranked: Vec<_> =
+            patches.filter_map(|remedy| Some((rank(&remedy.patch()?)?, remedy))).collect();
+        ranked.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut kept = Vec::from_iter(ranked.into_iter().map(|(_, remedy)| remedy));
+        if kept.is_empty() {
+            kept.push(Remedy::from(first.to_string()).costing("is not enough by itself"));
+        }
+        self.0.splice(place..place, kept);
+    }
 }
 
 impl<R: Into<Remedy>> From<R> for Fix {
@@ -141,7 +157,11 @@ impl Remedy {
         Self { cost: Some(cost), ..self }
     }
 
-    fn patch(&self) -> Option<Patch<'_>> {
+    pub fn has_cost(&self) -> bool {
+        self.cost.is_some()
+    }
+
+    pub fn patch(&self) -> Option<Patch<'_>> {
         let Action::Edit(Target { id, is_stored, managed_by }, edit) = &self.action else {
             return None;
         };

@@ -79,6 +79,23 @@ pub fn listing_of<T: Display>(items: impl IntoIterator<Item = T>, unnamed: usize
     }
 }
 
+/// "4m 10s". From an hour up, it is rounded to two units.
+pub fn spoken(seconds: u64) -> String {
+    let unit = match seconds {
+        ..3600 => 1,
+        3600..86_400 => 60,
+        _ => 3600,
+    };
+    let rounded = seconds.saturating_add(unit / 2) / unit * unit;
+    humantime::format_duration(std::time::Duration::from_secs(rounded)).to_string()
+}
+
+/// Sorts names as people expect: node-2 before node-10.
+pub fn natural_key(name: &str) -> Vec<(usize, &[u8])> {
+    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run)).collect()
+}
+
 /// The candidate that `word` is most likely a slip for.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = clip(word, 100).to_lowercase();

@@ -92,7 +92,8 @@ handOver:
 monitor:
   enabled: false
   interval: 5m
-  # Further flags of `drainable monitor`, such as --at-minimum or --group-by=team.
+  # Further flags of `drainable monitor`, such as --at-minimum or --group-by=team. With --no-rehearse,
+  # its account may only read.
   args: []
   resources:
     requests:

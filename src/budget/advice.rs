@@ -8,14 +8,18 @@ use crate::text::listing;
 pub const OVERLAP_ADVICE: &str = "delete one, or narrow the selectors";
 
 impl Population<'_> {
-    /// For a budget that is too tight: another limit, or more replicas.
+    /// For a budget that is too tight: another limit, or more replicas. What costs no outage is first.
     pub fn loosening(&self) -> Fix {
         let growth = self.growth().and_then(|(member, replicas)| {
             let is_one_of_several =
                 self.members.iter().filter(|member| member.selected != Some(0)).count() > 1;
             member.size?.raise_to(replicas, is_one_of_several)
         });
-        Fix::from(self.working_limit()).or(growth)
+        let limit = self.working_limit();
+        match growth {
+            Some(growth) if limit.has_cost() => Fix::from(growth).or([limit]),
+            _ => Fix::from(limit).or(growth),
+        }
     }
 
     pub fn why_unscalable(&self) -> String {

@@ -1,6 +1,6 @@
 //! `drainable forecast`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 use clap::ValueEnum;
@@ -18,20 +18,22 @@ use crate::model::{Kind, Kinds, Object, ObjectId};
 use crate::policy::{Policy, Profile};
 use crate::report::forecast::{self as report, Report};
 
+const ARCHIVES: [&str; 7] = ["bz2", "gz", "tar", "tgz", "xz", "zip", "zst"];
+
 #[derive(clap::Args)]
 // Never wrapped, so that the command can be pasted.
 #[command(after_help = snapshot_help(), term_width = 0)]
 pub struct Args {
     #[command(flatten)]
     question: QuestionArgs,
-    /// Read a JSON or YAML dump, or - for standard input, and not the live cluster
+    /// Read a JSON or YAML dump, a directory of them, or - for standard input, and not the live cluster. Repeatable
     #[arg(long, value_name = "FILE", conflicts_with_all = ["kubeconfig", "context"])]
-    snapshot: Option<PathBuf>,
+    snapshot: Vec<PathBuf>,
     /// A policy file, or default, audit or strict. It says whose budgets block on purpose [default: default]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
-    /// Also send each replacement and eviction to the API server as a dry run, which stores nothing
-    #[arg(long, conflicts_with_all = ["snapshot", "with", "with_fixes"])]
+    /// Send each replacement and eviction as a dry run, which stores nothing [default: on a live cluster, without --with]
+    #[arg(long, conflicts_with_all = ["snapshot", "with", "no_rehearse"])]
     rehearse: bool,
     /// First lay these manifests over the cluster, as kubectl apply would. Repeatable
     #[arg(long, value_name = "PATH")]
@@ -52,7 +54,7 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["output", "fail_on"])]
     descheduler_policy: bool,
     /// The mildest verdict that gives exit status 1
-    #[arg(long, value_name = "VERDICT", default_value = "blocked")]
+    #[arg(long, value_name = "VERDICT", default_value = "unknown")]
     fail_on: FailOnVerdict,
     #[command(flatten)]
     connection: Connection,
@@ -69,6 +71,7 @@ enum ForecastFormat {
 #[derive(Clone, Copy, ValueEnum)]
 enum FailOnVerdict {
     Blocked,
+    Unknown,
     Disruptive,
     Never,
 }
@@ -77,21 +80,21 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     let policy = load_policy(args.policy.as_deref())?;
     let (kinds, mut question) = (policy.kinds.for_forecast(), args.question.to_question()?);
     let changes = read_changes(args, kinds)?;
-    let mut snapshot =
-        args.snapshot.as_deref().map(|path| read_snapshot(path, kinds)).transpose()?;
+    question.is_of_snapshot = !args.snapshot.is_empty();
+    let snapshot =
+        question.is_of_snapshot.then(|| read_snapshot(&args.snapshot, kinds)).transpose()?;
     let stored = match &snapshot {
         Some(manifests) => manifests.objects.iter().cloned().collect(),
         None => args.connection.read(&Listing::for_forecast(kinds))?,
     };
     let is_what_if = args.with_fixes || !args.with.is_empty();
-    // Its text is large, and only a what-if needs it.
-    snapshot.take_if(|_| !is_what_if);
     if let Some(name) = &args.namespace {
         let is_known = stored.namespaces().any(|known| known == name)
             || stored.namespace_labels(name).is_some();
         ensure!(is_known, "there is no namespace `{name}`");
     }
-    if args.rehearse {
+    // The API server answers for what is stored, which `--with` would change.
+    if args.rehearse || (snapshot.is_none() && args.with.is_empty() && !args.question.no_rehearse) {
         let samples = forecast::samples(&stored, &policy, &question)?;
         question.rehearsal = Some(args.connection.rehearse(kinds, samples)?);
     }
@@ -102,24 +105,21 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         bar.set_length(total as u64);
         bar.set_position(done as u64);
     };
-    let at_minimum = args.question.at_minimum;
-    let what_if = WhatIf { policy: &policy, question: &question, at_minimum, progress: &progress };
-    let forecast = if is_what_if {
-        let source = |ids: HashSet<&ObjectId>| match &snapshot {
-            Some(manifests) => Ok(manifests.as_json(&ids)),
-            None => args.connection.as_json(kinds, ids),
-        };
-        let manifests = changes.as_json(&changes.objects.iter().map(Object::id).collect());
-        let commands =
-            |patches: Vec<Patch>| args.connection.kubectl().patch_lines(patches.into_iter());
-        what_if.forecast_applying(
-            (&stored, &source),
-            manifests,
-            args.with_fixes.then_some(&commands),
-        )?
-    } else {
-        what_if.forecast(stored, &[])?
+    let source = |ids: HashSet<&ObjectId>| match &snapshot {
+        Some(manifests) => Ok(manifests.as_json(&ids)),
+        None => args.connection.as_json(kinds, ids),
     };
+    let what_if = WhatIf {
+        inventory: &stored,
+        source: &source,
+        policy: &policy,
+        question: &question,
+        at_minimum: args.question.at_minimum,
+        progress: &progress,
+    };
+    let manifests = changes.as_json(&changes.objects.iter().map(Object::id).collect());
+    let commands = |patches: Vec<Patch>| args.connection.kubectl().patch_lines(patches.into_iter());
+    let forecast = what_if.forecast(manifests, args.with_fixes.then_some(&commands))?;
     drop(bar);
 
     let report = Report {
@@ -139,6 +139,7 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     })?;
     let fails = |verdict| match args.fail_on {
         FailOnVerdict::Blocked => verdict >= Verdict::Blocked,
+        FailOnVerdict::Unknown => verdict >= Verdict::Unknown,
         FailOnVerdict::Disruptive => verdict >= Verdict::Disruptive,
         FailOnVerdict::Never => false,
     };
@@ -164,7 +165,7 @@ fn read_whole(paths: &[PathBuf], kinds: Kinds, namespace: &str) -> anyhow::Resul
 fn read_changes(args: &Args, kinds: Kinds) -> anyhow::Result<Manifests> {
     let namespace = match &args.namespace {
         Some(name) => name.clone(),
-        None if args.snapshot.is_none() && !args.with.is_empty() => {
+        None if args.snapshot.is_empty() && !args.with.is_empty() => {
             args.connection.access()?.default_namespace().to_owned()
         }
         None => "default".to_owned(),
@@ -180,8 +181,15 @@ fn read_changes(args: &Args, kinds: Kinds) -> anyhow::Result<Manifests> {
     Ok(changes)
 }
 
-fn read_snapshot(path: &Path, kinds: Kinds) -> anyhow::Result<Manifests> {
-    let manifests = read_whole(&[path.to_owned()], kinds, "default")?;
+fn read_snapshot(paths: &[PathBuf], kinds: Kinds) -> anyhow::Result<Manifests> {
+    let is_archive = |path: &&PathBuf| {
+        path.is_file()
+            && path.extension().is_some_and(|it| ARCHIVES.iter().any(|known| it == *known))
+    };
+    if let Some(archive) = paths.iter().find(is_archive) {
+        bail!("{} is an archive; unpack it, and name the file or directory", archive.display());
+    }
+    let manifests = read_whole(paths, kinds, "default")?;
     for kind in [Kind::NODE, Kind::POD] {
         let is_there = manifests.objects.iter().any(|object| object.id().kind == kind);
         ensure!(

@@ -10,6 +10,7 @@ use tracing::level_filters::LevelFilter;
 use super::cluster::Connection;
 use super::question::QuestionArgs;
 use super::{Status, load_policy};
+use crate::forecast;
 use crate::forecast::what_if::WhatIf;
 use crate::live::Listing;
 use crate::monitor::{self, Settings};
@@ -55,12 +56,23 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         team_label: question.team_label.clone(),
     };
     let logging = Logging::start(args.log_level, args.log_format);
-    let at_minimum = args.question.at_minimum;
     let forecast = move || {
-        let policy = load_policy(args.policy.as_deref())?;
-        let inventory = args.connection.read(&Listing::for_forecast(policy.kinds))?;
-        WhatIf { policy: &policy, question: &question, at_minimum, progress: &|_, _, _| {} }
-            .forecast(inventory, &[])
+        let (policy, mut question) = (load_policy(args.policy.as_deref())?, question.clone());
+        let (connection, kinds) = (&args.connection, policy.kinds.for_forecast());
+        let inventory = connection.read(&Listing::for_forecast(kinds))?;
+        if !args.question.no_rehearse {
+            let samples = forecast::samples(&inventory, &policy, &question)?;
+            question.rehearsal = Some(connection.rehearse(kinds, samples)?);
+        }
+        let what_if = WhatIf {
+            inventory: &inventory,
+            source: &|ids| connection.as_json(kinds, ids),
+            policy: &policy,
+            question: &question,
+            at_minimum: args.question.at_minimum,
+            progress: &|_, _, _| {},
+        };
+        what_if.forecast(Default::default(), None)
     };
     let outcome = monitor::run(settings, forecast);
     logging.flush();

@@ -103,7 +103,7 @@ pub fn check_sharing(inventory: &Inventory, pod: &Workload) -> Result<(), LeftAl
         Err(LeftAlone::VolumeInUse(format!("claim {}", claim.name)))
     } else if let Some(volume) = pod.spec.inline_disk() {
         Err(LeftAlone::VolumeInUse(format!("volume {volume}")))
-    } else if let Some(claim) = &pod.spec.named_resource_claim {
+    } else if let Some(claim) = pod.spec.named_resource_claim() {
         Err(LeftAlone::ResourceClaimInUse(claim.to_string()))
     } else {
         Ok(())

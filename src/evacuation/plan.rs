@@ -20,6 +20,8 @@ pub struct WorkloadPlan {
     /// Whether it has a pod anywhere that is unready or missing, and may only be starting.
     pub is_below_strength: bool,
     pub foresees_return: bool,
+    /// Whether the plan counts on an operator to open a budget, or to stop refusing evictions.
+    pub awaits_operator: bool,
     /// The workloads that have to finish moving first.
     pub follows: BTreeSet<WorkloadId>,
     /// How long to wait for one more available pod.
@@ -44,6 +46,7 @@ impl WorkloadPlan {
             moves_unready_pods: false,
             is_below_strength: false,
             foresees_return: false,
+            awaits_operator: false,
             follows: BTreeSet::new(),
             ready_timeout,
         }

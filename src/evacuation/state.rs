@@ -9,6 +9,8 @@ pub struct State {
     pub has_terminating_pods: bool,
     /// Its available pods on any node, released ones included.
     pub available: u32,
+    /// How many must be available for it to serve, if one is not enough.
+    pub needed: u32,
     /// How many replacements of the pods that were evicted or released are not available yet.
     pub missing: u32,
     /// How many pods its controller is about to delete.
@@ -102,7 +104,9 @@ impl State {
         pods.min_by_key(|(_, pod)| (pod.release.is_none(), pod.readiness, pod.budget))
     }
 
-    pub(super) fn available_without(&self, pod: Readiness) -> u32 {
-        self.available.saturating_sub((pod == Readiness::Available).into())
+    /// How many more pods could go after such a one. None if that one is already an outage.
+    pub(super) fn spare_after(&self, pod: Readiness) -> Option<u32> {
+        let left = self.available.saturating_sub((pod == Readiness::Available).into());
+        left.checked_sub(self.needed.max(1))
     }
 }

@@ -74,8 +74,10 @@ fn reason_to_pause(state: &State, plan: &WorkloadPlan, pod: &LeavingPod) -> Opti
         Turn::Later => false,
     };
     let may_settle = state.waited < SETTLE_TIME && !state.is_unwanted;
-    let may_be_flap = pod.readiness == Readiness::Unready && state.available == 0;
-    let may_lose_siblings = (1..=state.surplus).contains(&state.available_without(pod.readiness));
+    let may_be_flap =
+        pod.readiness == Readiness::Unready && state.spare_after(pod.readiness).is_none();
+    let may_lose_siblings =
+        state.spare_after(pod.readiness).is_some_and(|spare| spare < state.surplus);
     if state.is_claimed {
         Some(Awaited::OtherRun)
     } else if !has_turn && pod.release.is_none() {
@@ -91,7 +93,7 @@ fn reason_to_pause(state: &State, plan: &WorkloadPlan, pod: &LeavingPod) -> Opti
 
 fn move_pod(state: &State, plan: &WorkloadPlan, index: usize, pod: &LeavingPod) -> Step {
     let is_last =
-        pod.is_serving() && !state.is_unwanted && state.available_without(pod.readiness) == 0;
+        pod.is_serving() && !state.is_unwanted && state.spare_after(pod.readiness).is_none();
     let is_held = is_last || pod.budget != BudgetState::Open;
     if let Some(release) = pod.release
         && release.is_scaled_down
@@ -129,10 +131,12 @@ fn may_release(state: &State, plan: &WorkloadPlan, pod: &LeavingPod) -> bool {
     is_in_plan && state.allows_hand_over && pod.release.is_none()
 }
 
-/// A refusal is retried for as long as kubectl would, unless it is final or keeps a pod released.
+/// A refusal is retried for as long as kubectl would, unless it is final, keeps a pod released, or was
+/// to be lifted by an operator.
 fn evict(state: &State, plan: &WorkloadPlan, index: usize, pod: &LeavingPod) -> Step {
     let Some(refusal) = state.refusal else { return Step::Evict(index) };
-    if (refusal.is_final || pod.release.is_some()) && state.waited > plan.ready_timeout {
+    let has_limit = refusal.is_final || pod.release.is_some() || plan.awaits_operator;
+    if has_limit && state.waited > plan.ready_timeout {
         Step::Stop(Impasse::Refused)
     } else if refusal.is_retry_due {
         Step::Evict(index)
@@ -170,8 +174,8 @@ fn is_safe_to_give_back(state: &State, pod: &LeavingPod, release: Released) -> b
         let budget_allows = pod.budget == BudgetState::Open || release.is_scaled_down;
         match victim {
             Readiness::Finished | Readiness::Unready => true,
-            Readiness::Ready => state.available > 0,
-            Readiness::Available => state.available > 1 && budget_allows,
+            Readiness::Ready => state.spare_after(victim).is_some(),
+            Readiness::Available => state.spare_after(victim).is_some() && budget_allows,
         }
     };
     let itself = release.is_rolling.then_some(pod.readiness);

@@ -7,17 +7,19 @@ mod size;
 mod view;
 mod workload_id;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use index::SelectorIndex;
 pub use owners::Owner;
 use scope::Scope;
-pub use size::{Moment, Size};
+pub use size::{Moment, STATE_ADVICE, Size};
 pub use view::View;
 pub use workload_id::WorkloadId;
 
-use crate::model::{Claim, CsiNode, Kind, Labels, Meta, Node, Object, ObjectId, Selector, Volume};
+use crate::model::{
+    Claim, CsiNode, Kind, Labels, Meta, Node, Object, ObjectId, Selector, Variant, Volume,
+};
 
 /// Cheap to clone: a namespace is copied only when one of the clones changes it.
 #[derive(Debug, Clone, Default)]
@@ -26,10 +28,13 @@ pub struct Inventory {
     scopes: BTreeMap<String, Arc<Scope>>,
     /// The kinds that could not be listed, each with the cause.
     pub unlisted: BTreeMap<Kind, String>,
+    /// The kinds that a cluster serves and has listed, so that what is not here does not exist.
+    pub listed: BTreeSet<Kind>,
 }
 
 impl Inventory {
-    pub const EMPTY: Self = Self { scopes: BTreeMap::new(), unlisted: BTreeMap::new() };
+    pub const EMPTY: Self =
+        Self { scopes: BTreeMap::new(), unlisted: BTreeMap::new(), listed: BTreeSet::new() };
 
     /// Adds the object, or replaces the one with its id.
     pub fn insert(&mut self, object: Object) {
@@ -106,6 +111,22 @@ impl Inventory {
     pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Object> {
         self.namespaces()
             .flat_map(move |namespace| self.with_prefix(ObjectId::new(kind, namespace, "")))
+    }
+
+    /// The same, as their own type.
+    pub fn all<'a, T: Variant + 'a>(&'a self, kind: Kind) -> impl Iterator<Item = &'a T> {
+        self.of_kind(kind).filter_map(T::of)
+    }
+
+    pub fn find<T: Variant>(&self, kind: Kind, namespace: &str, name: &str) -> Option<&T> {
+        T::of(self.get(&ObjectId::new(kind, namespace, name))?)
+    }
+
+    /// Whether an object of this kind that is not here can be taken not to exist. A dump shows that it
+    /// has a kind only by having one of it.
+    pub fn knows(&self, kind: Kind) -> bool {
+        self.listed.contains(&kind)
+            || (!self.unlisted.contains_key(&kind) && self.of_kind(kind).next().is_some())
     }
 
     /// By name.

@@ -102,6 +102,21 @@ impl<'a> View<'a> {
         self.creators(&pod.meta).last().or_else(controller).unwrap_or_else(|| Owner::itself(pod))
     }
 
+    /// What has an outage when its pods are down. It is the pod's workload, except that the
+    /// StatefulSets of a LeaderWorkerSet count as one.
+    pub fn serving_workload_of(self, pod: &'a Arc<Workload>) -> Owner<'a> {
+        let Some(group) = pod.meta.pod_group() else { return self.workload_of(pod) };
+        Owner {
+            group: "leaderworkerset.x-k8s.io",
+            kind_name: "LeaderWorkerSet",
+            namespace: &pod.meta.id.namespace,
+            name: group.set,
+            kind: None,
+            object: None,
+            is_creator: true,
+        }
+    }
+
     /// The Deployment whose ReplicaSet holds the Pod, or did until it was released.
     pub fn deployment_of(self, pod: &'a Meta) -> Option<&'a Arc<Workload>> {
         match pod.released_from() {

@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use super::View;
 use crate::fix::{Edit, Remedy};
-use crate::model::{Annotations, Autoscaler, Object, Workload};
+use crate::model::{Annotations, Autoscaler, Kind, Object, ObjectId, VolumeSource, Workload};
+
+/// In place of more replicas, for a workload that holds state.
+pub const STATE_ADVICE: &str =
+    "plan for the pause, or set up the application's own replication: it holds state";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Moment {
@@ -22,6 +26,8 @@ pub struct Size<'a> {
     /// Pods that `set_by` does not account for: those of a Deployment that runs beside its Rollout.
     others: u32,
     pub autoscaler: Option<&'a Arc<Autoscaler>>,
+    /// Whether its pods keep data that a further one could not share, or would split.
+    pub holds_state: bool,
 }
 
 impl Size<'_> {
@@ -44,9 +50,11 @@ impl Size<'_> {
         borrower.into_iter().chain(self.autoscaler.cloned().map(Object::Autoscaler))
     }
 
-    /// What makes the size `replicas` and keeps it there. None for a kind that has no replicas.
+    /// What makes the size `replicas` and keeps it there. None for a kind that has no replicas, and
+    /// for a workload that holds state.
     pub fn raise_to(&self, replicas: u64, names_workload: bool) -> Option<Remedy> {
-        let workload = Some(self.set_by).filter(|workload| workload.kind().has_replicas())?;
+        let workload = Some(self.set_by)
+            .filter(|workload| workload.kind().has_replicas() && !self.holds_state)?;
         let pods = replicas.saturating_sub(self.others.into());
         let Some(autoscaler) = self.autoscaler else {
             let count = pods.div_ceil(workload.shards().into());
@@ -87,6 +95,7 @@ impl<'a> View<'a> {
             replicas: borrowed.replicas.saturating_add(others),
             is_borrowed: true,
             others,
+            holds_state: size.holds_state,
             ..borrowed
         }
     }
@@ -102,7 +111,22 @@ impl<'a> View<'a> {
             _ if workload.is_pod() => workload.is_active_pod().into(),
             _ => workload.replicas,
         };
-        Size { replicas, set_by: workload, is_borrowed: false, others: 0, autoscaler }
+        // Owners who let an autoscaler add pods have said that a further one does no harm.
+        let is_stateful_set = workload.kind().name() == Kind::STATEFUL_SET.name();
+        let holds_state = (is_stateful_set && autoscaler.is_none()) || self.keeps_data(workload);
+        Size { replicas, set_by: workload, is_borrowed: false, others: 0, autoscaler, holds_state }
+    }
+
+    /// An operator's resource without a template is left out, since its operator copies the data.
+    fn keeps_data(self, workload: &Workload) -> bool {
+        let is_shared =
+            |id: &ObjectId| self.inventory.claim(id).is_some_and(|it| it.is_shareable());
+        let is_own_disk = |source: &VolumeSource| {
+            matches!(source, VolumeSource::HostData(_) | VolumeSource::InlineDisk(_))
+        };
+        workload.spec.is_data_store
+            || workload.spec.volumes.iter().any(|volume| is_own_disk(&volume.source))
+            || workload.claim_ids().any(|(id, is_ephemeral)| !is_ephemeral && !is_shared(&id))
     }
 
     /// KEDA's own HPA merely follows its ScaledObject.

@@ -25,7 +25,7 @@ impl WorkloadId {
             namespace: namespace.into(),
             name: name.into(),
             group: group.into(),
-            kind: kinds.identify(group, kind),
+            kind: kinds.identify_owner(group, kind),
         }
     }
 

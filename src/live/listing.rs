@@ -2,12 +2,15 @@
 
 use anyhow::anyhow;
 use foldhash::{HashMap, HashSet};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use kube::Client;
 use serde_json::Value;
 
 use super::{Access, ApiError, Collection, Progress};
 use crate::inventory::Inventory;
 use crate::model::{Kind, Kinds, Object, ObjectId, ObjectType, Role};
+
+const AT_ONCE: usize = 8;
 
 /// What to list.
 pub struct Listing<'a> {
@@ -54,9 +57,12 @@ impl Listing<'_> {
                 }
                 inventory.insert(object);
             };
-            let Err(error) = self.list(&client, kind, || tell(Progress::Advanced), store).await
-            else {
-                continue;
+            let error = match self.list(&client, kind, || tell(Progress::Advanced), store).await {
+                Ok(is_served) => {
+                    inventory.listed.extend(is_served.then_some(kind));
+                    continue;
+                }
+                Err(error) => error,
             };
             // An add-on's API can be broken in a cluster that is otherwise well.
             let is_tolerable = error.is_forbidden() || kind.version().is_none();
@@ -70,23 +76,24 @@ impl Listing<'_> {
         Ok(inventory)
     }
 
-    /// Tries every namespace, since a permission may be missing in only one of them.
+    /// Tries every namespace, since a permission may be missing in only one of them. Returns whether
+    /// the cluster serves the kind.
     async fn list(
         &self,
         client: &Client,
         kind: Kind,
         on_object: impl Fn(),
         mut store: impl FnMut(Object),
-    ) -> Result<(), ApiError> {
+    ) -> Result<bool, ApiError> {
         let Some(collection) = Collection::find(client, ObjectType::new(self.kinds, kind)).await?
         else {
-            return Ok(());
+            return Ok(false);
         };
         let scopes = match &self.namespaces {
             Some(names) if kind.is_namespaced() => names.iter().copied().map(Some).collect(),
             _ => vec![None],
         };
-        let mut outcome = Ok(());
+        let mut outcome = Ok(true);
         for namespace in scopes {
             match collection.list_whole(client, namespace, &on_object).await {
                 Err(error) if error.is_forbidden() => outcome = Err(error),
@@ -104,12 +111,13 @@ pub async fn read_as_json(
     ids: HashSet<&ObjectId>,
 ) -> anyhow::Result<HashMap<ObjectId, Value>> {
     let client = access.client()?;
-    let mut found = HashMap::default();
-    for id in ids {
-        if let Some(collection) = Collection::find(&client, ObjectType::new(kinds, id.kind)).await?
-        {
-            found.extend(collection.as_json(&client, id).await?.map(|json| (id.clone(), json)));
-        }
-    }
-    Ok(found)
+    let read = async |id: &ObjectId| {
+        let Some(collection) = Collection::find(&client, ObjectType::new(kinds, id.kind)).await?
+        else {
+            return Ok(None);
+        };
+        anyhow::Ok(collection.as_json(&client, id).await?.map(|json| (id.clone(), json)))
+    };
+    let found: Vec<_> = stream::iter(ids).map(read).buffer_unordered(AT_ONCE).try_collect().await?;
+    Ok(found.into_iter().flatten().collect())
 }

@@ -85,6 +85,11 @@ impl FromStr for Acceptance {
         })?;
         match workload.map(|workload| workload.split_once('/')) {
             None => Ok(Self::Cause(code)),
+            // A node has no namespace.
+            Some(None) if [Code::NodeUnreachable, Code::IncompleteInput].contains(&code) => {
+                let name = workload.unwrap_or_default().to_owned();
+                Ok(Self::CauseOf { code, namespace: String::new(), name })
+            }
             Some(Some((namespace, name))) if !namespace.is_empty() && !name.is_empty() => {
                 Ok(Self::CauseOf { code, namespace: namespace.to_owned(), name: name.to_owned() })
             }

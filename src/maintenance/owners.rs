@@ -30,7 +30,7 @@ impl Owners {
     }
 
     pub fn workload_of(&self, pod: &Pod) -> WorkloadId {
-        self.view(pod).workload_of(&pod.model).into()
+        self.view(pod).serving_workload_of(&pod.model).into()
     }
 
     pub fn deployment_of(&self, pod: &Pod) -> Option<&Stored<Workload>> {

@@ -50,7 +50,7 @@ impl Run<'_> {
             }
         }
         let question = Question { names, selector, ..Question::default() };
-        Ok(forecast::chosen_names(&inventory, self.policy, &question)?)
+        Ok(forecast::chosen_names(&inventory, &question)?)
     }
 
     /// Shows the plan, unless it holds nothing new. The cluster may change while the question stands,
@@ -84,9 +84,9 @@ impl Run<'_> {
         self.request.accepted.iter().any(|acceptance| acceptance.covers(cause, workload))
     }
 
-    /// A person's yes accepts what a plan costs. Only a flag goes against a plan that is blocked.
+    /// A person's yes accepts what a plan costs. Only a flag goes against a plan that may not finish.
     pub(super) fn unaccepted<'f>(&self, node: &'f NodeForecast, is_asked: bool) -> Vec<&'f Reason> {
-        let needs_flag = |reason: &&Reason| reason.verdict == Verdict::Blocked || !is_asked;
+        let needs_flag = |reason: &&Reason| reason.verdict >= Verdict::Unknown || !is_asked;
         let harms = self.harms(node).filter(needs_flag);
         harms.filter(|reason| !self.accepts(reason.code, &reason.workload)).collect()
     }
@@ -103,6 +103,7 @@ impl Run<'_> {
             node: node.map(|node| node.name.clone()).unwrap_or_default(),
             cause: match gravest {
                 Verdict::Blocked => "the drain would not finish",
+                Verdict::Unknown => "it is not known whether the drain would finish",
                 _ => "the plan does harm that nobody has accepted",
             },
             advice: Some(Acceptance::advice_on(&reasons)),

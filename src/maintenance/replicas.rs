@@ -13,6 +13,7 @@ use crate::evacuation::Readiness;
 use crate::inventory::WorkloadId;
 use crate::live::ApiError;
 use crate::model::{Kind, ObjectId, Phase, Selector, TEMPLATE_HASH_LABEL, Workload};
+use crate::policy::Policy;
 use crate::text::clip;
 
 /// Of a message that is quoted from a pod's status.
@@ -132,7 +133,21 @@ impl Replicas {
 
     pub fn readiness(&self, pod: &Pod) -> Readiness {
         let min_ready = self.neighbours_min_ready.get(pod.uid()).unwrap_or(&self.min_ready);
-        pod.readiness(*min_ready, self.now)
+        let own = pod.readiness(*min_ready, self.now);
+        // A pod of a LeaderWorkerSet serves only while its whole group does.
+        let Some(group) = pod.model.meta.pod_group() else { return own };
+        let mates = self.active().filter(|other| other.model.meta.pod_group() == Some(group));
+        let is_whole = count(mates.filter(|mate| mate.model.is_ready)) >= group.size;
+        if is_whole { own } else { own.min(Readiness::Unready) }
+    }
+
+    /// How many pods must be available for it to serve.
+    pub fn needed(&self, policy: &Policy) -> u32 {
+        let size = self.size.unwrap_or_else(|| count(self.pods.iter()));
+        self.pods.first().map_or(1, |pod| {
+            let subject = self.owners.view(pod).subject_of(&pod.model.meta, pod.model.pod_labels());
+            policy.pods_needed(&subject, size)
+        })
     }
 
     fn active(&self) -> impl Iterator<Item = &Pod> + Clone {

@@ -16,7 +16,7 @@ use super::session::{Look, Session, Stop};
 use crate::inventory::WorkloadId;
 use crate::live::{ApiError, Call};
 use crate::model::{Kind, Object};
-use crate::text::listing;
+use crate::text::{listing, spoken};
 
 impl Session<'_> {
     /// Up to `--ready-timeout`. Returns the workloads that are still short then, each with the cause.
@@ -65,7 +65,7 @@ impl Session<'_> {
                 return Err(Stop::Uncordoned);
             }
             let left = deadline.saturating_duration_since(Instant::now());
-            let message = format!("at most {} more", crate::forecast::spoken(left.as_secs()));
+            let message = format!("at most {} more", spoken(left.as_secs()));
             let mut pods = self.pods_to_drain().await?;
             pods.retain(|pod| {
                 pod.model.is_active_pod() && pod.model.meta.creator_kind() == Some(Kind::JOB)

@@ -58,6 +58,16 @@ fn the_charts_table_is_current() {
     assert_generated("deploy/chart/kinds.json", &format!("[\n{}\n]\n", lines.join(",\n")));
 }
 
+/// What the monitor lists besides.
+#[test]
+fn the_charts_table_for_the_forecast_is_current() {
+    let others = kinds().for_forecast().all().filter(|kind| kind.is_for_forecast_only());
+    let line =
+        |kind: Kind| format!("  {}", json!({"group": kind.group(), "resource": kind.resource()}));
+    let lines = Vec::from_iter(others.map(line)).join(",\n");
+    assert_generated("deploy/chart/forecast-kinds.json", &format!("[\n{lines}\n]\n"));
+}
+
 /// The chart reads one table, whichever profile the policy extends.
 #[test]
 fn every_profile_has_the_same_kinds() {

@@ -5,11 +5,36 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Resources;
+use super::security::SecurityContext;
+
+/// The names of images that keep data, which a second replica would not share.
+const DATA_STORES: [&str; 18] = [
+    "cassandra",
+    "clickhouse-server",
+    "couchdb",
+    "elasticsearch",
+    "etcd",
+    "influxdb",
+    "kafka",
+    "mariadb",
+    "minio",
+    "mongo",
+    "mongodb",
+    "mysql",
+    "postgres",
+    "postgresql",
+    "rabbitmq",
+    "redis",
+    "valkey",
+    "zookeeper",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Container {
     pub name: CompactString,
+    image: CompactString,
+    pub security_context: SecurityContext,
     pub resources: Requirements,
     pub ports: Vec<HostPort>,
     pub volume_mounts: Vec<Mount>,
@@ -23,7 +48,7 @@ pub(super) struct Container {
 #[serde(default)]
 pub(super) struct Requirements {
     pub requests: Resources,
-    limits: Resources,
+    pub limits: Resources,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,11 +115,8 @@ struct Exec {
 
 impl Requirements {
     /// The API server defaults a missing request to the limit.
-    pub fn effective_requests(self) -> Resources {
-        if self.limits.is_empty() {
-            return self.requests;
-        }
-        self.limits.into_iter().chain(self.requests).collect()
+    pub fn effective_requests(&self) -> Resources {
+        self.limits.overlaid_with(&self.requests)
     }
 }
 
@@ -102,6 +124,12 @@ impl Container {
     /// Meaningful for an init container: it keeps running beside the others.
     pub fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
+    }
+
+    pub fn is_data_store(&self) -> bool {
+        let without_digest = self.image.split('@').next().unwrap_or_default();
+        let tagged = without_digest.rsplit('/').next().unwrap_or_default();
+        DATA_STORES.contains(&tagged.split(':').next().unwrap_or_default())
     }
 
     pub fn delays_readiness(&self) -> bool {

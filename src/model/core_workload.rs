@@ -2,20 +2,22 @@
 
 use std::time::Duration;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Deserializer};
 
 use super::job::{FailurePolicy, Retries};
 use super::node::Condition;
 use super::workload::Stateful;
 use super::{
-    Annotations, Kind, Labels, Meta, Phase, PodSpec, RELEASED_HASH, Selector, Sizing, Surge,
-    TEMPLATE_HASH_LABEL, Workload,
+    Annotations, Kind, Labels, Meta, Phase, PodSpec, RELEASED_HASH, Resources, Selector, Sizing,
+    Surge, TEMPLATE_HASH_LABEL, Workload,
 };
 
 pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<Workload, D::Error> {
     if kind == Kind::POD {
-        let WireWorkload { metadata: meta, spec, status } =
+        let WireWorkload { metadata: mut meta, mut spec, status } =
             WireWorkload::<PodSpec, PodStatus>::deserialize(from)?;
+        meta.was_resized |= status.reserve_for_resize(&mut spec);
         let is_ready = Condition::find(&status.conditions, "Ready") == Some(true);
         let phase = status.phase;
         let start_seconds = status.start_seconds();
@@ -116,15 +118,54 @@ struct WireWorkload<Spec: Default, Status: Default> {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct PodStatus {
     phase: Phase,
     conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: CompactString,
+    allocated_resources: Resources,
+    resources: Option<Actual>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Actual {
+    requests: Resources,
 }
 
 impl PodStatus {
     /// A pod that turned ready later than this had been ready before.
     const LONGEST_START: Duration = Duration::from_secs(3600);
+
+    /// In mid-resize a pod holds the largest of its wanted, allocated and actual requests. A wish that
+    /// its node can never meet does not count. Returns whether that changes the spec.
+    fn reserve_for_resize(&self, spec: &mut PodSpec) -> bool {
+        let is_infeasible = self.conditions.iter().any(|condition| {
+            condition.r#type == "PodResizePending" && condition.reason == "Infeasible"
+        });
+        let mut has_changed = false;
+        for status in self.container_statuses.iter().chain(&self.init_container_statuses) {
+            let Some(actual) = &status.resources else { continue };
+            let held = status.allocated_resources.at_least(&actual.requests);
+            spec.requests.change(&status.name, |wanted| {
+                let reserved = if is_infeasible {
+                    wanted.overlaid_with(&held)
+                } else {
+                    wanted.at_least(&held)
+                };
+                has_changed |= reserved != *wanted;
+                reserved
+            });
+        }
+        has_changed
+    }
 
     fn start_seconds(&self) -> Option<u16> {
         let [scheduled, ready] =

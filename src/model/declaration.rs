@@ -82,7 +82,7 @@ impl PodField {
 }
 
 /// Keys joined by dots, such as `spec.replicas`.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(extend("pattern" = r"^\.?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$"))]
 pub struct FieldPath(String);
@@ -155,13 +155,7 @@ impl Declaration {
         if Kinds::default().identify(group, kind).is_some() {
             return Err(format!("{kind} is built in, and cannot be declared"));
         }
-        // These go into URLs, metric labels and commands to paste.
-        let is_name = |text: &str| {
-            !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
-        };
-        if !(group.contains('.') && is_name(group) && is_name(kind) && is_name(&self.resource())) {
-            return Err("expected a group such as example.com, without a version, and a kind such as Widget".to_owned());
-        }
+        check_names(group, kind, &self.resource())?;
         if self.template.is_some() && !self.pod_fields.is_empty() {
             return Err("podFields is for a kind without a template".to_owned());
         }
@@ -187,17 +181,8 @@ impl Declaration {
         Ok(())
     }
 
-    /// The chart derives the same name.
     fn resource(&self) -> String {
-        let singular = self.kind.to_lowercase();
-        let ends_in_vowel = |stem: &&str| stem.ends_with(['a', 'e', 'i', 'o', 'u']);
-        let takes_es = ["s", "x", "ch", "sh"].iter().any(|ending| singular.ends_with(ending));
-        match (&self.resource, singular.strip_suffix('y').filter(|stem| !ends_in_vowel(stem))) {
-            (Some(resource), _) => resource.clone(),
-            (None, Some(stem)) => format!("{stem}ies"),
-            (None, None) if takes_es => format!("{singular}es"),
-            (None, None) => format!("{singular}s"),
-        }
+        self.resource.clone().unwrap_or_else(|| plural_of(&self.kind))
     }
 
     pub(super) fn to_kind(&'static self) -> Kind {
@@ -220,5 +205,28 @@ impl Declaration {
             resource: self.resource().leak(),
             role: Role::Workload(shape),
         })))
+    }
+}
+
+/// These go into URLs, metric labels and commands to paste.
+pub fn check_names(group: &str, kind: &str, resource: &str) -> Result<(), String> {
+    let is_name = |text: &str| {
+        !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
+    };
+    if group.contains('.') && [group, kind, resource].into_iter().all(is_name) {
+        return Ok(());
+    }
+    Err("expected a group such as example.com, without a version, and a kind such as Widget".into())
+}
+
+/// The chart derives the same name.
+pub fn plural_of(kind: &str) -> String {
+    let singular = kind.to_lowercase();
+    let ends_in_vowel = |stem: &&str| stem.ends_with(['a', 'e', 'i', 'o', 'u']);
+    let takes_es = ["s", "x", "ch", "sh"].iter().any(|ending| singular.ends_with(ending));
+    match singular.strip_suffix('y').filter(|stem| !ends_in_vowel(stem)) {
+        Some(stem) => format!("{stem}ies"),
+        None if takes_es => format!("{singular}es"),
+        None => format!("{singular}s"),
     }
 }

@@ -36,6 +36,20 @@ pub enum Role {
     Node,
     CsiNode,
     Webhooks,
+    /// A policy, or its binding.
+    AdmissionPolicy,
+    ServiceAccount,
+    PriorityClass,
+    Quota,
+    LimitRange,
+    Ingress,
+    VerticalAutoscaler,
+    DeviceClass,
+    ResourceSlice,
+    /// A claim, or its template.
+    DeviceClaim,
+    /// With the paths that are read.
+    OperatorState(&'static [String]),
 }
 
 /// Where a kind of workload keeps its pods' description, and how it runs them.
@@ -172,6 +186,23 @@ table! {
         "mutatingwebhookconfigurations", Role::Webhooks;
     VALIDATING_WEBHOOKS: "admissionregistration.k8s.io", Some("v1"),
         "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", Role::Webhooks;
+    ADMISSION_POLICY: "admissionregistration.k8s.io", None, "ValidatingAdmissionPolicy",
+        "validatingadmissionpolicies", Role::AdmissionPolicy;
+    POLICY_BINDING: "admissionregistration.k8s.io", None, "ValidatingAdmissionPolicyBinding",
+        "validatingadmissionpolicybindings", Role::AdmissionPolicy;
+    SERVICE_ACCOUNT: "", Some("v1"), "ServiceAccount", "serviceaccounts", Role::ServiceAccount;
+    PRIORITY_CLASS: "scheduling.k8s.io", Some("v1"), "PriorityClass", "priorityclasses",
+        Role::PriorityClass;
+    QUOTA: "", Some("v1"), "ResourceQuota", "resourcequotas", Role::Quota;
+    LIMIT_RANGE: "", Some("v1"), "LimitRange", "limitranges", Role::LimitRange;
+    INGRESS: "networking.k8s.io", Some("v1"), "Ingress", "ingresses", Role::Ingress;
+    VPA: "autoscaling.k8s.io", None, "VerticalPodAutoscaler", "verticalpodautoscalers",
+        Role::VerticalAutoscaler;
+    DEVICE_CLASS: "resource.k8s.io", None, "DeviceClass", "deviceclasses", Role::DeviceClass;
+    RESOURCE_SLICE: "resource.k8s.io", None, "ResourceSlice", "resourceslices", Role::ResourceSlice;
+    RESOURCE_CLAIM: "resource.k8s.io", None, "ResourceClaim", "resourceclaims", Role::DeviceClaim;
+    RESOURCE_CLAIM_TEMPLATE: "resource.k8s.io", None, "ResourceClaimTemplate",
+        "resourceclaimtemplates", Role::DeviceClaim;
 }
 
 /// The group of an `apiVersion`: `apps` of `apps/v1`, and nothing of `v1`.
@@ -224,13 +255,35 @@ impl Kind {
     pub fn is_namespaced(self) -> bool {
         !matches!(
             self.role(),
-            Role::Volume | Role::Namespace | Role::Node | Role::CsiNode | Role::Webhooks
+            Role::Volume
+                | Role::Namespace
+                | Role::Node
+                | Role::CsiNode
+                | Role::Webhooks
+                | Role::AdmissionPolicy
+                | Role::PriorityClass
+                | Role::DeviceClass
+                | Role::ResourceSlice
         )
     }
 
     /// Whether no rule reads it.
     pub(super) fn is_for_forecast_only(self) -> bool {
-        matches!(self.role(), Role::CsiNode | Role::Webhooks | Role::NetworkPolicy)
+        !matches!(
+            self.role(),
+            Role::Workload(_)
+                | Role::Budget
+                | Role::Autoscaler
+                | Role::Service
+                | Role::Claim
+                | Role::Volume
+                | Role::Namespace
+                | Role::Node
+        )
+    }
+
+    pub fn is_operator_state(self) -> bool {
+        matches!(self.role(), Role::OperatorState(_))
     }
 
     pub fn is_sized_by(self, sizing: Sizing) -> bool {

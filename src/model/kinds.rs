@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 
-use super::{Declaration, Kind};
+use super::{Declaration, Kind, StateKind};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Kinds {
@@ -12,17 +12,20 @@ pub struct Kinds {
 
 impl Kinds {
     /// Rows live as long as the process, so that a `Kind` is a plain reference. Each distinct list
-    /// is kept once, so reloading a policy takes no more memory unless its `workloads` change.
-    pub fn declare(declarations: &[Declaration]) -> Self {
-        static KEPT: Mutex<Vec<(&[Declaration], Kinds)>> = Mutex::new(Vec::new());
+    /// is kept once, so reloading a policy takes no more memory unless its kinds change.
+    pub fn declare(workloads: &[Declaration], states: &[StateKind]) -> Self {
+        type Declared = (&'static [Declaration], &'static [StateKind]);
+        static KEPT: Mutex<Vec<(Declared, Kinds)>> = Mutex::new(Vec::new());
         let mut kept = KEPT.lock();
-        if let Some(&(_, kinds)) = kept.iter().find(|(earlier, _)| *earlier == declarations) {
+        if let Some(&(_, kinds)) = kept.iter().find(|(earlier, _)| *earlier == (workloads, states))
+        {
             return kinds;
         }
-        let declarations: &[Declaration] = declarations.to_vec().leak();
-        let declared = Vec::from_iter(declarations.iter().map(Declaration::to_kind)).leak();
+        let (workloads, states): Declared = (workloads.to_vec().leak(), states.to_vec().leak());
+        let rows = workloads.iter().map(Declaration::to_kind);
+        let declared = Vec::from_iter(rows.chain(states.iter().map(StateKind::to_kind))).leak();
         let kinds = Self { declared, is_for_forecast: false };
-        kept.push((declarations, kinds));
+        kept.push(((workloads, states), kinds));
         kinds
     }
 
@@ -43,6 +46,12 @@ impl Kinds {
     /// The group counts: Knative's Service is another thing than Kubernetes' own.
     pub fn identify(self, group: &str, name: &str) -> Option<Kind> {
         self.all().find(|kind| kind.name() == name && (kind.group() == group || kind.was_in(group)))
+    }
+
+    /// As `identify`, for an owner reference. Only rules' kinds count, so that `check` and the forecast
+    /// see the same owners.
+    pub fn identify_owner(self, group: &str, name: &str) -> Option<Kind> {
+        Self { is_for_forecast: false, ..self }.identify(group, name)
     }
 
     /// The kind behind a resource such as `deployments`.

@@ -100,6 +100,10 @@ pub struct Meta {
     /// Whether a client wrote `spec.nodeName`, which binding does not. Unknown without
     /// `managedFields`.
     pub manages_node_name: Option<bool>,
+    /// In seconds since 1970, or 0.
+    pub created_at: u32,
+    /// The same for the last change of its spec, as far as `managedFields` tells.
+    pub changed_at: u32,
 }
 
 impl Meta {
@@ -136,7 +140,7 @@ impl Meta {
     pub fn set_kind(&mut self, kind: Kind, kinds: Kinds) {
         self.id.kind = kind;
         self.controller_kind =
-            self.controller().and_then(|owner| kinds.identify(owner.group(), &owner.kind));
+            self.controller().and_then(|owner| kinds.identify_owner(owner.group(), &owner.kind));
         if self.controller_kind == Some(Kind::REPLICA_SET) {
             self.revised_kind = kinds.all().find(|&kind| self.name_before_revision(kind).is_some());
         }
@@ -155,11 +159,25 @@ impl Meta {
         Some((self.revised_kind?, self.name_before_revision(self.revised_kind?)?))
     }
 
+    /// For a pod of a LeaderWorkerSet, whose group stops and starts as a whole.
+    pub fn pod_group(&self) -> Option<PodGroup<'_>> {
+        Some(PodGroup {
+            set: self.labels.value("leaderworkerset.sigs.k8s.io/name")?,
+            index: self.labels.value("leaderworkerset.sigs.k8s.io/group-index")?,
+            size: self.annotations.get(Annotations::GROUP_SIZE)?.parse().ok()?,
+        })
+    }
+
     /// Those that Kubernetes does not remove by itself.
     pub fn foreign_finalizers(&self) -> impl Iterator<Item = &str> {
         const BUILT_IN: [&str; 3] =
             ["batch.kubernetes.io/job-tracking", "foregroundDeletion", "orphan"];
         self.finalizers.iter().map(String::as_str).filter(|name| !BUILT_IN.contains(name))
+    }
+
+    /// Whether its kubelet is done, and such a finalizer still holds it.
+    pub fn is_held_by_finalizer(&self) -> bool {
+        self.awaits_only_finalizers && self.foreign_finalizers().next().is_some()
     }
 
     pub fn is_mirror_pod(&self) -> bool {
@@ -185,6 +203,14 @@ impl Meta {
             || self.is_mirror_pod()
             || self.controller().is_some_and(|owner| owner.kind == "DaemonSet")
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct PodGroup<'a> {
+    /// The name of its LeaderWorkerSet.
+    pub set: &'a str,
+    pub index: &'a str,
+    pub size: u32,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -227,7 +253,12 @@ impl Annotations {
     pub const DAEMON_SET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
     pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
     pub const MACHINE_OWNER: &str = "cluster.x-k8s.io/owner-name";
-    const READ: [&str; 14] = [
+    pub const ALB_TARGET_TYPE: &str = "alb.ingress.kubernetes.io/target-type";
+    /// How many pods each group of a LeaderWorkerSet has.
+    pub const GROUP_SIZE: &str = "leaderworkerset.sigs.k8s.io/size";
+    const READ: [&str; 16] = [
+        Self::ALB_TARGET_TYPE,
+        Self::GROUP_SIZE,
         Self::SHUTDOWN_DELAY,
         Self::ADDED_SHUTDOWN_DELAY,
         Self::HAND_OVER,
@@ -312,6 +343,7 @@ struct WireMeta {
     annotations: Annotations,
     owner_references: Vec<OwnerReference>,
     finalizers: Vec<String>,
+    creation_timestamp: CompactString,
     deletion_timestamp: Option<IgnoredAny>,
     deletion_grace_period_seconds: Option<i64>,
     resource_version: Option<IgnoredAny>,
@@ -324,6 +356,7 @@ struct ManagedFields {
     #[serde(rename = "fieldsV1")]
     fields: Option<ManagedRoot>,
     subresource: Option<CompactString>,
+    time: Option<CompactString>,
 }
 
 #[derive(Deserialize)]
@@ -344,6 +377,12 @@ impl From<WireMeta> for Meta {
         let managed_specs =
             wire.managed_fields.iter().filter_map(|entry| entry.fields.as_ref()?.spec.as_ref());
         wire.owner_references.shrink_to_fit();
+        let changes = wire
+            .managed_fields
+            .iter()
+            .filter_map(|entry| entry.fields.as_ref()?.spec.as_ref().and(entry.time.as_ref()));
+        // Such times sort as their texts do.
+        let changed_at = seconds_of(changes.fold(&wire.creation_timestamp, Ord::max).as_str());
         Self {
             id: ObjectId {
                 namespace: wire.namespace,
@@ -365,6 +404,15 @@ impl From<WireMeta> for Meta {
                 .any(|entry| entry.subresource.as_deref() == Some("resize")),
             is_stored: wire.resource_version.is_some() || wire.uid.is_some(),
             manages_node_name: managed_specs.map(|spec| spec.node_name.is_some()).max(),
+            created_at: seconds_of(&wire.creation_timestamp),
+            changed_at,
         }
     }
+}
+
+fn seconds_of(timestamp: &str) -> u32 {
+    let since_1970 = humantime::parse_rfc3339(timestamp).ok().and_then(|time| {
+        time.duration_since(std::time::UNIX_EPOCH).ok()?.as_secs().try_into().ok()
+    });
+    since_1970.unwrap_or(0)
 }

@@ -15,7 +15,7 @@ pub const KARPENTER_TAINT: &str = "karpenter.sh/disrupted";
 pub const SCALE_DOWN_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 /// The last is Karpenter's before 1.0.
 const REMOVAL_TAINTS: [&str; 3] = [KARPENTER_TAINT, SCALE_DOWN_TAINT, "karpenter.sh/disruption"];
-const POOL_LABELS: [&str; 7] = [
+const POOL_LABELS: [&str; 8] = [
     KARPENTER_POOL_LABEL,
     "eks.amazonaws.com/nodegroup",
     "alpha.eksctl.io/nodegroup-name",
@@ -23,6 +23,7 @@ const POOL_LABELS: [&str; 7] = [
     "kubernetes.azure.com/agentpool",
     "doks.digitalocean.com/node-pool",
     "kops.k8s.io/instancegroup",
+    "pool",
 ];
 
 #[derive(Debug, Clone, Deserialize)]
@@ -47,9 +48,18 @@ impl Node {
         self.meta.labels.value(ZONE_LABEL)
     }
 
-    /// By a provider's label, else by Cluster API's owner, else by its role, as OpenShift does.
-    pub fn pool(&self) -> Option<&str> {
+    pub fn is_control_plane(&self) -> bool {
+        let has_role = |role| self.meta.labels.get(&format!("node-role.kubernetes.io/{role}"));
+        has_role("control-plane").or(has_role("master")).is_some()
+    }
+
+    /// Without a `label`, it goes by a provider's label, else by Cluster API's owner, else by its role,
+    /// as OpenShift does.
+    pub fn pool(&self, label: Option<&str>) -> Option<&str> {
         let Meta { labels, annotations, .. } = &self.meta;
+        if let Some(key) = label {
+            return labels.value(key);
+        }
         let roles =
             labels.iter().filter_map(|(key, _)| key.strip_prefix("node-role.kubernetes.io/"));
         let by_label = POOL_LABELS.iter().find_map(|key| labels.value(key));
@@ -78,8 +88,12 @@ impl Node {
         };
         copy.meta.labels = copy.meta.labels.into_iter().map(rename).collect();
         (copy.is_cordoned, copy.is_ready, copy.is_unreachable) = (false, true, false);
-        // It does not inherit the taints that report the old one's conditions.
-        copy.taints.retain(|taint| !taint.key.starts_with("node.kubernetes.io/"));
+        // It inherits no taint that reports the old one's conditions, or announces its removal.
+        copy.taints.retain(|Taint { key, .. }| {
+            !(key.starts_with("node.kubernetes.io/")
+                || key.ends_with("ClusterAutoscaler")
+                || REMOVAL_TAINTS.contains(&key.as_str()))
+        });
         copy
     }
 
@@ -118,6 +132,7 @@ struct NodeStatus {
 pub(super) struct Condition {
     pub r#type: String,
     status: String,
+    pub reason: CompactString,
     #[serde(rename = "lastTransitionTime")]
     since: CompactString,
 }

@@ -7,61 +7,77 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::{
-    Autoscaler, Budget, Claim, CsiNode, Kind, Kinds, Meta, NetworkPolicy, Node, ObjectId, Role,
-    Service, Volume, WebhookConfiguration, Workload, core_workload, custom_workload,
+    AdmissionPolicy, Autoscaler, Budget, Claim, CsiNode, DeviceClaim, DeviceClass, Ingress, Kind,
+    Kinds, LimitRange, Meta, NetworkPolicy, Node, ObjectId, OperatorState, Quota, ResourceSlice,
+    Role, Service, VerticalAutoscaler, Volume, WebhookConfiguration, Workload, core_workload,
+    custom_workload,
 };
 use crate::document::wire::Wire;
 
-#[derive(Debug, Clone)]
-pub enum Object {
-    Workload(Arc<Workload>),
-    Budget(Arc<Budget>),
-    Autoscaler(Arc<Autoscaler>),
-    Service(Arc<Service>),
-    NetworkPolicy(Arc<NetworkPolicy>),
-    Claim(Arc<Claim>),
-    Volume(Arc<Volume>),
-    Namespace(Arc<Meta>),
-    Node(Arc<Node>),
-    CsiNode(Arc<CsiNode>),
-    Webhooks(Arc<WebhookConfiguration>),
-    /// One that the API server holds and the model cannot read. Only its id is known.
-    Unreadable(Arc<Meta>),
+/// A type that an `Object` can hold.
+pub trait Variant {
+    fn of(object: &Object) -> Option<&Self>;
+}
+
+/// Each of these types has a field `meta`.
+macro_rules! objects {
+    ($($variant:ident($type:ty),)*) => {
+        #[derive(Debug, Clone)]
+        pub enum Object {
+            $($variant(Arc<$type>),)*
+            /// One of which only the metadata matters, such as a Namespace.
+            Metadata(Arc<Meta>),
+            /// One that the API server holds and the model cannot read. Only its id is known.
+            Unreadable(Arc<Meta>),
+        }
+
+        impl Object {
+            pub fn meta(&self) -> &Meta {
+                match self {
+                    $(Self::$variant(object) => &object.meta,)*
+                    Self::Metadata(meta) | Self::Unreadable(meta) => meta,
+                }
+            }
+
+            pub fn meta_mut(&mut self) -> &mut Meta {
+                match self {
+                    $(Self::$variant(object) => &mut Arc::make_mut(object).meta,)*
+                    Self::Metadata(meta) | Self::Unreadable(meta) => Arc::make_mut(meta),
+                }
+            }
+        }
+
+        $(impl Variant for $type {
+            fn of(object: &Object) -> Option<&Self> {
+                if let Object::$variant(inner) = object { Some(inner) } else { None }
+            }
+        })*
+    };
+}
+
+objects! {
+    Workload(Workload),
+    Budget(Budget),
+    Autoscaler(Autoscaler),
+    Service(Service),
+    NetworkPolicy(NetworkPolicy),
+    Claim(Claim),
+    Volume(Volume),
+    Node(Node),
+    CsiNode(CsiNode),
+    Webhooks(WebhookConfiguration),
+    AdmissionPolicy(AdmissionPolicy),
+    Quota(Quota),
+    LimitRange(LimitRange),
+    Ingress(Ingress),
+    VerticalAutoscaler(VerticalAutoscaler),
+    DeviceClass(DeviceClass),
+    ResourceSlice(ResourceSlice),
+    DeviceClaim(DeviceClaim),
+    OperatorState(OperatorState),
 }
 
 impl Object {
-    pub fn meta(&self) -> &Meta {
-        match self {
-            Self::Workload(object) => &object.meta,
-            Self::Budget(object) => &object.meta,
-            Self::Autoscaler(object) => &object.meta,
-            Self::Service(object) => &object.meta,
-            Self::NetworkPolicy(object) => &object.meta,
-            Self::Claim(object) => &object.meta,
-            Self::Volume(object) => &object.meta,
-            Self::Namespace(meta) | Self::Unreadable(meta) => meta,
-            Self::Node(object) => &object.meta,
-            Self::CsiNode(object) => &object.meta,
-            Self::Webhooks(object) => &object.meta,
-        }
-    }
-
-    pub fn meta_mut(&mut self) -> &mut Meta {
-        match self {
-            Self::Workload(object) => &mut Arc::make_mut(object).meta,
-            Self::Budget(object) => &mut Arc::make_mut(object).meta,
-            Self::Autoscaler(object) => &mut Arc::make_mut(object).meta,
-            Self::Service(object) => &mut Arc::make_mut(object).meta,
-            Self::NetworkPolicy(object) => &mut Arc::make_mut(object).meta,
-            Self::Claim(object) => &mut Arc::make_mut(object).meta,
-            Self::Volume(object) => &mut Arc::make_mut(object).meta,
-            Self::Namespace(meta) | Self::Unreadable(meta) => Arc::make_mut(meta),
-            Self::Node(object) => &mut Arc::make_mut(object).meta,
-            Self::CsiNode(object) => &mut Arc::make_mut(object).meta,
-            Self::Webhooks(object) => &mut Arc::make_mut(object).meta,
-        }
-    }
-
     pub fn id(&self) -> &ObjectId {
         &self.meta().id
     }
@@ -152,10 +168,28 @@ impl<'de> DeserializeSeed<'de> for ObjectType {
             Role::NetworkPolicy => Object::NetworkPolicy(NetworkPolicy::deserialize(from)?.into()),
             Role::Claim => Object::Claim(Claim::deserialize(from)?.into()),
             Role::Volume => Object::Volume(Volume::deserialize(from)?.into()),
-            Role::Namespace => Object::Namespace(MetadataOnly::deserialize(from)?.metadata.into()),
+            Role::Namespace | Role::ServiceAccount | Role::PriorityClass => {
+                Object::Metadata(MetadataOnly::deserialize(from)?.metadata.into())
+            }
             Role::Node => Object::Node(Node::deserialize(from)?.into()),
             Role::CsiNode => Object::CsiNode(CsiNode::deserialize(from)?.into()),
             Role::Webhooks => Object::Webhooks(WebhookConfiguration::deserialize(from)?.into()),
+            Role::AdmissionPolicy => {
+                Object::AdmissionPolicy(AdmissionPolicy::deserialize(from)?.into())
+            }
+            Role::Quota => Object::Quota(Quota::deserialize(from)?.into()),
+            Role::LimitRange => Object::LimitRange(LimitRange::deserialize(from)?.into()),
+            Role::Ingress => Object::Ingress(Ingress::deserialize(from)?.into()),
+            Role::VerticalAutoscaler => {
+                let autoscaler = VerticalAutoscaler::deserialize(from)?.resolved(self.kinds);
+                Object::VerticalAutoscaler(autoscaler.into())
+            }
+            Role::DeviceClass => Object::DeviceClass(DeviceClass::deserialize(from)?.into()),
+            Role::ResourceSlice => Object::ResourceSlice(ResourceSlice::deserialize(from)?.into()),
+            Role::DeviceClaim => Object::DeviceClaim(DeviceClaim::deserialize(from)?.into()),
+            Role::OperatorState(paths) => {
+                Object::OperatorState(OperatorState::decode(paths, from)?.into())
+            }
         };
         let meta = object.meta_mut();
         meta.set_kind(self.kind, self.kinds);

@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use super::affinity::{Affinity, NodeAffinity, PodAffinity};
 use super::container::{Container, Requirements};
 use super::requests::{ContainerRequests, Requests};
+use super::security::{SecurityContext, SecurityLevel};
 use super::{HOSTNAME_LABEL, HostPort, Labels, Resources, SpreadConstraint, Toleration};
 
 static NO_AFFINITY: Affinity = Affinity {
@@ -37,9 +38,12 @@ pub struct PodSpec {
     /// None for the default scheduler.
     pub scheduler: Option<String>,
     pub scheduling_gates: Box<[SchedulingGate]>,
-    pub has_resource_claims: bool,
-    /// The first ResourceClaim that is not made anew for each pod.
-    pub named_resource_claim: Option<Box<str>>,
+    pub resource_claims: Box<[ResourceClaim]>,
+    pub service_account: CompactString,
+    pub priority_class: CompactString,
+    pub security_level: SecurityLevel,
+    /// Whether its first container has the image of a database or the like.
+    pub is_data_store: bool,
     pub restarts_always: bool,
     pub grace_seconds: i64,
     pub longest_pre_stop_sleep: Option<PreStopSleep>,
@@ -53,6 +57,18 @@ pub struct PodSpec {
 #[serde(default)]
 pub struct SchedulingGate {
     pub name: String,
+}
+
+/// It has one of the two names.
+#[derive(Debug, Clone, PartialEq, Default, Deserialize)]
+#[serde(default)]
+pub struct ResourceClaim {
+    #[serde(rename = "resourceClaimName")]
+    pub claim: Option<Box<str>>,
+    #[serde(rename = "resourceClaimTemplateName")]
+    pub template: Option<Box<str>>,
+    /// Where the names stood up to Kubernetes 1.30.
+    source: Option<Box<ResourceClaim>>,
 }
 
 /// What its containers have for preStop hooks.
@@ -125,6 +141,11 @@ impl PodSpec {
         })
     }
 
+    /// The first ResourceClaim that is not made anew for each pod.
+    pub fn named_resource_claim(&self) -> Option<&str> {
+        self.resource_claims.iter().find_map(|entry| entry.claim.as_deref())
+    }
+
     /// Whether it has `system-cluster-critical` or `system-node-critical`.
     pub fn is_critical(&self) -> bool {
         self.priority >= 2_000_000_000
@@ -191,7 +212,7 @@ impl PodSpec {
                 .collect(),
             scheduling_gates: template.scheduling_gates.clone(),
             scheduler: template.scheduler.clone().or_else(|| self.scheduler.clone()),
-            has_resource_claims: template.has_resource_claims || self.has_resource_claims,
+            resource_claims: newer(&self.resource_claims, &template.resource_claims).into(),
             requests,
             ..self.clone()
         }
@@ -222,6 +243,14 @@ struct WirePodSpec {
     scheduler_name: CompactString,
     scheduling_gates: Vec<SchedulingGate>,
     resource_claims: Vec<ResourceClaim>,
+    service_account_name: CompactString,
+    priority_class_name: CompactString,
+    security_context: SecurityContext,
+    host_network: bool,
+    #[serde(rename = "hostPID")]
+    host_pid: bool,
+    #[serde(rename = "hostIPC")]
+    host_ipc: bool,
     readiness_gates: Vec<IgnoredAny>,
     restart_policy: CompactString,
     termination_grace_period_seconds: Option<i64>,
@@ -254,14 +283,6 @@ struct WireVolume {
 #[serde(default, rename_all = "camelCase")]
 struct InlineCsi {
     read_only: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ResourceClaim {
-    resource_claim_name: Option<Box<str>>,
-    /// Where the name stood up to Kubernetes 1.30.
-    source: Option<Box<ResourceClaim>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -323,6 +344,16 @@ impl WirePodSpec {
         self.containers.iter().chain(self.init_containers.iter().filter(|init| init.is_sidecar()))
     }
 
+    fn security_level(&self) -> SecurityLevel {
+        let containers = || self.containers.iter().chain(&self.init_containers);
+        let uses_host = [self.host_network, self.host_pid, self.host_ipc].contains(&true)
+            || self.volumes.iter().any(|volume| volume.host_path.is_some())
+            || containers().flat_map(|container| &container.ports).any(|port| port.port > 0);
+        let levels =
+            containers().map(|it| it.security_context.level_within(&self.security_context));
+        levels.min().filter(|_| !uses_host).unwrap_or(SecurityLevel::Privileged)
+    }
+
     fn node_volumes(&self) -> Vec<PodVolume> {
         let mut written = HashSet::default();
         if self.volumes.iter().any(|volume| volume.host_path.is_some()) {
@@ -372,7 +403,8 @@ impl From<WirePodSpec> for PodSpec {
         let kinds = hooks.map(|it| it.pre_stop_sleep().map_or(PreStop::Other, |_| PreStop::Sleeps));
         let pre_stop = kinds.max().unwrap_or(PreStop::None);
         let serves_traffic = wire.running_containers().any(Container::serves_traffic);
-        let volumes = wire.node_volumes();
+        let (volumes, security_level) = (wire.node_volumes(), wire.security_level());
+        let is_data_store = wire.containers.first().is_some_and(Container::is_data_store);
 
         let init = wire.init_containers.into_iter().map(|init| (init.is_sidecar(), init));
         let main = wire.containers.into_iter().map(|container| (true, container));
@@ -380,6 +412,7 @@ impl From<WirePodSpec> for PodSpec {
             name: container.name,
             keeps_running,
             amounts: container.resources.effective_requests(),
+            limits: container.resources.limits,
         });
         let requests = Requests {
             containers: containers.collect(),
@@ -409,12 +442,13 @@ impl From<WirePodSpec> for PodSpec {
                 .filter(|name| !matches!(name.as_str(), "" | "default-scheduler"))
                 .map(String::from),
             scheduling_gates: wire.scheduling_gates.into(),
-            has_resource_claims: !wire.resource_claims.is_empty(),
-            named_resource_claim: (wire.resource_claims.into_iter()).find_map(|claim| {
-                claim
-                    .resource_claim_name
-                    .or(claim.source.and_then(|source| source.resource_claim_name))
-            }),
+            resource_claims: (wire.resource_claims.into_iter())
+                .map(|entry| entry.source.clone().map_or(entry, |source| *source))
+                .collect(),
+            service_account: wire.service_account_name,
+            priority_class: wire.priority_class_name,
+            security_level,
+            is_data_store,
             restarts_always: matches!(wire.restart_policy.as_str(), "" | "Always"),
             grace_seconds: wire.termination_grace_period_seconds.unwrap_or(30),
             longest_pre_stop_sleep,

@@ -15,6 +15,17 @@ impl Resources {
     pub fn thousandths(&self, name: &str) -> i64 {
         self.get(name).map_or(0, |quantity| quantity.0)
     }
+
+    /// Where both have an amount, that of `other` counts.
+    pub fn overlaid_with(&self, other: &Self) -> Self {
+        self.iter().chain(other.iter()).map(|(name, &amount)| (name, amount)).collect()
+    }
+
+    /// Where both have an amount, the larger counts.
+    pub fn at_least(&self, other: &Self) -> Self {
+        let larger = |name| Quantity(self.thousandths(name).max(other.thousandths(name)));
+        self.iter().chain(other.iter()).map(|(name, _)| (name, larger(name))).collect()
+    }
 }
 
 impl Quantity {

@@ -1,4 +1,4 @@
-//! What a pod requests, container by container.
+//! What a pod requests and is limited to, container by container.
 
 use std::collections::BTreeMap;
 
@@ -21,16 +21,50 @@ pub(super) struct ContainerRequests {
     /// False for an init container that is no sidecar.
     pub keeps_running: bool,
     pub amounts: Resources,
+    pub limits: Resources,
 }
 
 impl Requests {
     /// What the scheduler reserves: the larger of the running containers' sum and the start-up
     /// peak, where each init container runs beside the sidecars before it.
     pub fn total(&self) -> BTreeMap<&str, i64> {
+        self.sum(|container| &container.amounts)
+    }
+
+    /// The same for its limits, as a quota counts them.
+    pub fn total_limits(&self) -> BTreeMap<&str, i64> {
+        self.sum(|container| &container.limits)
+    }
+
+    pub fn has_pod_level(&self) -> bool {
+        !self.pod_level.is_empty()
+    }
+
+    /// The requests and the limits of each container.
+    pub fn of_containers(&self) -> impl Iterator<Item = [&Resources; 2]> {
+        self.containers.iter().map(|container| [&container.amounts, &container.limits])
+    }
+
+    /// As a LimitRange fills in what the containers leave out.
+    pub fn fill_in(&mut self, requests: &Resources, limits: &Resources) {
+        for container in &mut self.containers {
+            container.amounts = requests.overlaid_with(&container.amounts);
+            container.limits = limits.overlaid_with(&container.limits);
+        }
+    }
+
+    /// Changes the requests of the container with this name.
+    pub fn change(&mut self, name: &str, change: impl FnOnce(&Resources) -> Resources) {
+        if let Some(container) = self.containers.iter_mut().find(|it| it.name == name) {
+            container.amounts = change(&container.amounts);
+        }
+    }
+
+    fn sum(&self, of: fn(&ContainerRequests) -> &Resources) -> BTreeMap<&str, i64> {
         let mut running: BTreeMap<&str, i64> = BTreeMap::new();
         let mut total: BTreeMap<&str, i64> = BTreeMap::new();
         for container in &self.containers {
-            for (resource, &Quantity(amount)) in container.amounts.iter() {
+            for (resource, &Quantity(amount)) in of(container).iter() {
                 let before = running.entry(resource).or_default();
                 let with_this = before.saturating_add(amount);
                 if container.keeps_running {
@@ -51,20 +85,20 @@ impl Requests {
     /// These requests of a running pod, with the template's laid over them. What the template
     /// does not mention may have come from admission, so it stays: a sidecar, a default request.
     pub fn overlaid_with(&self, template: &Self) -> Self {
-        let overlay = |old: &Resources, new: &Resources| -> Resources {
-            old.iter().chain(new.iter()).map(|(name, &amount)| (name, amount)).collect()
-        };
         let mut containers = self.containers.to_vec();
         for new in &template.containers {
             match containers.iter_mut().find(|old| old.name == new.name) {
-                Some(old) => old.amounts = overlay(&old.amounts, &new.amounts),
+                Some(old) => {
+                    old.amounts = old.amounts.overlaid_with(&new.amounts);
+                    old.limits = old.limits.overlaid_with(&new.limits);
+                }
                 None if new.keeps_running => containers.push(new.clone()),
                 None => containers.insert(0, new.clone()),
             }
         }
         Self {
             containers: containers.into(),
-            pod_level: overlay(&self.pod_level, &template.pod_level),
+            pod_level: self.pod_level.overlaid_with(&template.pod_level),
             overhead: self.overhead.clone(),
         }
     }

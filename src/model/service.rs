@@ -32,6 +32,8 @@ impl Service {
     pub fn outside_route(&self) -> Option<&'static str> {
         if self.spec.external_traffic_policy == "Local" {
             Some("externalTrafficPolicy: Local")
+        } else if self.meta.annotations.get("cloud.google.com/neg-status").is_some() {
+            Some("a network endpoint group")
         } else {
             (self.spec.r#type == "LoadBalancer").then_some("type: LoadBalancer")
         }

@@ -41,7 +41,7 @@ struct ServiceName {
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Rule {
+pub(super) struct Rule {
     operations: Vec<String>,
     api_groups: Vec<String>,
     resources: Vec<String>,
@@ -70,6 +70,27 @@ impl PodWrite {
             Self::StatusUpdate => ("UPDATE", "status"),
         }
     }
+
+    /// An Eviction and a Binding are objects of their own, without the pod's labels.
+    pub(super) fn is_selected_by(self, selector: &Selector, pod: &Labels) -> bool {
+        let is_of_pod = !matches!(self, Self::Eviction | Self::Binding);
+        if is_of_pod { selector.matches(pod) } else { selector.matches(&Labels::default()) }
+    }
+}
+
+impl Rule {
+    pub(super) fn covers(&self, write: PodWrite) -> bool {
+        let (operation, subresource) = write.operation_and_subresource();
+        let allows = |pattern: &str, value: &str| pattern == "*" || pattern == value;
+        let names_it = |pattern: &String| {
+            let (resource, part) = pattern.split_once('/').unwrap_or((pattern, ""));
+            allows(resource, "pods") && allows(part, subresource)
+        };
+        self.scope != "Cluster"
+            && self.operations.iter().any(|pattern| allows(pattern, operation))
+            && self.api_groups.iter().any(|pattern| allows(pattern, ""))
+            && self.resources.iter().any(names_it)
+    }
 }
 
 impl Webhook {
@@ -89,26 +110,11 @@ impl Webhook {
 
     /// By its rules, without its selectors.
     pub fn covers(&self, write: PodWrite) -> bool {
-        let (operation, subresource) = write.operation_and_subresource();
-        let allows = |pattern: &str, value: &str| pattern == "*" || pattern == value;
-        let names_it = |pattern: &String| {
-            let (resource, part) = pattern.split_once('/').unwrap_or((pattern, ""));
-            allows(resource, "pods") && allows(part, subresource)
-        };
-        self.rules.iter().any(|rule| {
-            rule.scope != "Cluster"
-                && rule.operations.iter().any(|pattern| allows(pattern, operation))
-                && rule.api_groups.iter().any(|pattern| allows(pattern, ""))
-                && rule.resources.iter().any(names_it)
-        })
+        self.rules.iter().any(|rule| rule.covers(write))
     }
 
     /// `pod` is the labels of the pod that is written.
     pub fn reviews(&self, write: PodWrite, pod: &Labels) -> bool {
-        let none = Labels::default();
-        // An Eviction and a Binding are objects of their own, without labels.
-        let labels =
-            if matches!(write, PodWrite::Eviction | PodWrite::Binding) { &none } else { pod };
-        self.covers(write) && self.object_selector.matches(labels)
+        self.covers(write) && write.is_selected_by(&self.object_selector, pod)
     }
 }

@@ -14,9 +14,10 @@ type Series = BTreeMap<Vec<(&'static str, String)>, i64>;
 
 #[derive(Default)]
 pub struct Figures {
-    /// Each node's name, pool and verdict. The verdict is None if it is no longer known.
-    nodes: Vec<(String, String, Option<Verdict>)>,
+    /// Each node's name, pool and verdict.
+    nodes: Vec<(String, String, Verdict)>,
     blockers: Series,
+    doubts: Series,
     /// Since 1970, and 0 before the first good forecast.
     last_success_seconds: i64,
     is_failing: bool,
@@ -29,16 +30,18 @@ fn label_value(text: &str) -> String {
 
 impl Figures {
     pub fn of(forecast: &Forecast, at: SystemTime) -> Self {
-        let mut blockers = Series::new();
+        let (mut blockers, mut doubts) = (Series::new(), Series::new());
         let reasons = forecast.nodes.iter().flat_map(|node| &node.reasons);
-        for reason in reasons.filter(|reason| reason.verdict == Verdict::Blocked) {
+        for reason in reasons.filter(|reason| reason.verdict >= Verdict::Unknown) {
+            let series =
+                if reason.verdict == Verdict::Blocked { &mut blockers } else { &mut doubts };
             let labels = [
                 ("namespace", &*reason.owner.namespace),
                 ("workload", &format!("{}/{}", reason.owner.kind, reason.owner.name)),
                 ("budget", reason.budget.as_ref().map_or("", |budget| &budget.name)),
                 ("code", reason.code.into()),
             ];
-            *blockers
+            *series
                 .entry(labels.map(|(name, value)| (name, label_value(value))).into())
                 .or_default() += 1;
         }
@@ -46,38 +49,38 @@ impl Figures {
             (
                 label_value(&node.name),
                 label_value(node.pool.as_deref().unwrap_or_default()),
-                Some(node.verdict()),
+                node.verdict(),
             )
         });
         let since_1970 = at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         Self {
             nodes: nodes.collect(),
             blockers,
+            doubts,
             last_success_seconds: since_1970.as_secs().cast_signed(),
             is_failing: false,
         }
     }
 
     pub fn blocked_nodes(&self) -> usize {
-        self.nodes.iter().filter(|(.., verdict)| *verdict == Some(Verdict::Blocked)).count()
+        self.nodes.iter().filter(|(.., verdict)| *verdict == Verdict::Blocked).count()
     }
 
     /// A blocked node stays blocked, so that its alert goes on. No other keeps its verdict.
     pub fn mark_failed(&mut self) {
         self.is_failing = true;
         for (.., verdict) in &mut self.nodes {
-            verdict.take_if(|verdict| *verdict != Verdict::Blocked);
+            *verdict = Verdict::Unknown.max(*verdict);
         }
     }
 
     pub fn encode(&self) -> String {
         let verdicts = self.nodes.iter().map(|(name, pool, verdict)| {
-            let verdict = verdict.map_or("unknown", Into::into);
             (
                 vec![
                     ("node", name.clone()),
                     ("pool", pool.clone()),
-                    ("verdict", verdict.to_owned()),
+                    ("verdict", verdict.to_string()),
                 ],
                 1,
             )
@@ -86,6 +89,7 @@ impl Figures {
         for (name, help, series) in [
             ("node_verdict", "1 for each node's verdict", &verdicts.collect()),
             ("blocker", "How many nodes each cause blocks", &self.blockers),
+            ("doubt", "How many nodes each cause makes unknown", &self.doubts),
         ] {
             let family: Family<_, Gauge> = Family::default();
             for (labels, &value) in series {

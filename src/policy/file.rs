@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use strum::EnumString;
 
-use super::matching::Match;
+use super::matching::{Glob, Match, any_glob};
+use super::operator_states::StateRow;
 use super::{Level, RuleId, emptied};
 use crate::document::{Error, Tree, yaml};
 use crate::model::{Declaration, Kinds};
@@ -47,6 +48,10 @@ pub struct PolicyFile {
     pub tolerations: Option<TolerationSettings>,
     /// Custom resources that run pods. Each is added to the profile's, or replaces one of its kind.
     pub workloads: Option<Vec<Declaration>>,
+    /// What operators' own objects say about a drain. Appended to the profile's.
+    pub operator_states: Option<Vec<StateRow>>,
+    /// What the forecast takes on trust, and does not call `unknown`. Appended to the profile's.
+    pub trusted: Option<Trusted>,
     /// Exceptions, appended to the profile's. Later entries win, and any entry beats `rules`.
     pub overrides: Option<Vec<Override>>,
 }
@@ -82,6 +87,43 @@ pub struct TolerationSettings {
     pub templates: Option<bool>,
 }
 
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Trusted {
+    /// Schedulers that place pods as the default one does.
+    #[serde(default)]
+    #[schemars(!default, with = "Option<Vec<Glob>>")]
+    schedulers: Vec<Glob>,
+    /// Finalizers that their controller removes from a pod that has stopped.
+    #[serde(default)]
+    #[schemars(!default, with = "Option<Vec<Glob>>")]
+    finalizers: Vec<Glob>,
+    /// Webhooks and admission policies that let evictions and replacements through.
+    #[serde(default)]
+    #[schemars(!default, with = "Option<Vec<Glob>>")]
+    admission: Vec<Glob>,
+}
+
+impl Trusted {
+    pub fn has_scheduler(&self, name: &str) -> bool {
+        any_glob(&self.schedulers, name)
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        any_glob(&self.finalizers, name)
+    }
+
+    pub fn has_admission(&self, name: &str) -> bool {
+        any_glob(&self.admission, name)
+    }
+
+    pub(super) fn extend(&mut self, more: Self) {
+        self.schedulers.extend(more.schedulers);
+        self.finalizers.extend(more.finalizers);
+        self.admission.extend(more.admission);
+    }
+}
+
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Override {
@@ -95,6 +137,8 @@ pub struct Override {
     pub hand_over: Option<bool>,
     /// The preStop sleep for the matched pods. With 0, none.
     pub shutdown_delay_seconds: Option<u16>,
+    /// Whether the matched workloads are down without a majority of their replicas.
+    pub needs_majority: Option<bool>,
     /// Why. It is shown with the findings that this entry lowers.
     pub reason: Option<String>,
     /// The operator that runs the matched objects. For a budget, the entry applies only while that
@@ -131,6 +175,10 @@ impl<'a> ParsedFile<'a> {
             declaration
                 .validate()
                 .map_err(|cause| parsed.error_at(&format!("workloads[{index}]"), &cause))?;
+        }
+        for (index, row) in parsed.file.operator_states.iter().flatten().enumerate() {
+            row.validate()
+                .map_err(|cause| parsed.error_at(&format!("operatorStates[{index}]"), &cause))?;
         }
         Ok(parsed)
     }

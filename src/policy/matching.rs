@@ -173,7 +173,7 @@ impl fmt::Display for Match {
 /// A pattern in which `*` stands for any run of characters, and `?` for one.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(from = "String")]
-struct Glob(#[schemars(with = "String")] WildMatch);
+pub(super) struct Glob(#[schemars(with = "String")] WildMatch);
 
 impl From<String> for Glob {
     fn from(pattern: String) -> Self {
@@ -181,7 +181,7 @@ impl From<String> for Glob {
     }
 }
 
-fn any_glob(globs: &[Glob], text: &str) -> bool {
+pub(super) fn any_glob(globs: &[Glob], text: &str) -> bool {
     globs.iter().any(|glob| glob.0.matches(text))
 }
 

@@ -3,6 +3,7 @@
 mod emptied;
 mod file;
 mod matching;
+mod operator_states;
 mod rule_id;
 #[cfg(test)]
 mod tests;
@@ -11,8 +12,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use file::{Operator, Profile};
-use file::{Override, ParsedFile, PolicyFile, TolerationSettings};
+use file::{Override, ParsedFile, PolicyFile, TolerationSettings, Trusted};
 pub use matching::{Answer, Match, Parent, Subject};
+pub use operator_states::{Effect as OperatorEffect, StateRow};
 pub use rule_id::{Level, RuleId};
 use strum::IntoEnumIterator;
 
@@ -36,6 +38,8 @@ pub struct Policy {
     pub contact: Option<String>,
     pub exclude: Vec<String>,
     pub base_tolerations: Tolerations,
+    pub operator_states: Vec<StateRow>,
+    pub trusted: Trusted,
     overrides: Vec<Override>,
     /// What loaded, and is probably not what its author meant.
     pub warnings: Vec<PolicyError>,
@@ -99,6 +103,13 @@ impl Policy {
             declarations.retain(|old| (&old.group, &old.kind) != (&new.group, &new.kind));
             declarations.push(new);
         }
+        self.operator_states.extend(file.operator_states.unwrap_or_default());
+        self.trusted.extend(file.trusted.unwrap_or_default());
+        // An object is read in one way, and a workload matters more.
+        let mut states = operator_states::kinds_of(&self.operator_states);
+        states.retain(|state| {
+            declarations.iter().all(|it| (&it.group, &it.kind) != (&state.group, &state.kind))
+        });
         let highest_level = |rule| {
             let overridden =
                 self.overrides.iter().filter_map(|entry| entry.rules.get(&rule).copied());
@@ -109,7 +120,7 @@ impl Policy {
             cluster_operators: file.cluster_operators.unwrap_or(self.cluster_operators),
             refuse_existing_workloads: (file.refuse_existing_workloads)
                 .unwrap_or(self.refuse_existing_workloads),
-            kinds: Kinds::declare(&declarations),
+            kinds: Kinds::declare(&declarations, &states),
             enforce: file.enforce.unwrap_or(self.enforce),
             deny_across_objects: file.deny_across_objects.unwrap_or(self.deny_across_objects),
             hand_over: file.hand_over.unwrap_or(self.hand_over),
@@ -154,6 +165,21 @@ impl Policy {
             Answer::No => None,
         });
         overridden.unwrap_or(self.hand_over)
+    }
+
+    /// How many of a workload's `size` pods must be ready for it to serve, by one of them.
+    pub fn pods_needed(&self, pod: &Subject, size: u32) -> u32 {
+        let needs_majority = self.overrides.iter().rev().find_map(|entry| {
+            let needs_it = entry.needs_majority?;
+            let answer = entry.r#match.test(pod);
+            // A guess errs on the safe side.
+            (answer == Answer::Yes || (answer == Answer::Undecided && needs_it)).then_some(needs_it)
+        });
+        match pod.meta.pod_group() {
+            Some(group) => group.size.max(1),
+            None if needs_majority == Some(true) => size / 2 + 1,
+            None => 1,
+        }
     }
 
     pub fn shutdown_delay_seconds(&self, pods: &Subject) -> u16 {

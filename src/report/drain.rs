@@ -6,10 +6,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::forecast::{self, Report};
-use crate::forecast::spoken;
 use crate::maintenance::{Event, Wait};
 use crate::model::ObjectId;
-use crate::text::plain;
+use crate::text::{plain, spoken};
 
 #[derive(Serialize)]
 pub struct Line<'a> {

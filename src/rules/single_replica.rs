@@ -1,4 +1,5 @@
 use super::{Check, Problem, Problems, Rule, Surroundings, WorkloadCase};
+use crate::inventory::STATE_ADVICE;
 use crate::policy::RuleId;
 
 pub static RULE: Rule = Rule {
@@ -35,10 +36,10 @@ spec:
 };
 
 fn check(case: &WorkloadCase, Surroundings { size, .. }: &Surroundings) -> Problems {
-    let is_single = case.is_replicated() && size.replicas == 1;
-    let Some(fix) = is_single.then(|| size.raise_to(2, false)).flatten() else {
+    if !case.is_replicated() || size.replicas != 1 || !size.set_by.kind().has_replicas() {
         return Problems::NONE;
-    };
+    }
+    let fix = size.raise_to(2, false).unwrap_or_else(|| STATE_ADVICE.into());
     let message = "with 1 replica it is down whenever its node is drained".to_owned();
     let mut problem = Problem::new(case.workload.size_path(), message, fix).resting_on(size);
     problem.cleared_by_autoscaler =

@@ -57,6 +57,11 @@ impl<'a> Scheduler<'a> {
         self.highest_scoring(pod, &sample.feasible).ok_or(sample.rejected)
     }
 
+    /// Whether an unbound pod fits on the node.
+    pub fn fits(&self, pod: PodId, node: NodeId) -> bool {
+        self.pre_filter(pod).run(node).is_ok()
+    }
+
     /// `origin`, then the other nodes, present or not.
     pub(super) fn search_order(
         &self,

@@ -24,6 +24,7 @@
 //! in each zone. The filter asks the topology for a node's zone, and rejects the node if the
 //! tally's count for that zone is above zero.
 
+mod devices;
 mod eligibility;
 mod framework;
 mod node_rules;

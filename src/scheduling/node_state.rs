@@ -13,6 +13,8 @@ pub struct NodeState<'a> {
     pub csi: Option<&'a CsiNode>,
     pub is_present: bool,
     pub is_cordoned: bool,
+    /// Whether a roll has marked it as still to do.
+    pub is_avoided: bool,
     /// Lowest priority first.
     pub occupants: Vec<Occupant>,
     /// Of the occupants that can be preempted.
@@ -52,10 +54,15 @@ impl Room {
 }
 
 impl<'a> NodeState<'a> {
-    pub fn new(node: Arc<Node>, csi: Option<&'a CsiNode>, resources: &[&str]) -> Self {
-        let room = |name: &&str| Room { allocatable: node.allocatable.thousandths(name), used: 0 };
+    /// `allocatable` is by `ResourceId`.
+    pub fn new(
+        node: Arc<Node>,
+        csi: Option<&'a CsiNode>,
+        allocatable: impl Iterator<Item = i64>,
+    ) -> Self {
         Self {
-            room: resources.iter().map(room).collect(),
+            room: allocatable.map(|allocatable| Room { allocatable, used: 0 }).collect(),
+            is_avoided: false,
             is_cordoned: node.is_cordoned,
             node,
             csi,

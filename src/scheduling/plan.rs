@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::NodeRules;
+use super::devices::Devices;
 use super::eligibility::{Eligibility, EligibilityId};
 use super::tally::{Tally, TallyId, Topology, TopologyId};
 use super::volumes::Volumes;
@@ -123,6 +124,7 @@ impl<T: Clone + Eq + Hash> Numbering<T> {
 
 pub struct Planner<'a> {
     inventory: &'a Inventory,
+    pub devices: Arc<Devices<'a>>,
     pub classes: Numbering<NodeRules<'a>>,
     pub resources: Numbering<&'a str>,
     pub eligibilities: Numbering<Eligibility>,
@@ -135,6 +137,7 @@ impl<'a> Planner<'a> {
     pub fn new(inventory: &'a Inventory) -> Self {
         Self {
             inventory,
+            devices: Devices::of(inventory).into(),
             classes: Numbering::new([]),
             resources: Numbering::new(["cpu", "memory", "pods"]),
             eligibilities: Numbering::new([]),
@@ -186,7 +189,7 @@ impl<'a> Planner<'a> {
     fn plan(&mut self, pod: &'a Workload) -> Plan<'a> {
         let (spec, affinity) = (&pod.spec, pod.spec.affinity());
         let class = self.classes.number(NodeRules::of(spec));
-        let requests = spec.requests.total().into_iter().filter(|&(_, amount)| amount > 0);
+        let requests = self.devices.requests(pod).filter(|&(_, amount)| amount > 0);
         let requests = requests.map(|(name, amount)| (self.resources.number(name), amount));
         let requests = std::iter::once((PODS, 1000)).chain(requests).collect();
         let demand = self.demands.number((class, requests));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::devices::Devices;
 use super::eligibility::Eligibility;
 use super::node_rules::{Class, NodeMatch};
 use super::node_state::{NodeState, Occupant};
@@ -14,7 +15,7 @@ use super::shortlist::{Journal, Shortlist};
 use super::tally::{Counts, Domain, Tally, TallyId, Topology};
 use super::{Budgets, NoFit, NodeId, NodeRules, PodId};
 use crate::inventory::Inventory;
-use crate::model::{CsiNode, Kind, Node, Object, ObjectId, Taint, Volume, Workload};
+use crate::model::{Kind, Node, Object, ObjectId, Taint, Volume, Workload};
 
 #[derive(Clone)]
 pub struct Scheduler<'a> {
@@ -34,6 +35,7 @@ pub struct Scheduler<'a> {
     /// By `DemandId`.
     requests: Vec<Requests>,
     pub(super) resources: Vec<&'a str>,
+    devices: Arc<Devices<'a>>,
     pub(super) lowest_priority: i32,
     /// How many pods on nodes use each ReadWriteOncePod claim.
     pub(super) claim_users: HashMap<&'a ObjectId, i64>,
@@ -97,6 +99,7 @@ impl<'a> Scheduler<'a> {
             classes: planner.classes.values.into_iter().map(Class::new).collect(),
             requests: planner.demands.values.into_iter().map(|(_, requests)| requests).collect(),
             resources: planner.resources.values,
+            devices: planner.devices,
             lowest_priority: versions.iter().map(|pod| pod.spec.priority).min().unwrap_or(0),
             claim_users: HashMap::default(),
             spare_volumes: spare_volumes.collect(),
@@ -106,14 +109,18 @@ impl<'a> Scheduler<'a> {
             shortlists: RefCell::default(),
         };
         for (id, node) in inventory.nodes().enumerate() {
-            scheduler.put_node(id, node.clone(), inventory.csi_node(node.name()).map(Arc::as_ref));
+            let csi = inventory.csi_node(node.name()).map(Arc::as_ref);
+            let room = |name: &&str| {
+                node.allocatable.thousandths(name) + scheduler.devices.capacity(node, name)
+            };
+            let state = NodeState::new(node.clone(), csi, scheduler.resources.iter().map(room));
+            scheduler.put_node(id, state);
         }
         scheduler
     }
 
-    fn put_node(&mut self, id: NodeId, node: Arc<Node>, csi: Option<&'a CsiNode>) {
-        self.topologies.iter_mut().for_each(|topology| topology.place(id, &node));
-        let state = NodeState::new(node, csi, &self.resources);
+    fn put_node(&mut self, id: NodeId, state: NodeState<'a>) {
+        self.topologies.iter_mut().for_each(|topology| topology.place(id, &state.node));
         match self.nodes.get_mut(id) {
             Some(slot) => *slot = state,
             None => self.nodes.push(state),
@@ -125,7 +132,9 @@ impl<'a> Scheduler<'a> {
     pub fn add_copy(&mut self, original: NodeId, name: &str) -> NodeId {
         let free_slot = (self.real_nodes..self.nodes.len()).find(|&id| !self.nodes[id].is_present);
         let id = free_slot.unwrap_or(self.nodes.len());
-        self.put_node(id, Arc::new(self.node(original).fresh_copy(name)), self.nodes[original].csi);
+        let NodeState { node, csi, room, .. } = &self.nodes[original];
+        let allocatable = room.iter().map(|room| room.allocatable);
+        self.put_node(id, NodeState::new(node.fresh_copy(name).into(), *csi, allocatable));
         for Occupant { plan, .. } in self.nodes[original].occupants.clone() {
             if self.plans[plan].pod.meta.belongs_to_node() {
                 self.occupy(plan, None, id, 1);
@@ -156,6 +165,16 @@ impl<'a> Scheduler<'a> {
         count_for_spreads(self, -1);
         self.nodes[node].is_cordoned = is_cordoned;
         count_for_spreads(self, 1);
+    }
+
+    /// As if the node had a PreferNoSchedule taint that no pod names.
+    pub fn set_avoided(&mut self, node: NodeId, is_avoided: bool) {
+        self.nodes[node].is_avoided = is_avoided;
+    }
+
+    /// Names the pod's wish for devices that is more than a count, if it has one.
+    pub fn uncounted_devices(&self, pod: &Workload) -> Option<String> {
+        self.devices.wanted(pod).err()
     }
 
     pub fn node(&self, node: NodeId) -> &Node {

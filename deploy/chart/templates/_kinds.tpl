@@ -26,7 +26,7 @@ src/model/chart.rs generates that file, and describes a row.
 {{- toJson $sorted }}
 {{- end }}
 
-{{/* Takes a kind. A test holds this to Declaration::resource. */}}
+{{/* Takes a kind. A test holds this to plural_of in src/model/declaration.rs. */}}
 {{- define "drainable.plural" -}}
 {{- $singular := lower . }}
 {{- if regexMatch "(^|[^aeiou])y$" $singular }}{{ trimSuffix "y" $singular }}ies

@@ -6,11 +6,15 @@
 {{- $labels := dict "app.kubernetes.io/name" (printf "%s-monitor" $.Chart.Name) "app.kubernetes.io/instance" $.Release.Name }}
 {{- $clusterMetadata := dict "name" $name "labels" $labels }}
 {{- $metadata := merge (dict "namespace" (include "drainable.namespace" $)) $clusterMetadata }}
-{{- $resources := dict
-  "storage.k8s.io" (list "csinodes")
-  "networking.k8s.io" (list "networkpolicies")
-  "admissionregistration.k8s.io" (list "mutatingwebhookconfigurations" "validatingwebhookconfigurations") }}
-{{- range include "drainable.kinds" $ | fromJsonArray }}
+{{- $kinds := concat (include "drainable.kinds" $ | fromJsonArray) ($.Files.Get "forecast-kinds.json" | fromJsonArray) }}
+{{- range $row := ($.Values.policy | default dict).operatorStates }}
+  {{- range compact (list $row $row.unless) }}
+    {{- $kinds = append $kinds (dict "group" $row.group "resource" (.resource | default (include "drainable.plural" .kind))) }}
+  {{- end }}
+{{- end }}
+{{- $rehearses := not (has "--no-rehearse" (.args | default list)) }}
+{{- $resources := dict }}
+{{- range $kinds }}
   {{- $_ := set $resources .group (append (get $resources .group | default list) .resource) }}
 {{- end }}
 apiVersion: v1
@@ -22,8 +26,37 @@ kind: ClusterRole
 metadata: {{ toJson $clusterMetadata }}
 rules:
   {{- range $group, $names := $resources }}
-  - {apiGroups: [{{ quote $group }}], resources: {{ toJson $names }}, verbs: [list]}
+  - {apiGroups: [{{ quote $group }}], resources: {{ toJson (uniq $names) }}, verbs: [list]}
   {{- end }}
+{{- if $rehearses }}
+  - {apiGroups: [""], resources: [pods, pods/eviction], verbs: [create]}
+---
+# RBAC cannot limit `create` to dry runs. The forecast trusts a policy with such a name.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{ toJson (dict "name" (printf "%s.drainable.io" $name) "labels" $labels) }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    {{- /* A defaulted field would conflict under server-side apply. */}}
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/eviction], operations: [CREATE], scope: Namespaced}
+  matchConditions:
+    - name: by-the-monitor
+      expression: request.userInfo.username == 'system:serviceaccount:{{ include "drainable.namespace" $ }}:{{ $name }}'
+  validations:
+    - {expression: "request.?dryRun.orValue(false)", message: the monitor may send only dry runs}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{ toJson $clusterMetadata }}
+spec:
+  policyName: {{ $name }}.drainable.io
+  validationActions: [Deny]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -75,6 +75,13 @@ spec:
           for: 1h
           labels: {severity: warning}
           annotations: {summary: The node would not drain. drainable_forecast_blocker names the cause.}
+        - alert: DrainableNodeUnknown
+          expr: >-
+            max by (node) (drainable_forecast_node_verdict{ {{- $monitorJob -}}, verdict="unknown"}) == 1
+            unless on () drainable_forecast_failing{ {{- $monitorJob -}} } == 1
+          for: 1h
+          labels: {severity: info}
+          annotations: {summary: The node may not drain. drainable_forecast_doubt names what is not known.}
         {{- $intervalSeconds := toDate "2006 -0700" "1970 +0000" | dateModify .Values.monitor.interval | unixEpoch }}
         - alert: DrainableForecastStale
           expr: >-

@@ -1,7 +1,13 @@
 //! Small clusters to forecast, and tests of their budgets and evictions.
 
-mod assumptions;
+mod doubts;
+mod drainers;
+mod hand_overs;
 mod held;
+mod operators;
+mod outages;
+mod patches;
+mod platforms;
 mod replacements;
 mod rolls;
 
@@ -67,7 +73,8 @@ pub(super) fn ask(objects: &[Vec<Value>], question: &Question) -> Forecast {
 pub(super) fn roll(size: usize, surge: usize) -> Question {
     Question {
         mode: Mode::Roll(NodeCount::Nodes(size)),
-        surge: NodeCount::Nodes(surge),
+        surge: Some(NodeCount::Nodes(surge)),
+        finds_largest_batch: true,
         ..Question::default()
     }
 }
@@ -107,12 +114,49 @@ fn alone_each_node_starts_from_the_present() {
     );
 }
 
+/// Each code with its verdict.
+pub(super) fn verdicts(forecast: &Forecast) -> Vec<(Code, Verdict)> {
+    let reasons = forecast.nodes.iter().flat_map(|node| &node.reasons);
+    reasons.map(|reason| (reason.code, reason.verdict)).collect()
+}
+
+/// One object, with `rest` merged in.
+pub(super) fn named(api_version: &str, kind: &str, name: &str, rest: Value) -> Vec<Value> {
+    vec![merged(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}), rest)]
+}
+
+/// `objects`, with `change` merged into each pod.
+pub(super) fn with_pods(mut objects: Vec<Value>, change: Value) -> Vec<Value> {
+    let pods = objects.iter_mut().filter(|object| object["kind"] == "Pod");
+    pods.for_each(|pod| json_patch::merge(pod, &change));
+    objects
+}
+
+/// A webhook on the creation of `resource`, with `rest` merged into its entry.
+pub(super) fn webhook(name: &str, resource: &str, rest: Value) -> Vec<Value> {
+    let rule = json!({"operations": ["CREATE"], "apiGroups": [""], "resources": [resource]});
+    let webhooks = json!({"webhooks": [merged(json!({"name": name, "rules": [rule]}), rest)]});
+    named("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", name, webhooks)
+}
+
 #[test]
-fn a_budget_that_its_operator_lifts_is_marked() {
-    for (name, code) in
-        [("instance-manager-a", Code::OperatorBudget), ("web", Code::BudgetTooTight)]
-    {
-        assert_eq!(codes(&ask(&[nodes(2), web(&[0], 1), budget(name, 0)], &first_node())), [code]);
+fn each_stage_imports_only_those_before_it() {
+    let stages = ["question", "cluster", "simulation", "verdicts", "what_if"];
+    for (index, stage) in stages.iter().enumerate().take(4) {
+        let folder = format!("{}/src/forecast/{stage}", env!("CARGO_MANIFEST_DIR"));
+        let entries = walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap);
+        for file in entries.filter(|entry| entry.file_type().is_file()) {
+            let text = std::fs::read_to_string(file.path()).unwrap();
+            for import in text.lines().filter(|line| line.starts_with("use ")) {
+                // What the top of the module exports comes from every stage.
+                let from_top = import.strip_prefix("use crate::forecast::");
+                let is_earlier =
+                    |path: &str| stages[..=index].iter().any(|it| path.starts_with(it));
+                let is_later =
+                    stages[index + 1..].iter().any(|it| import.contains(&format!("::{it}")));
+                assert!(from_top.is_none_or(is_earlier) && !is_later, "{file:?}: {import}");
+            }
+        }
     }
 }
 

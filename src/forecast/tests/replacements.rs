@@ -94,7 +94,10 @@ fn a_partition_keeps_old_pods_at_the_old_size() {
 
 #[test]
 fn a_quota_refuses_only_what_the_evicted_pod_does_not_free() {
-    let pod = object(&web(&[0], 1)[1].to_string());
+    let limited =
+        json!({"containers": [{"resources": {"requests": {"cpu": 1}, "limits": {"cpu": 2}}}]});
+    let pod = object(&workload("ReplicaSet", "web", &[0], 1, limited)[1].to_string());
+    let pod = &**pod.as_workload().unwrap();
     for (amounts, has_room) in [
         ("requested: pods=1, used: pods=3, limited: pods=3", true),
         ("requested: pods=1, used: pods=3, limited: pods=2", false),
@@ -104,7 +107,7 @@ fn a_quota_refuses_only_what_the_evicted_pod_does_not_free() {
         ),
         ("requested: requests.cpu=2, used: requests.cpu=3, limited: requests.cpu=3500m", false),
         ("requested: limits.cpu=2, used: limits.cpu=4, limited: limits.cpu=4", true),
-        ("requested: limits.cpu=2, used: limits.cpu=0, limited: limits.cpu=1", false),
+        ("requested: limits.cpu=3, used: limits.cpu=4, limited: limits.cpu=4", false),
         (
             "requested: limits.memory=1Gi, used: limits.memory=2Gi, limited: limits.memory=2Gi",
             false,
@@ -112,12 +115,142 @@ fn a_quota_refuses_only_what_the_evicted_pod_does_not_free() {
         ("in other words", false),
     ] {
         let message = format!("pods \"web\" is forbidden: exceeded quota: q, {amounts}");
+        assert_eq!(cluster::quotas::may_get_room(&message, [pod; 2], &[]), has_room, "{amounts}");
+    }
+}
+
+#[test]
+fn an_exceeded_quota_lets_replacements_in_once_enough_pods_are_gone() {
+    let quota =
+        |pods: u32| named("v1", "ResourceQuota", "q", json!({"spec": {"hard": {"pods": pods}}}));
+    let bare = with_pods(
+        workload("Job", "bare", &[0], 0, json!({})).split_off(1),
+        json!({"metadata": {"ownerReferences": null}}),
+    );
+    let mut guard = budget("web", 1);
+    guard[0]["spec"]["selector"] = json!({"matchLabels": {"app": "web"}});
+    for (pods, verdict) in [(3, Verdict::Disruptive), (2, Verdict::Blocked)] {
+        let objects = [nodes(2), web(&[0, 0, 1], 1), bare.clone(), guard.clone(), quota(pods)];
+        assert_eq!(ask(&objects, &first_node()).nodes[0].verdict(), verdict, "{pods}");
+    }
+}
+
+#[test]
+fn what_admission_would_do_is_read_from_the_cluster() {
+    use Code::{AdmissionRefused, Unschedulable};
+    let range = |bounds: Value| {
+        let limits = [merged(json!({"type": "Container"}), bounds)];
+        named("v1", "LimitRange", "r", json!({"spec": {"limits": limits}}))
+    };
+    let quota = |hard: Value| named("v1", "ResourceQuota", "q", json!({"spec": {"hard": hard}}));
+    let class = |name| named("scheduling.k8s.io/v1", "PriorityClass", name, json!({}));
+    let autoscaler = |mode: &str| {
+        let target = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "web"});
+        let rest = json!({
+            "spec": {"targetRef": target, "updatePolicy": {"updateMode": mode}},
+            "status": {"recommendation": {"containerRecommendations": [{"target": {"cpu": 5}}]}},
+        });
+        named("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "web", rest)
+    };
+    let cases = [
+        (vec![], None),
+        (named("v1", "ServiceAccount", "web", json!({})), None),
+        (named("v1", "ServiceAccount", "other", json!({})), Some(AdmissionRefused)),
+        (class("high"), None),
+        (class("other"), Some(AdmissionRefused)),
+        (range(json!({"defaultRequest": {"cpu": 5}})), None),
+        (range(json!({"defaultRequest": {"memory": "1Gi"}})), Some(Unschedulable)),
+        (range(json!({"min": {"cpu": 2}})), Some(AdmissionRefused)),
+        (range(json!({"max": {"cpu": 2}, "default": {"cpu": 2}})), None),
+        (range(json!({"max": {"cpu": 2}, "default": {"cpu": 3}})), Some(AdmissionRefused)),
+        (quota(json!({"requests.cpu": 2})), None),
+        (quota(json!({"requests.cpu": 1})), Some(AdmissionRefused)),
+        (quota(json!({"limits.memory": "1Ti"})), Some(AdmissionRefused)),
+        (autoscaler("Off"), None),
+        (autoscaler("Initial"), Some(Unschedulable)),
+    ];
+    let spec = json!({"serviceAccountName": "web", "priorityClassName": "high"});
+    for (other, expected) in cases {
+        let objects = [nodes(2), workload("StatefulSet", "web", &[0, 1], 1, spec.clone()), other];
         assert_eq!(
-            quota::has_room_after_eviction(&message, pod.as_workload().unwrap()),
-            has_room,
-            "{amounts}"
+            codes(&ask(&objects, &first_node())),
+            Vec::from_iter(expected),
+            "{:?}",
+            objects[2]
         );
     }
+}
+
+#[test]
+fn a_neighbour_in_mid_resize_holds_the_largest_of_its_requests() {
+    for (wanted, held, reason, fits) in
+        [(1, 1, "", true), (1, 3, "", false), (3, 1, "Deferred", false), (3, 1, "Infeasible", true)]
+    {
+        let status = json!({
+            "containerStatuses": [{"allocatedResources": {"cpu": 1}, "resources": {"requests": {"cpu": held}}}],
+            "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}],
+        });
+        let other = with_pods(
+            workload("ReplicaSet", "other", &[1], wanted, json!({})),
+            json!({"status": status}),
+        );
+        let forecast = ask(&[nodes(2), web(&[0], 2), other], &first_node());
+        assert_eq!(forecast.nodes[0].moves[0].to.is_some(), fits, "{wanted} {held} {reason}");
+    }
+}
+
+#[test]
+fn plain_devices_are_counted_and_other_wishes_are_unknown() {
+    const API: &str = "resource.k8s.io/v1";
+    let slice = |node: &str, count| {
+        let spec = json!({"driver": "gpu.example.com", "nodeName": node, "devices": vec![json!({}); count]});
+        named(API, "ResourceSlice", node, json!({"spec": spec}))
+    };
+    let class = |expression: &str| {
+        let spec = json!({"selectors": [{"cel": {"expression": expression}}], "extendedResourceName": "example.com/gpu"});
+        named(API, "DeviceClass", "gpu", json!({"spec": spec}))
+    };
+    let request = json!({"exactly": {"deviceClassName": "gpu", "count": 2}});
+    let template = named(
+        API,
+        "ResourceClaimTemplate",
+        "two",
+        json!({"spec": {"spec": {"devices": {"requests": [request]}}}}),
+    );
+    let plain = "device.driver == 'gpu.example.com'";
+    for spec in [
+        json!({"resourceClaims": [{"resourceClaimTemplateName": "two"}]}),
+        json!({"containers": [{"resources": {"limits": {"example.com/gpu": 2}}}]}),
+    ] {
+        for (expression, on_other_node, expected) in [
+            (plain, 4, vec![]),
+            (plain, 3, vec![(Code::Unschedulable, Verdict::Disruptive)]),
+            (
+                &format!("{plain} && device.attributes['a'].b == 'c'"),
+                4,
+                vec![(Code::ResourceClaim, Verdict::Unknown)],
+            ),
+        ] {
+            let pods = workload("ReplicaSet", "web", &[0, 1], 0, spec.clone());
+            let devices =
+                [slice("n0", 2), slice("n1", on_other_node), class(expression), template.clone()];
+            let forecast =
+                ask(&[nodes(2), pods, budget("web", 1), devices.concat()], &first_node());
+            assert_eq!(verdicts(&forecast), expected, "{spec} {expression} {on_other_node}");
+        }
+    }
+}
+
+#[test]
+fn a_replacement_on_another_cordoned_node_is_a_cause() {
+    let mut cordoned = nodes(2);
+    cordoned[1]["spec"] = json!({"unschedulable": true});
+    let tolerant =
+        workload("ReplicaSet", "web", &[0], 3, json!({"tolerations": [{"operator": "Exists"}]}));
+    let forecast = ask(&[cordoned, tolerant], &first_node());
+    let reason =
+        forecast.nodes[0].reasons.iter().find(|it| it.code == Code::ReturnsToNode).unwrap();
+    assert!(reason.message.ends_with("n1, which is cordoned too"), "{reason:?}");
 }
 
 #[test]

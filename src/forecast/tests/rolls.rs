@@ -10,7 +10,7 @@ fn a_roll_finds_the_spare_capacity_from_any_starting_size() {
         let forecast = ask(&objects, &roll(size, 0));
         assert_eq!(forecast.nodes.len(), 6);
         assert_eq!(forecast.nodes.iter().all(NodeForecast::loses_no_replica), size <= 3);
-        assert_eq!(forecast.roll.unwrap().largest_batch, 3, "from {size}");
+        assert_eq!(forecast.roll.unwrap().largest_batch.unwrap(), 3, "from {size}");
     }
 }
 
@@ -18,9 +18,10 @@ fn a_roll_finds_the_spare_capacity_from_any_starting_size() {
 fn a_surge_adds_exactly_that_much_room() {
     let full = [nodes(4), web(&[0, 1, 2, 3], 3), budget("web", 1)];
     for surge in 0..=2 {
-        assert_eq!(ask(&full, &roll(1, surge)).roll.unwrap().largest_batch, surge);
+        assert_eq!(ask(&full, &roll(1, surge)).roll.unwrap().largest_batch.unwrap(), surge);
     }
-    let forecast = ask(&full, &Question { surge: NodeCount::Nodes(1), ..Question::default() });
+    let forecast =
+        ask(&full, &Question { surge: Some(NodeCount::Nodes(1)), ..Question::default() });
     assert_eq!(forecast.nodes[3].moves[0].to.as_deref(), Some("n3-surge-1"));
 }
 
@@ -28,7 +29,7 @@ fn a_surge_adds_exactly_that_much_room() {
 fn a_surge_node_has_its_own_hostname_and_the_daemons_of_its_original() {
     let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}});
     let apart = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
-    let surge = |nodes| Question { surge: NodeCount::Nodes(nodes), ..first_node() };
+    let surge = |nodes| Question { surge: Some(NodeCount::Nodes(nodes)), ..first_node() };
     let one_per_node = [nodes(2), workload("StatefulSet", "web", &[0, 0, 1], 0, apart)];
     assert_eq!(codes(&ask(&one_per_node, &surge(1))), [Code::Unschedulable]);
     assert_eq!(codes(&ask(&one_per_node, &surge(2))), []);
@@ -68,7 +69,7 @@ fn a_surge_node_has_no_label_that_names_its_original() {
         json!({"nodeSelector": {"storage.example.com/node": "n0"}}),
     );
     assert!(
-        codes(&ask(&[named, pods], &Question { surge: NodeCount::Nodes(1), ..first_node() }))
+        codes(&ask(&[named, pods], &Question { surge: Some(NodeCount::Nodes(1)), ..first_node() }))
             .contains(&Code::Unschedulable)
     );
 }
@@ -92,12 +93,11 @@ fn threads_change_no_answer() {
     let objects = [nodes(450), workload("ReplicaSet", "web", &on, 1, json!({})), budget("web", 1)];
     let answer = |question: Question| {
         let forecast = ask(&objects, &question);
-        (format!("{:?}", forecast.nodes), forecast.roll.map(|roll| roll.largest_batch))
+        (format!("{:?}", forecast.nodes), forecast.roll.and_then(|roll| roll.largest_batch))
     };
     // Batches of 100 have room, and those of 400 do not.
     for mode in [Mode::Alone, roll(100, 0).mode, roll(400, 0).mode] {
-        let [one, two] =
-            [1, 2].map(|threads| answer(Question { mode, threads, ..Question::default() }));
+        let [one, two] = [1, 2].map(|threads| answer(Question { mode, threads, ..roll(1, 0) }));
         assert_eq!(one, two);
         assert!(one.1.is_none_or(|largest| (100..400).contains(&largest)), "{:?}", one.1);
     }
@@ -131,6 +131,28 @@ fn no_batch_works_if_a_controller_cannot_make_pods() {
         let mut set = workload("ReplicaSet", "web", &[0, 1], 1, json!({}));
         let condition = json!({"type": "ReplicaFailure", "status": is_failing, "reason": "FailedCreate", "message": "no"});
         set[0]["status"] = json!({"conditions": [condition]});
-        assert_eq!(ask(&[nodes(2), set], &roll(1, 0)).roll.unwrap().largest_batch, largest);
+        assert_eq!(
+            ask(&[nodes(2), set], &roll(1, 0)).roll.unwrap().largest_batch.unwrap(),
+            largest
+        );
     }
+}
+
+#[test]
+fn a_pod_that_is_pending_takes_the_surge_node_first() {
+    let mut waiting = workload("ReplicaSet", "waiting", &[0], 3, json!({"nodeName": null}));
+    waiting[1]["status"] = json!({"phase": "Pending"});
+    let surge = |nodes| Question { surge: Some(NodeCount::Nodes(nodes)), ..first_node() };
+    let objects = [nodes(2), web(&[0, 1], 3), waiting];
+    assert_eq!(codes(&ask(&objects, &surge(1))), [Code::Unschedulable]);
+    assert_eq!(codes(&ask(&objects, &surge(2))), []);
+}
+
+#[test]
+fn a_surge_node_has_no_removal_taint() {
+    let mut leaving = nodes(1);
+    leaving[0]["spec"] =
+        json!({"taints": [{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}]});
+    let question = Question { surge: Some(NodeCount::Nodes(1)), ..first_node() };
+    assert_eq!(codes(&ask(&[leaving, web(&[0, 0], 1), budget("web", 1)], &question)), []);
 }

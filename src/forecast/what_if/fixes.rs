@@ -1,18 +1,47 @@
-//! The patches that a forecast offers, applied to copies of their objects.
+//! The patches that a forecast offers, and whether it improves with them.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::apply::{Originals, decode};
 use crate::fix::Patch;
-use crate::forecast::Forecast;
-use crate::model::Kinds;
+use crate::forecast::{Code, Forecast, NodeForecast, Reason, Verdict};
+use crate::inventory::WorkloadId;
+use crate::model::{Kinds, ObjectId};
 
-/// The best patch for each cause, once.
-pub fn offered(forecast: &Forecast) -> Vec<Patch<'_>> {
-    let reasons = forecast.nodes.iter().flat_map(|node| &node.reasons);
+/// How bad it is for one workload: its worst verdict, whether it has an outage, and how many of its causes
+/// are that grave.
+pub type Harm = (Verdict, bool, usize);
+/// Tells patches apart.
+pub type PatchKey = (ObjectId, String);
+
+pub fn key_of(patch: &Patch) -> PatchKey {
+    (patch.object.clone(), patch.operations.to_string())
+}
+
+pub fn reasons(forecast: &Forecast) -> impl Iterator<Item = &Reason> {
+    forecast.nodes.iter().flat_map(|node| &node.reasons)
+}
+
+/// The patch in this place for each cause, once.
+pub fn offered(forecast: &Forecast, place: usize) -> Vec<Patch<'_>> {
     let mut seen = HashSet::default();
-    let best = reasons.filter_map(|reason| reason.fix.patches().next());
-    best.filter(|patch| seen.insert((patch.object, patch.operations.to_string()))).collect()
+    let chosen = reasons(forecast).filter_map(|reason| reason.fix.patches().nth(place));
+    chosen.filter(|patch| seen.insert(key_of(patch))).collect()
+}
+
+/// A workload that is not among them has none.
+pub fn harms<'f>(nodes: impl Iterator<Item = &'f NodeForecast>) -> HashMap<&'f WorkloadId, Harm> {
+    let mut harms = HashMap::default();
+    for reason in nodes.flat_map(|node| &node.reasons) {
+        let (worst, has_outage, count) =
+            harms.entry(&reason.workload).or_insert((Verdict::Clean, false, 0));
+        if reason.verdict > *worst {
+            (*worst, *count) = (reason.verdict, 0);
+        }
+        *has_outage |= reason.code == Code::Outage;
+        *count += usize::from(reason.verdict == *worst);
+    }
+    harms
 }
 
 /// Whether it applies. If not, the object stays as it was.

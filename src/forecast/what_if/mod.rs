@@ -7,17 +7,15 @@ mod question;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
-
+use foldhash::HashMap;
 pub use question::WhatIf;
 
 use super::Question;
+use super::cluster::World;
 use super::simulation::Simulation;
-use super::world::World;
-use crate::budget::{Diagnosis, Population};
 use crate::inventory::{Inventory, Moment, Owner};
 use crate::model::{
-    Budget, Creates, Kind, Node, Object, ObjectId, POD_INDEX_LABEL, POD_NAME_LABEL, Phase, Sizing,
+    Creates, Kind, Node, Object, ObjectId, POD_INDEX_LABEL, POD_NAME_LABEL, Phase, Sizing,
     VolumeSource, Workload,
 };
 use crate::policy::Policy;
@@ -303,31 +301,4 @@ fn sort_for_scaling_down(pods: &mut [Arc<Workload>], workload: &Workload) {
     pods.sort_by_key(|pod| {
         (pod.spec.node_name.is_some(), pod.is_ready, Reverse(on_node[&pod.spec.node_name]))
     });
-}
-
-/// The budgets that allow a disruption now, and none with their autoscalers at the minimum.
-pub(super) fn shut_at_minimum(world: &World) -> Vec<ObjectId> {
-    let autoscalers =
-        [Kind::HPA, Kind::SCALED_OBJECT].into_iter().flat_map(|kind| world.inventory.of_kind(kind));
-    let namespaces: HashSet<&str> =
-        autoscalers.map(|autoscaler| &*autoscaler.id().namespace).collect();
-    let budgets = world
-        .ledgers
-        .iter()
-        .map(|ledger| ledger.budget)
-        .filter(|budget| namespaces.contains(&*budget.meta.id.namespace));
-    let shuts = |budget: &&Budget| {
-        let at = |moment| {
-            Population::of(budget, world.inventory.view(&budget.meta.id.namespace), moment)
-        };
-        let lowest = at(Moment::Lowest);
-        let is_autoscaled = lowest
-            .members
-            .iter()
-            .any(|member| member.size.is_some_and(|size| size.autoscaler.is_some()));
-        is_autoscaled
-            && lowest.diagnose() == Diagnosis::TooTight
-            && at(Moment::Now).diagnose() != Diagnosis::TooTight
-    };
-    budgets.filter(shuts).map(|budget| budget.meta.id.clone()).collect()
 }

@@ -48,6 +48,10 @@ fn from_template(sample: &Sample, id: &ObjectId, holder: &Value) -> Value {
     let others = others.filter(|volume| names.iter().all(|name| volume["name"] != *name));
     let volumes: Vec<_> = claims.chain(others.cloned()).collect();
     merge(&mut pod, &json!({"spec": {"volumes": volumes}}));
+    if sample.pod.meta.is_replaced_by_name() {
+        let identity = json!({"hostname": sample.pod.meta.id.name, "subdomain": holder["spec"]["serviceName"]});
+        merge(&mut pod, &json!({"spec": identity}));
+    }
     pod
 }
 
@@ -67,10 +71,27 @@ fn copy_of(sample: &Sample, running: Value) -> Value {
     let mut pod = json!({"metadata": metadata, "spec": running["spec"]});
     let filled_in = json!({"priority": null, "preemptionPolicy": null, "overhead": null, "ephemeralContainers": null});
     merge(&mut pod, &json!({"spec": filled_in}));
+    unmerge_label_keys(&mut pod["spec"]);
     if sample.pod.meta.manages_node_name != Some(true) {
         merge(&mut pod, &json!({"spec": {"nodeName": null}}));
     }
     pod
+}
+
+/// The API server merges `matchLabelKeys` into the selector beside them, and refuses a pod that has a key
+/// in both.
+fn unmerge_label_keys(value: &mut Value) {
+    let lists = ["matchLabelKeys", "mismatchLabelKeys"]
+        .map(|field| value.get(field).and_then(Value::as_array));
+    let keys: Vec<Value> = lists.into_iter().flatten().flatten().cloned().collect();
+    if let Some(Value::Array(terms)) = value.pointer_mut("/labelSelector/matchExpressions") {
+        terms.retain(|term| !keys.contains(&term["key"]));
+    }
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(unmerge_label_keys),
+        Value::Array(items) => items.iter_mut().for_each(unmerge_label_keys),
+        _ => {}
+    }
 }
 
 /// The query says `dryRun` too. A webhook may look at only one of the two.

@@ -3,7 +3,8 @@
 mod bodies;
 mod refusal;
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -21,9 +22,9 @@ use crate::forecast::{Answer, Answers, Rehearsal, Sample};
 use crate::model::{Kind, Kinds, Object, ObjectId, ObjectType, Workload};
 use crate::text::count;
 
-const AT_ONCE: usize = 4;
-/// Between two requests, so 20 a second.
-const PAUSE: Duration = Duration::from_millis(50);
+const AT_ONCE: usize = 8;
+/// Between two requests, so 50 a second, as with kubectl.
+const PAUSE: Duration = Duration::from_millis(20);
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 /// The service accounts under which kube-controller-manager creates pods.
@@ -41,6 +42,8 @@ struct Stage {
     collections: HashMap<Kind, Collection>,
     kinds: Kinds,
     pace: Mutex<Interval>,
+    /// The namespaces and subresources of pods that this user may not create, so that it asks only once.
+    forbidden: RefCell<HashSet<(String, &'static str)>>,
 }
 
 pub async fn rehearse(
@@ -58,6 +61,7 @@ pub async fn rehearse(
         collections: HashMap::new(),
         kinds,
         pace: Mutex::new(pace),
+        forbidden: RefCell::default(),
     };
     for (kind, account) in CONTROLLERS {
         let controller = access.impersonating(account).client()?;
@@ -75,10 +79,10 @@ pub async fn rehearse(
     let answers =
         stream::iter(samples).map(|sample| stage.try_out(sample)).buffer_unordered(AT_ONCE);
     let answers: Vec<_> = answers.inspect(|_| tell(Progress::Advanced)).collect().await;
-    let untried = answers.iter().filter(|answers| answers.is_incomplete()).count();
-    if untried > 0 {
-        let untried = count(untried, "template");
-        tell(Progress::Warning(format!("could not rehearse {untried}; the assumptions say why")));
+    let untried = Vec::from_iter(answers.iter().filter_map(Answers::why_incomplete));
+    if let Some(cause) = untried.iter().min() {
+        let untried = count(untried.len(), "template");
+        tell(Progress::Warning(format!("could not rehearse {untried}: {cause}")));
     }
     Ok(answers.into_iter().collect())
 }
@@ -94,34 +98,45 @@ fn pods_path(namespace: &str) -> String {
 
 impl Stage {
     async fn try_out(&self, sample: Sample) -> Answers {
-        let controller =
-            sample.pod.meta.creator_kind().and_then(|kind| self.controllers.get(&kind));
         let (mut creation, mut eviction) = (None, None);
         if sample.is_replaced {
-            creation = Some(self.create(controller.unwrap_or(&self.client), &sample).await);
+            creation = Some(self.create(&sample).await);
         }
-        if !sample.is_operators {
+        if sample.tries_eviction {
             eviction = Some(self.evict(&sample.pod.meta.id).await);
         }
-        Answers { sample, creation, eviction, was_impersonated: controller.is_some() }
+        Answers { sample, creation, eviction }
     }
 
-    async fn create(&self, client: &Client, sample: &Sample) -> Answer<Box<Workload>> {
-        let namespace = &sample.pod.meta.id.namespace;
-        let pod = match self.read(model_of(sample)).await {
+    async fn create(&self, sample: &Sample) -> Answer<Option<Box<Workload>>> {
+        let ObjectId { namespace, name, .. } = &sample.pod.meta.id;
+        let controller =
+            sample.pod.meta.creator_kind().and_then(|kind| self.controllers.get(&kind));
+        if controller.is_none() && self.is_known_as_forbidden(namespace, "") {
+            return Answer::NotTried(Call::new("create", "pods").missing_permission());
+        }
+        let mut pod = match self.read(model_of(sample)).await {
             Ok(model) => bodies::replacement(sample, model),
             Err(cause) => return Answer::NotTried(cause),
         };
-        match self.post(client, "pods", pods_path(namespace), &pod).await {
-            Ok(admitted) => {
-                match ObjectType::new(self.kinds, Kind::POD).decode_or_name(&admitted) {
-                    Object::Workload(pod) => Answer::Admitted(Box::new(Workload::clone(&pod))),
-                    _ => Answer::NotTried("the admitted pod cannot be read".to_owned()),
-                }
-            }
+        let client = controller.unwrap_or(&self.client);
+        let mut answer = self.post(client, "pods", pods_path(namespace), &pod).await;
+        // Admission may want the name that the replacement will have. Under it, no pod comes back.
+        let keeps_name = sample.pod.meta.is_replaced_by_name() || sample.template_holder.is_none();
+        if keeps_name
+            && answer.as_ref().is_err_and(|error| error.status().is_some_and(is_from_admission))
+        {
+            pod["metadata"]["name"] = name.as_str().into();
+            answer = self.post(client, "pods", pods_path(namespace), &pod).await;
+        }
+        match answer
+            .map(|admitted| ObjectType::new(self.kinds, Kind::POD).decode_or_name(&admitted))
+        {
+            Ok(Object::Workload(pod)) => Answer::Admitted(Some(Box::new(Workload::clone(&pod)))),
+            Ok(_) => Answer::NotTried("the admitted pod cannot be read".to_owned()),
             Err(error) => match error.status() {
                 Some(status) if !self.lacks_permission(client, &error, namespace, "").await => {
-                    refusal::of_creation(status)
+                    refusal::of_creation(status, controller.is_some())
                 }
                 _ => not_tried(&error, "pods"),
             },
@@ -129,6 +144,9 @@ impl Stage {
     }
 
     async fn evict(&self, ObjectId { namespace, name, .. }: &ObjectId) -> Answer<()> {
+        if self.is_known_as_forbidden(namespace, "eviction") {
+            return Answer::NotTried(Call::new("create", "pods/eviction").missing_permission());
+        }
         let path =
             format!("{}/{}/eviction", pods_path(namespace), utf8_percent_encode(name, ESCAPED));
         let (client, eviction) = (&self.client, bodies::eviction(namespace, name));
@@ -141,6 +159,10 @@ impl Stage {
             }
             _ => not_tried(&error, "pods/eviction"),
         }
+    }
+
+    fn is_known_as_forbidden(&self, namespace: &str, subresource: &'static str) -> bool {
+        self.forbidden.borrow().contains(&(namespace.to_owned(), subresource))
     }
 
     async fn read(&self, id: &ObjectId) -> Result<Value, String> {
@@ -158,9 +180,12 @@ impl Stage {
         client: &Client,
         error: &ApiError,
         namespace: &str,
-        subresource: &str,
+        subresource: &'static str,
     ) -> bool {
-        error.is_forbidden() && !self.may_create(client, namespace, subresource).await
+        let lacks_it =
+            error.is_forbidden() && !self.may_create(client, namespace, subresource).await;
+        self.forbidden.borrow_mut().extend(lacks_it.then(|| (namespace.to_owned(), subresource)));
+        lacks_it
     }
 
     /// An empty namespace stands for all.

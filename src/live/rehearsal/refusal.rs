@@ -7,9 +7,16 @@ use kube::core::Status;
 
 use crate::forecast::Answer;
 
-pub fn of_creation<T>(status: &Status) -> Answer<T> {
+const POLICY: &str = "ValidatingAdmissionPolicy";
+
+pub fn of_creation<T>(status: &Status, is_as_controller: bool) -> Answer<Option<T>> {
     let is_built_in_refusal = matches!(status.code, 403 | 422);
-    if is_built_in_refusal || is_from_webhook(status) {
+    let may_go_by_user = is_denied_by_webhook(status) || status.message.contains(POLICY);
+    if status.reason == "AlreadyExists" && !is_from_admission(status) {
+        Answer::Admitted(None)
+    } else if may_go_by_user && !is_as_controller {
+        Answer::RefusedToUser(without_generated_name(&status.message))
+    } else if is_built_in_refusal || is_from_webhook(status) {
         Answer::Refused(without_generated_name(&status.message))
     } else {
         Answer::NotTried(status.message.clone())
@@ -22,7 +29,8 @@ pub fn of_eviction(status: &Status) -> Answer<()> {
         .iter()
         .any(|words| status.message.contains(words));
     if is_denied_by_webhook(status) && matches!(status.code, 429 | 500) {
-        Answer::Delayed(status.message.clone())
+        let has_retry_time = status.details.as_ref().is_some_and(|it| it.retry_after_seconds > 0);
+        Answer::Delayed { message: status.message.clone(), has_retry_time }
     } else if is_from_admission(status) {
         Answer::Refused(status.message.clone())
     } else if is_from_budget {
@@ -33,7 +41,7 @@ pub fn of_eviction(status: &Status) -> Answer<()> {
 }
 
 pub fn is_from_admission(status: &Status) -> bool {
-    is_from_webhook(status) || status.message.contains("ValidatingAdmissionPolicy")
+    is_from_webhook(status) || status.message.contains(POLICY)
 }
 
 /// Whether a webhook was reached, and said no.

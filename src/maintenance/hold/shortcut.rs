@@ -23,18 +23,19 @@ impl Holder {
         let Some(known) = self.known(&id.namespace) else { return Ok(false) };
         match opted_in_namesakes(&known, id, policy)[..] {
             [] => Ok(true),
-            [deployment] => self.has_staying_sibling(&known, id, deployment).await,
+            [deployment] => self.has_staying_siblings(&known, id, deployment, policy).await,
             _ => Ok(false),
         }
     }
 
     /// A watch shows cordons in their order. If it shows the pod's node as leaving and a sibling's as
     /// staying, any review of that sibling knows that this pod is leaving, and does not count on it.
-    async fn has_staying_sibling(
+    async fn has_staying_siblings(
         &self,
         known: &Inventory,
         id: &ObjectId,
         deployment: &Workload,
+        policy: &Policy,
     ) -> Result<bool, ApiError> {
         let is_label = |(key, value): (&str, &_)| {
             Requirement::one(key, SelectorOperator::In, AsRef::<str>::as_ref(value))
@@ -56,9 +57,12 @@ impl Holder {
         };
         // Its controllers may be about to delete that many.
         let surplus = pods.len().saturating_sub(deployment.replicas as usize);
-        let mut budgets = known.view(&id.namespace).each_budget_matching(&pod.model);
+        let view = known.view(&id.namespace);
+        let subject = view.subject_of(&pod.model.meta, pod.model.pod_labels());
+        let needed = policy.pods_needed(&subject, deployment.replicas) as usize;
+        let mut budgets = view.each_budget_matching(&pod.model);
         Ok(is_leaving(pod) == Some(true)
-            && pods.iter().filter(stays).count() > surplus
+            && pods.iter().filter(stays).count() >= surplus + needed
             && budgets.all(|budget| budget.observed.is_some_and(|observed| observed.allowed > 0)))
     }
 }

@@ -97,6 +97,10 @@ impl Mover {
                 }
                 Stop::GaveUp { workload, limit, cause }
             }
+            Impasse::Refused if self.plan.awaits_operator => {
+                let cause = format!("its operator has not acted. {}", self.refusal());
+                Stop::GaveUp { workload, limit, cause }
+            }
             Impasse::Refused => Stop::GaveUp { workload, limit, cause: self.refusal().to_owned() },
             Impasse::UnplannedOutage => {
                 Stop::Unforeseen(format!("{workload} would lose its last available pod"))

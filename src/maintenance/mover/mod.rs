@@ -195,6 +195,7 @@ impl Mover {
             pods: leaving,
             has_terminating_pods: !terminating.is_empty(),
             available: self.count_dependable(session, replicas).await?,
+            needed: replicas.needed(session.policy),
             missing: replicas.missing(self.goal().unwrap_or(0)),
             surplus: replicas.surplus(),
             is_starting: replicas.pods.iter().any(|pod| replicas.is_starting(pod))

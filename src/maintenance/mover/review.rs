@@ -168,8 +168,8 @@ impl Replicas {
         let failure =
             set.as_ref().and_then(|id| self.owners.get(id)?.model.creation_failure.as_ref());
         // The scheduler finds no room until a pod's own claims have been made.
-        let has_own_claims =
-            pod.model.spec.has_resource_claims || pod.model.claim_ids().any(|(_, is_own)| is_own);
+        let has_own_claims = !pod.model.spec.resource_claims.is_empty()
+            || pod.model.claim_ids().any(|(_, is_own)| is_own);
         let is_hopeless =
             |new: &&Pod| new.has_found_no_room() && (!has_own_claims || waited > SETTLE_TIME);
         match (new.first(), failure) {

@@ -10,8 +10,8 @@ use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
 use super::{Cause, Report, Section, describe_pool, describe_tally, tally, times_of};
-use crate::forecast::{Batch, NodeForecast, Reason, Roll, spoken};
-use crate::text::{listing, plain};
+use crate::forecast::{Batch, NodeForecast, Reason, Roll};
+use crate::text::{listing, plain, spoken};
 
 /// A longer roll shows runs of batches as one row.
 const MOST_TIMELINE_ROWS: usize = 40;

@@ -14,6 +14,7 @@ use crate::report::patches::{self, PatchJson};
 #[serde(rename_all = "camelCase")]
 struct ForecastJson<'a> {
     version: u32,
+    drainer: String,
     assumptions: &'a [String],
     nodes: Vec<NodeJson<'a>>,
     time: TimeJson<'a>,
@@ -48,6 +49,8 @@ struct NodeJson<'a> {
     requested_percent: u8,
     time: Option<TimeJson<'a>>,
     reasons: Vec<ReasonJson<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<ReasonJson<'a>>,
     moves: Vec<MoveJson<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     plan: Vec<StepJson<'a>>,
@@ -110,7 +113,8 @@ struct BunchingJson<'a> {
 #[serde(rename_all = "camelCase")]
 struct RollJson<'a> {
     batch_size: usize,
-    largest_batch: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    largest_batch: Option<usize>,
     bunched_after: Vec<BunchingJson<'a>>,
     at_risk: &'a [WorkloadId],
 }
@@ -123,6 +127,7 @@ pub fn value<'a>(report: &'a Report) -> impl Serialize + 'a {
     let forecast = report.forecast;
     ForecastJson {
         version: 1,
+        drainer: forecast.drainer.to_string(),
         assumptions: &forecast.assumptions,
         nodes: forecast.nodes.iter().map(|shown| node(shown, report)).collect(),
         time: TimeJson::new(forecast.total_time.settled, &forecast.total_time),
@@ -144,7 +149,9 @@ pub fn value<'a>(report: &'a Report) -> impl Serialize + 'a {
 }
 
 fn node<'a>(node: &'a forecast::NodeForecast, report: &Report<'a>) -> NodeJson<'a> {
-    let reasons = report.reasons_of(node).map(reason);
+    let shown = |all: &'a [forecast::Reason]| {
+        all.iter().filter(|it| report.shows(&it.owner.namespace)).map(reason).collect()
+    };
     let moves =
         node.moves.iter().map(|forecast::Move { pod, to }| MoveJson { pod, to: to.as_deref() });
     NodeJson {
@@ -154,7 +161,8 @@ fn node<'a>(node: &'a forecast::NodeForecast, report: &Report<'a>) -> NodeJson<'
         zone: node.zone.as_deref(),
         requested_percent: node.requested_percent,
         time: node.time.as_ref().map(|time| TimeJson::new(time.emptied, time)),
-        reasons: reasons.collect(),
+        reasons: shown(&node.reasons),
+        notes: shown(&node.notes),
         moves: moves.collect(),
         plan: node.plan.iter().map(step).collect(),
     }

@@ -11,12 +11,15 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     for sentence in report.conclusions() {
         writeln!(out, "\n{}", inert(&sentence))?;
     }
-    writeln!(out, "\n| Nodes | Blocked | Disruptive | Clean |\n| --- | --- | --- | --- |")?;
+    writeln!(
+        out,
+        "\n| Nodes | Blocked | Unknown | Disruptive | Clean |\n| --- | --- | --- | --- | --- |"
+    )?;
     for (pool, nodes) in report.pools() {
-        let [blocked, disruptive, clean] = tally(nodes);
+        let [blocked, unknown, disruptive, clean] = tally(nodes);
         writeln!(
             out,
-            "| {} | {blocked} | {disruptive} | {clean} |",
+            "| {} | {blocked} | {unknown} | {disruptive} | {clean} |",
             inert(&describe_pool(pool)).replace('|', "\\|")
         )?;
     }

@@ -10,10 +10,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Kubectl;
-use crate::forecast::{
-    Action, Bunching, Code, Forecast, NodeForecast, Reason, Time, Verdict, spoken,
-};
-use crate::text::count;
+use crate::forecast::{Action, Bunching, Code, Forecast, NodeForecast, Reason, Time, Verdict};
+use crate::text::{count, spoken};
 
 /// A forecast, and what to show of it. No choice here changes a verdict.
 pub struct Report<'a> {
@@ -57,11 +55,12 @@ impl<'a> Report<'a> {
     }
 
     fn shows(&self, namespace: &str) -> bool {
-        self.namespace.is_none_or(|only| only == namespace)
+        self.namespace.is_none_or(|only| only == namespace || namespace.is_empty())
     }
 
     fn reasons_of(&self, node: &'a NodeForecast) -> impl Iterator<Item = &'a Reason> {
-        node.reasons.iter().filter(|reason| self.shows(&reason.owner.namespace))
+        let notes = node.notes.iter().filter(|_| self.shows_notes);
+        node.reasons.iter().chain(notes).filter(|reason| self.shows(&reason.owner.namespace))
     }
 
     /// Each team's heading and causes, the gravest first. Without a label there is one, with no heading.
@@ -107,10 +106,11 @@ impl<'a> Report<'a> {
         let all = count(nodes.len(), "node");
         let condition = if self.is_what_if { ", once the assumed changes are made" } else { "" };
         match tally(nodes) {
-            [0, 0, _] => format!("Yes{condition}: {} of {all} would drain cleanly", nodes.len()),
-            [0, disruptive, _] => {
+            [0, 0, 0, _] => format!("Yes{condition}: {} of {all} would drain cleanly", nodes.len()),
+            [0, 0, disruptive, _] => {
                 format!("Yes, at a cost{condition}: {disruptive} of {all} would disrupt a workload")
             }
+            [0, unknown, ..] => format!("Not known: {unknown} of {all} may not drain"),
             [blocked, ..] => format!("No: {blocked} of {all} would not drain"),
         }
     }
@@ -135,7 +135,7 @@ impl<'a> Report<'a> {
                 spoken(longest)
             )
         });
-        let batch = roll.as_ref().map(|roll| match roll.largest_batch {
+        let batch = roll.as_ref().and_then(|roll| roll.largest_batch).map(|size| match size {
             0 if blocked == 0 => "The roll finishes, but no node is spare: even one at a time, some pod is not replaced.".to_owned(),
             0 => "No batch size works: even one at a time, a drain hangs or some pod is not replaced.".to_owned(),
             size => format!("Largest batch found to work: {} at a time.", count(size, "node")),
@@ -250,21 +250,19 @@ impl<'a> Report<'a> {
     }
 }
 
-/// How many are blocked, disruptive and clean.
-fn tally<'n>(nodes: impl IntoIterator<Item = &'n NodeForecast>) -> [usize; 3] {
-    let mut counts = [0; 3];
+/// How many are blocked, unknown, disruptive and clean.
+fn tally<'n>(nodes: impl IntoIterator<Item = &'n NodeForecast>) -> [usize; 4] {
+    let mut counts = [0; 4];
     for node in nodes {
         counts[Verdict::Blocked as usize - node.verdict() as usize] += 1;
     }
     counts
 }
 
-/// "3 nodes: 1 blocked, 0 disruptive, 2 clean".
-fn describe_tally([blocked, disruptive, clean]: [usize; 3]) -> String {
-    format!(
-        "{}: {blocked} blocked, {disruptive} disruptive, {clean} clean",
-        count(blocked + disruptive + clean, "node")
-    )
+/// "3 nodes: 1 blocked, 0 unknown, 0 disruptive, 2 clean".
+fn describe_tally(counts @ [blocked, unknown, disruptive, clean]: [usize; 4]) -> String {
+    let all = count(counts.iter().sum::<usize>(), "node");
+    format!("{all}: {blocked} blocked, {unknown} unknown, {disruptive} disruptive, {clean} clean")
 }
 
 /// "Pool web, zone a".

@@ -14,6 +14,7 @@ const MOST_LISTED: usize = 20;
 fn style(verdict: Verdict) -> Style {
     let color = match verdict {
         Verdict::Blocked => AnsiColor::Red,
+        Verdict::Unknown => AnsiColor::Magenta,
         Verdict::Disruptive => AnsiColor::Yellow,
         Verdict::Clean => AnsiColor::Green,
     };
@@ -49,11 +50,11 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
 
 fn write_table(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let all = &report.forecast.nodes;
-    let [blocked, disruptive, _] = tally(all);
+    let [.., clean] = tally(all);
     let rows = if report.shows_notes {
         all.len()
     } else {
-        (blocked + disruptive + MOST_LISTED).min(all.len())
+        (all.len() - clean + MOST_LISTED).min(all.len())
     };
     let width = all[..rows]
         .iter()

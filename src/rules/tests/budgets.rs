@@ -196,7 +196,7 @@ fn a_single_replicas_fix_says_what_it_costs() {
     for (replicas, cost) in [(1, Some("trades the hang for a short outage")), (2, None)] {
         let findings = judge(&[web(replicas), budget(&format!("minAvailable: {replicas}"))]);
         let fix = &findings.iter().find(|finding| finding.rule == PdbTooTight).unwrap().problem.fix;
-        assert_eq!(fix.patches().map(|patch| patch.cost).collect::<Vec<_>>(), [cost, None]);
+        assert_eq!(fix.patches().map(|patch| patch.cost).collect::<Vec<_>>(), [None, cost]);
         assert_eq!(fix.to_string().contains("short outage"), cost.is_some());
     }
 }

@@ -13,6 +13,9 @@ pub fn filter(node_match: NodeMatch) -> Result<(), Rejection> {
 
 /// Prefers nodes with fewer PreferNoSchedule taints that the pod does not tolerate.
 pub fn score(scheduler: &Scheduler, plan: &Plan, nodes: &[NodeId]) -> impl Iterator<Item = i64> {
-    let taints = nodes.iter().map(|&node| scheduler.node_match(plan.class, node).aversion.into());
+    let taints = nodes.iter().map(|&node| {
+        let written = scheduler.node_match(plan.class, node).aversion;
+        i64::from(written) + i64::from(scheduler.nodes[node].is_avoided)
+    });
     normalize(taints.collect()).into_iter().map(|penalty| MAX_NODE_SCORE - penalty)
 }

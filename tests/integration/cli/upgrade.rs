@@ -93,7 +93,7 @@ fn times_follow_the_rounds_and_a_timeout_blocks() {
     assert_eq!(report["nodes"][0]["time"], time);
     assert_eq!(causes("node-0 --timeout 295s"), [""; 0]);
     assert_eq!(causes("node-0 --timeout 294s"), ["node-0 timeout"]);
-    let rolled = forecast(&cluster(), "-o json node-1 node-2 --roll 1").json();
+    let rolled = forecast(&cluster(), "-o json node-1 node-2 --roll 1 --drainer force").json();
     assert_eq!(rolled["time"]["expectedSeconds"], 2 * 91);
     assert_eq!(forecast(&cluster(), "-o json node-4").json()["nodes"][0]["time"], Value::Null);
 }
@@ -196,7 +196,9 @@ fn batches_round_down_and_surges_round_up() {
         forecast(&cluster(), &format!("-o json {flags}")).json()["roll"]["batchSize"].clone()
     };
     assert_eq!(["--roll 45%", "--roll 1%", "--roll 100%"].map(roll), [2, 1, 6]);
-    let full = [nodes(2), running("shop", "web", &[0, 1], 1, requesting("3"))].concat();
+    let full =
+        [nodes(2), vec![namespace("shop")], running("shop", "web", &[0, 1], 1, requesting("3"))]
+            .concat();
     assert!(
         forecast(&full, "--surge 1% --fail-on disruptive").succeeds().stdout.contains("2 clean")
     );

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::chart::{objects, template};
+use crate::support::api::{Api, collection, name, pod_path};
 use crate::support::control_plane::{ControlPlane, free_addresses};
-use crate::support::objects::{budget, deployment};
+use crate::support::objects::{budget, deployment, pod};
 use crate::support::process::{Daemon, run};
 use crate::support::server::{Server, logged};
 use crate::support::{http, wait_for, wait_until};
@@ -51,7 +52,7 @@ impl Monitor {
 fn grant_as_in_chart(plane: &ControlPlane, values: &str) -> PathBuf {
     plane.add_namespace("drainable");
     let is_access = |object: &&Value| {
-        object["metadata"]["name"] == "drainable-monitor"
+        name(object).starts_with("drainable-monitor")
             && !["Deployment", "Service"].contains(&object["kind"].as_str().unwrap())
     };
     for object in objects(&template(values).succeeds().stdout).iter().filter(is_access) {
@@ -125,6 +126,29 @@ fn prometheus_hears_of_a_blocker_and_never_takes_a_failure_for_a_clean_cluster()
     assert!(monitor.page("127.0.0.1").contains("the last forecast failed: missing permission"));
     assert_eq!([monitor.status("/readyz"), monitor.status("/healthz")], [503, 200]);
     plane.run("drainable", "monitor --report-listen=0.0.0.0:0", "").could_not_run("loopback");
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn its_account_can_send_only_dry_runs() {
+    let plane = ControlPlane::with_nodes(1);
+    let monitor = Api::new(&grant_as_in_chart(&plane, "monitor.enabled=true")).unwrap();
+    plane.apply("default", &deployment("web", 1, json!({}))).succeeds();
+    let before = plane.wait_for_ready_pods("default", 1);
+    let new = pod("new", json!({}));
+    let pods = collection("default", &new);
+    let is_held = |answer: Result<Value, (u16, String)>| {
+        answer.is_err_and(|(_, message)| message.contains("only dry runs"))
+    };
+    // Until the policy is in force, the API server refuses this eviction for its precondition.
+    let doomed = json!({"metadata": {"name": name(&before[0])}, "deleteOptions": {"preconditions": {"uid": "other"}}});
+    let eviction = format!("{}/eviction", pod_path(&before[0]));
+    wait_until("the policy", || is_held(monitor.call("POST", &eviction, &doomed)));
+
+    assert!(is_held(monitor.call("POST", &pods, &new)) && is_held(monitor.evict(&before[0], "")));
+    monitor.call("POST", &format!("{pods}?dryRun=All"), &new).unwrap();
+    monitor.evict(&before[0], "?dryRun=All").unwrap();
+    assert_eq!(plane.api.pods("default"), before);
 }
 
 #[test]
@@ -205,6 +229,12 @@ fn every_alert_fires_when_it_should_and_not_otherwise() {
             "_x90 1x30",
         ),
         (
+            "DrainableNodeUnknown",
+            "drainable_forecast_node_verdict{job='drainable-monitor', verdict='unknown'}",
+            "1x120",
+            "_x90 1x30",
+        ),
+        (
             "DrainableForecastStale",
             "drainable_forecast_last_success_timestamp_seconds{job='drainable-monitor'}",
             "0+60x80 4800x40",
@@ -238,9 +268,11 @@ fn every_alert_fires_when_it_should_and_not_otherwise() {
 
 #[test]
 #[ignore = "needs helm: use tests/run"]
-fn the_monitor_only_lists_and_changes_nothing_of_the_webhook() {
+fn without_a_rehearsal_the_monitor_only_lists_and_changes_nothing_of_the_webhook() {
     let [without, with] = ["false", "true"].map(|enabled| {
-        template(&format!("monitor.enabled={enabled},nodeSelector.a=b")).succeeds().stdout
+        let values =
+            format!("monitor.enabled={enabled},monitor.args[0]=--no-rehearse,nodeSelector.a=b");
+        template(&values).succeeds().stdout
     });
     let (without, all) = (objects(&without), objects(&with));
     let added: Vec<&Value> = all.iter().filter(|object| !without.contains(object)).collect();

@@ -101,6 +101,8 @@ pub fn collection(namespace: &str, object: &Value) -> String {
         | "RuntimeClass"
         | "StorageClass"
         | "CSINode"
+        | "DeviceClass"
+        | "ResourceSlice"
         | "ValidatingAdmissionPolicy"
         | "ValidatingAdmissionPolicyBinding"
         | "MutatingWebhookConfiguration"

@@ -9,6 +9,7 @@ mod giving_back;
 mod held;
 mod left_alone;
 mod marks;
+mod operators;
 mod order;
 mod run;
 mod side_by_side;

@@ -27,6 +27,8 @@ pub enum Change {
     BindEphemeralClaims,
     /// Its pods started before their node existed, and so without the attachment.
     AttachVolume,
+    /// Changes the pod of this name, or one of its subresources.
+    PatchPod(&'static str, Value),
     DeletePodWithFinalizer(&'static str),
     LoseNode(usize),
     /// The operation and resource that it covers, and further fields.
@@ -113,6 +115,9 @@ impl Stage<'_> {
                     &format!("{ATTACHMENTS}/{}/status", name(&attachment)),
                     json!({"status": {"attached": true}}),
                 );
+            }
+            Change::PatchPod(pod, change) => {
+                patch(&format!("/api/v1/namespaces/{}/pods/{pod}", self.name), change.clone());
             }
             Change::DeletePodWithFinalizer(pod) => {
                 let path = format!("/api/v1/namespaces/{}/pods/{pod}", self.name);

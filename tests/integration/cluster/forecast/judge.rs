@@ -106,6 +106,10 @@ impl Stage<'_> {
             let object = merged(object, self.named(&identity));
             match object["kind"].as_str() {
                 Some("Node") => self.plane.add_nodes(&[object]),
+                Some("ResourceSlice") => {
+                    let spec = json!({"spec": {"nodeName": copy, "pool": {"name": copy}}});
+                    self.create(&merged(object, spec));
+                }
                 _ => drop(self.create(&object)),
             }
         }
@@ -200,7 +204,7 @@ impl Stage<'_> {
         Ending {
             finishes: false,
             // A controller may fail to create the replacement at all.
-            leaves_pending: pods.iter().any(|pod| pod["status"]["phase"] == "Pending")
+            leaves_pending: new().any(|pod| pod["status"]["phase"] == "Pending")
                 || owned(&pods) < owned(&before),
             returns_pod: new().any(|pod| is_drained(pod)),
             preempts: before.iter().any(|old| !is_drained(old) && !is_among(old, &pods)),

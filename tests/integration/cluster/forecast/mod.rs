@@ -12,10 +12,9 @@ pub mod traps;
 mod trial;
 mod what_if;
 
-use judge::Ending;
 use scenario::Scenario;
 use serde_json::json;
-use traps::{Setting, TRAPS};
+use traps::{Setting, TRAPS, UNKNOWN, UNKNOWN_UNREHEARSED};
 use trial::Trial;
 
 use crate::support::control_plane::{ControlPlane, Options};
@@ -61,19 +60,20 @@ fn each_trap_is_forecast_and_its_near_miss_finishes() {
         let all_but_one = json!({"minAvailable": scenario.workloads[0].1.len() - 1});
         let trial = Trial::run(&plane, &name, &scenario.budget("web", all_but_one), false);
         let Trial { plain, rehearsed, real, .. } = &trial;
-        let first_to_see_it = if trap.needs_rehearsal { rehearsed } else { plain };
+        let is_unknown = UNKNOWN.contains(&name.as_str());
+        let has_code = plain.codes.iter().chain(&rehearsed.codes).any(|code| code == trap.code);
         let is_right = real.summary() == if bites { trap.ending } else { "finishes" }
-            && rehearsed.ending == *real
-            && (plain.ending == *real) != (bites && trap.needs_rehearsal)
-            && first_to_see_it.codes.iter().any(|code| code == trap.code) == bites;
+            && rehearsed.allows(real)
+            && plain.allows(real)
+            && rehearsed.is_unknown == is_unknown
+            && plain.is_unknown == (is_unknown || UNKNOWN_UNREHEARSED.contains(&name.as_str()))
+            && (has_code == bites || is_unknown && !bites);
         (!is_right).then(|| format!("{name}: {trial:?}"))
     });
     assert_eq!(faults.into_iter().flatten().collect::<Vec<_>>().join("\n"), "");
 }
 
-/// Prints how often the forecast and a dry run are right. The scheduler breaks ties at random, so a
-/// miss on a tight scenario need not be a bug. The test still tolerates only a small share of
-/// misses.
+/// Prints how often the forecast and a dry run are right.
 #[test]
 #[ignore = "takes minutes: SCENARIOS=200 tests/run --nocapture random_scenarios"]
 fn random_scenarios() {
@@ -81,51 +81,44 @@ fn random_scenarios() {
     let trials = in_parallel(&random::seeds(), AT_ONCE, |&seed| {
         let scenario = random::scenario(seed);
         let trial = Trial::run(&plane, &format!("seed-{seed}"), &scenario, true);
-        let [real, plain, rehearsed] =
-            [&trial.real, &trial.plain.ending, &trial.rehearsed.ending].map(Ending::summary);
-        println!("seed {seed}: {real}; forecast: {plain}; rehearsed: {rehearsed}");
-        if trial.rehearsed.ending != trial.real {
+        println!("seed {seed}: {}", trial.real.summary());
+        if trial.rehearsed.ending != trial.real
+            || trial.plain.ending.finishes && !trial.real.finishes
+        {
             println!("seed {seed}: {scenario:?}\n{trial:?}\n");
         }
         trial
     });
     let share = |holds: &dyn Fn(&Trial) -> bool| trials.iter().filter(|trial| holds(trial)).count();
-    println!(
-        "scenarios: {}, of which the real drain hung in {}",
-        trials.len(),
-        share(&|trial| !trial.real.finishes)
-    );
+    let finished = share(&|trial| trial.real.finishes);
+    println!("scenarios: {}, of which the real drain finished in {finished}", trials.len());
     let report = |who: &str, finishes: &dyn Fn(&Trial) -> bool| {
         let missed = share(&|trial| finishes(trial) && !trial.real.finishes);
         let false_alarms = share(&|trial| !finishes(trial) && trial.real.finishes);
-        println!(
-            "{who}: {missed} hangs said to finish, {false_alarms} finished drains said to hang"
-        );
-        missed + false_alarms
+        println!("{who}: {missed} hangs passed, {false_alarms} finished drains did not");
+        (missed, false_alarms)
     };
     report("--dry-run=server", &|trial| trial.dry_run_finishes == Some(true));
-    report("forecast", &|trial| trial.plain.ending.finishes);
-    let misses = report("forecast --rehearse", &|trial| trial.rehearsed.ending.finishes);
+    let (missed_unrehearsed, _) = report("--no-rehearse", &|trial| trial.plain.ending.finishes);
+    let (missed, false_alarms) = report("forecast", &|trial| trial.rehearsed.ending.finishes);
     println!(
-        "hangs called clean: {} by forecast, {} with --rehearse",
-        share(&|trial| trial.plain.is_clean && !trial.real.finishes),
-        share(&|trial| trial.rehearsed.is_clean && !trial.real.finishes),
+        "unknown: {} live, {} with --no-rehearse. Right on every effect too: {}",
+        share(&|trial| trial.rehearsed.is_unknown),
+        share(&|trial| trial.plain.is_unknown),
+        share(&|trial| trial.rehearsed.ending == trial.real),
     );
-    println!(
-        "--rehearse right on every effect too: {}",
-        share(&|trial| trial.rehearsed.ending == trial.real)
-    );
-    assert!(misses * 100 <= trials.len() * 5);
+    assert_eq!((missed, missed_unrehearsed), (0, 0));
+    assert!(false_alarms * 20 <= finished);
 }
 
 #[test]
 #[ignore = "needs a control plane: use tests/run"]
-fn the_snapshot_command_in_the_help_gives_the_live_forecast() {
+fn the_snapshot_command_in_the_help_gives_the_unrehearsed_forecast() {
     let plane = ControlPlane::with_nodes(3);
     plane.apply("default", &deployment("web", 3, json!({}))).succeeds();
     plane.apply("default", &budget("web", "web", json!({"minAvailable": 3}))).succeeds();
     let before = plane.wait_for_ready_pods("default", 3);
-    let live = plane.run("drainable", "forecast -o json", "");
+    let live = plane.run("drainable", "forecast -o json --no-rehearse", "");
     assert_eq!(
         (live.status, &live.json()["nodes"][0]["reasons"][0]["code"]),
         (1, &json!("budget-too-tight"))

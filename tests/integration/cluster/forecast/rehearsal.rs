@@ -1,4 +1,4 @@
-//! What `--rehearse` sends, and what it does without a permission.
+//! What a rehearsal sends, and what it does without a permission.
 
 use serde_json::{Value, json};
 
@@ -42,12 +42,9 @@ fn a_rehearsal_stores_nothing_and_says_what_it_left_out() {
         !std::mem::take(&mut *webhook.requests.lock()).is_empty()
     });
 
-    let outcome = plane.run("drainable", "forecast --rehearse -o json", "");
+    let outcome = plane.run("drainable", "forecast -o json", "");
     assert!(!outcome.stdout.contains("-refused") && outcome.stderr.is_empty(), "{outcome:#?}");
-    assert!(
-        outcome.stdout.contains("not safe to rehearse: VirtualMachineInstance default/owner"),
-        "{outcome:#?}"
-    );
+    assert!(outcome.stdout.contains("untried-eviction"), "{outcome:#?}");
     let requests = std::mem::take(&mut *webhook.requests.lock());
     assert!(requests.iter().all(|request| request["dryRun"] == true));
     let (evictions, creations): (Vec<_>, Vec<_>) =
@@ -82,23 +79,20 @@ fn a_rehearsal_stores_nothing_and_says_what_it_left_out() {
         let question = format!("auth can-i {verb} pods --as system:serviceaccount:default:default");
         wait_until("the permission", || plane.kubectl(&question).stdout == "yes\n");
         let kubeconfig = plane.service_account_kubeconfig("default", "default");
-        let outcome = plane.run(
-            "drainable",
-            &format!("forecast --rehearse --kubeconfig {}", kubeconfig.display()),
-            "",
-        );
+        let outcome =
+            plane.run("drainable", &format!("forecast --kubeconfig {}", kubeconfig.display()), "");
         assert!(!outcome.stdout.contains("-refused"), "{outcome:#?}");
         outcome
     };
     let reader = as_user_who_may("reader", "list", "*.*");
     assert!(reader.stderr.contains("could not rehearse 5 templates"), "{reader:#?}");
     assert!(
-        reader.stdout.contains("(missing permission: verb create on resource pods)"),
+        reader.stdout.contains("(missing permission: verb create on resource pods/eviction)"),
         "{reader:#?}"
     );
     let creator = as_user_who_may("creator", "create", "pods,pods/eviction");
     assert!(
-        creator.stdout.contains("could not impersonate") && creator.stderr.is_empty(),
+        !creator.stdout.contains("missing permission") && creator.stderr.is_empty(),
         "{creator:#?}"
     );
 }

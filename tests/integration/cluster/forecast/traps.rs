@@ -7,7 +7,7 @@ use super::changes::WEB;
 use super::scenario::*;
 use crate::support::ATTACHES_VOLUMES;
 use crate::support::foreign_webhook::HOOK;
-use crate::support::objects::{merged, object};
+use crate::support::objects::{merged, object, pod};
 
 const REAL_ZONE: &str = "topology.kubernetes.io/zone";
 const POD_SECURITY: &str = "pod-security.kubernetes.io/enforce";
@@ -26,51 +26,75 @@ pub struct Trap {
     /// What a drain of three pods does, under a budget that lets one go, if it bites.
     pub ending: &'static str,
     pub code: &'static str,
-    pub needs_rehearsal: bool,
 }
 
-const fn readable(name: &'static str, code: &'static str, build: fn(Setting) -> Scenario) -> Trap {
-    Trap { name, build, ending: "hangs pending", code, needs_rehearsal: false }
+const fn trap(name: &'static str, code: &'static str, build: fn(Setting) -> Scenario) -> Trap {
+    Trap { name, build, ending: "hangs pending", code }
 }
 
-const fn rehearsed(name: &'static str, code: &'static str, build: fn(Setting) -> Scenario) -> Trap {
-    Trap { needs_rehearsal: true, ..readable(name, code, build) }
-}
+/// The cases that even a live forecast calls unknown.
+pub const UNKNOWN: [&str; 7] = [
+    "gate-bites",
+    "match-conditions-bites",
+    "match-conditions-misses",
+    "new-revision-misses",
+    "other-scheduler-bites",
+    "relabelled-misses",
+    "running-finalizer-bites",
+];
 
-pub const TRAPS: [Trap; 29] = [
-    readable("new-revision", "unschedulable", new_revision),
-    readable("resized", "unschedulable", resized),
-    readable("gate", "scheduling-gate", gate),
-    readable("replica-failure", "replica-failure", replica_failure),
-    Trap { ending: "finishes job-failed", ..readable("backoff", "pod-lost", backoff) },
-    readable("zone-label", "unschedulable", zone_label),
-    readable("attachment-limit", "unschedulable", attachment_limit),
-    readable("one-node-volume", "volume-in-use", one_node_volume),
-    readable("one-pod-volume", "unschedulable", one_pod_volume),
-    readable("deleted-claim", "claim-deleted", deleted_claim),
-    readable("ephemeral", "unschedulable", ephemeral),
-    Trap { ending: "hangs", ..readable("finalizer", "stuck-terminating", finalizer) },
-    Trap { ending: "hangs", ..readable("unreachable", "node-unreachable", unreachable) },
-    readable("creation-webhook", "webhook-down", creation_webhook),
-    readable("eviction-webhook", "webhook-down", eviction_webhook),
-    readable("deletion-webhook", "webhook-down", deletion_webhook),
-    readable("binding-webhook", "webhook-down", |setting| {
+/// The further cases that are unknown without a rehearsal.
+pub const UNKNOWN_UNREHEARSED: [&str; 7] = [
+    "admission-policy-bites",
+    "admission-policy-misses",
+    "creation-webhook-misses",
+    "eviction-webhook-misses",
+    "pod-security-bites",
+    "refused-eviction-bites",
+    "refused-eviction-misses",
+];
+
+pub const TRAPS: [Trap; 36] = [
+    trap("new-revision", "unschedulable", new_revision),
+    trap("resized", "unschedulable", resized),
+    trap("gate", "scheduling-gate", gate),
+    trap("replica-failure", "replica-failure", replica_failure),
+    Trap { ending: "finishes job-failed", ..trap("backoff", "pod-lost", backoff) },
+    trap("zone-label", "unschedulable", zone_label),
+    trap("attachment-limit", "unschedulable", attachment_limit),
+    trap("one-node-volume", "volume-in-use", one_node_volume),
+    trap("one-pod-volume", "unschedulable", one_pod_volume),
+    trap("deleted-claim", "claim-deleted", deleted_claim),
+    trap("ephemeral", "unschedulable", ephemeral),
+    Trap { ending: "hangs", ..trap("finalizer", "stuck-terminating", finalizer) },
+    Trap { ending: "hangs", ..trap("unreachable", "node-unreachable", unreachable) },
+    trap("creation-webhook", "webhook-down", creation_webhook),
+    trap("eviction-webhook", "webhook-down", eviction_webhook),
+    trap("deletion-webhook", "webhook-down", deletion_webhook),
+    trap("binding-webhook", "webhook-down", |setting| {
         start_webhook(setting, ("CREATE", "pods/binding"))
     }),
-    readable("status-webhook", "webhook-down", |setting| {
+    trap("status-webhook", "webhook-down", |setting| {
         start_webhook(setting, ("UPDATE", "pods/status"))
     }),
-    readable("edited-template", "unschedulable", edited_template),
-    Trap { ending: "hangs", ..readable("relabelled", "budget-not-met", relabelled) },
-    readable("dead-node", "node-unreachable", dead_node),
-    rehearsed("limit-quota", "admission-refused", limit_quota),
-    rehearsed("pod-security", "admission-refused", pod_security),
-    rehearsed("quota", "admission-refused", over_quota),
-    rehearsed("limit-range", "unschedulable", limit_range),
-    rehearsed("account", "admission-refused", deleted_account),
-    rehearsed("priority-class", "admission-refused", deleted_priority_class),
-    rehearsed("admission-policy", "admission-refused", admission_policy),
-    Trap { ending: "hangs", ..rehearsed("refused-eviction", "eviction-refused", refused_eviction) },
+    trap("edited-template", "unschedulable", edited_template),
+    Trap { ending: "hangs", ..trap("relabelled", "budget-not-met", relabelled) },
+    trap("dead-node", "node-unreachable", dead_node),
+    trap("limit-quota", "admission-refused", limit_quota),
+    trap("pod-security", "admission-refused", pod_security),
+    trap("quota", "admission-refused", over_quota),
+    trap("limit-range", "unschedulable", limit_range),
+    trap("account", "admission-refused", deleted_account),
+    trap("priority-class", "admission-refused", deleted_priority_class),
+    trap("admission-policy", "admission-refused", admission_policy),
+    trap("exceeded-quota", "admission-refused", exceeded_quota),
+    trap("pending-pod", "unschedulable", pending_pod),
+    trap("devices", "unschedulable", devices),
+    trap("mid-resize", "unschedulable", mid_resize),
+    trap("match-conditions", "webhook-down", match_conditions),
+    trap("other-scheduler", "other-scheduler", other_scheduler),
+    Trap { ending: "hangs", ..trap("running-finalizer", "finalizer", running_finalizer) },
+    Trap { ending: "hangs", ..trap("refused-eviction", "eviction-refused", refused_eviction) },
 ];
 
 impl Setting {
@@ -235,6 +259,63 @@ fn finalizer(setting: Setting) -> Scenario {
         .then(DeletePodWithFinalizer("held"))
 }
 
+fn running_finalizer(setting: Setting) -> Scenario {
+    let (node, hold) =
+        (setting.pick(0, 1), json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    setting
+        .web(json!({}))
+        .workload("Pod", "held", "held", &[node], json!({}))
+        .then(PatchPod("held", hold))
+}
+
+fn other_scheduler(setting: Setting) -> Scenario {
+    let name = setting.pick("absent-scheduler", "default-scheduler");
+    setting.web(json!({"schedulerName": name}))
+}
+
+/// Only the surge node can take the replacements, and a Pending pod wants all of it.
+fn pending_pod(mut setting: Setting) -> Scenario {
+    (setting.scenario.surges, setting.scenario.together) = (true, false);
+    let first_node =
+        |cores| merged(cpu(cores), json!({"nodeSelector": {"pool": "@", "index": "0"}}));
+    let waiting = pod("waiting", first_node(setting.pick(4, 5)));
+    setting.web(first_node(1)).then(Create(waiting))
+}
+
+/// The only other node that it may use has a pod that is still being shrunk.
+fn mid_resize(setting: Setting) -> Scenario {
+    let held = json!({"cpu": setting.pick("4", "100m")});
+    let container =
+        json!({"name": "app", "resources": {"requests": held}, "allocatedResources": held});
+    let choosy = merged(cpu(1), required("nodeAffinity", node_term("index", "Lt", &["2"])));
+    setting
+        .web(choosy)
+        .workload("Pod", "shrunk", "shrunk", &[1], requests(json!({"cpu": "100m"})))
+        .then(PatchPod("shrunk/status", json!({"status": {"containerStatuses": [container]}})))
+}
+
+fn devices(mut setting: Setting) -> Scenario {
+    const API: &str = "resource.k8s.io/v1";
+    setting.on.fill(0);
+    let slice = |node, count: usize| {
+        let devices =
+            Vec::from_iter((0..count).map(|index| json!({"name": format!("gpu-{index}")})));
+        let pool = json!({"name": node_name(node), "generation": 1, "resourceSliceCount": 1});
+        let spec = json!({"driver": "@.example.com", "nodeName": node_name(node), "pool": pool, "devices": devices});
+        object(API, "ResourceSlice", &node_name(node), spec)
+    };
+    let class = json!({"selectors": [{"cel": {"expression": "device.driver == '@.example.com'"}}]});
+    let claim =
+        json!({"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "@"}}]}});
+    let (pods, spare) = (setting.on.len(), setting.pick(0, setting.on.len()));
+    setting
+        .web(json!({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]}))
+        .needs(object(API, "DeviceClass", "@", class))
+        .needs(object(API, "ResourceClaimTemplate", "gpu", json!({"spec": claim})))
+        .needs(slice(0, pods))
+        .needs(slice(1, spare))
+}
+
 fn unreachable(setting: Setting) -> Scenario {
     let node = setting.pick(0, setting.scenario.nodes.len() - 1);
     setting.web(json!({})).then(LoseNode(node))
@@ -257,6 +338,15 @@ fn creation_webhook(setting: Setting) -> Scenario {
         .slow_web()
         .deployment(HOOK, &[0], json!({}))
         .then(RegisterWebhook(("CREATE", "pods"), selector))
+}
+
+fn match_conditions(setting: Setting) -> Scenario {
+    let expression = setting.pick("true", "object.metadata.labels.app != 'hook'");
+    let conditions = json!({"matchConditions": [{"name": "covered", "expression": expression}]});
+    setting
+        .slow_web()
+        .deployment(HOOK, &[0], json!({}))
+        .then(RegisterWebhook(("CREATE", "pods"), conditions))
 }
 
 fn eviction_webhook(setting: Setting) -> Scenario {
@@ -301,6 +391,14 @@ fn over_quota(setting: Setting) -> Scenario {
     let shortfall = setting.pick(1, 0);
     let scenario = setting.web(json!({}));
     let quota = quota(&scenario, shortfall);
+    scenario.then(ToAdmission(vec![quota]))
+}
+
+/// A pod that nothing replaces brings the quota back within its limit, if it goes too.
+fn exceeded_quota(setting: Setting) -> Scenario {
+    let node = setting.pick(1, 0);
+    let scenario = setting.web(json!({})).workload("Pod", "spare", "spare", &[node], json!({}));
+    let quota = quota(&scenario, 1);
     scenario.then(ToAdmission(vec![quota]))
 }
 

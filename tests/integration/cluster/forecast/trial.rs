@@ -9,13 +9,22 @@ use crate::support::control_plane::ControlPlane;
 
 #[derive(Debug)]
 pub struct Prediction {
+    /// An unknown drain does not count as finishing.
     pub ending: Ending,
-    pub is_clean: bool,
+    pub is_unknown: bool,
     pub codes: Vec<String>,
+}
+
+impl Prediction {
+    /// A verdict of unknown claims nothing, and so is never wrong.
+    pub fn allows(&self, real: &Ending) -> bool {
+        self.is_unknown || self.ending == *real
+    }
 }
 
 #[derive(Debug)]
 pub struct Trial {
+    /// As from a snapshot.
     pub plain: Prediction,
     pub rehearsed: Prediction,
     pub real: Ending,
@@ -29,7 +38,7 @@ impl Trial {
         let stage = Stage::build(plane, name, scenario);
         let before = stage.pods();
         let [(plain, _), (rehearsed, nodes)] =
-            ["", " --rehearse"].map(|flag| forecast(&stage, flag));
+            [" --no-rehearse", ""].map(|flag| forecast(&stage, flag));
         let dry_run_finishes = with_dry_run.then(|| stage.dry_run_finishes());
         let real = stage.really_drain();
         let _details =
@@ -56,7 +65,8 @@ fn forecast(stage: &Stage, flag: &str) -> (Prediction, Value) {
     let codes: Vec<_> =
         all("reasons").map(|reason| reason["code"].as_str().unwrap().to_owned()).collect();
     let has = |code: &str| codes.iter().any(|found| found == code);
-    let finishes = nodes[0]["verdict"] != "blocked";
+    let is_unknown = nodes[0]["verdict"] == "unknown";
+    let finishes = !is_unknown && nodes[0]["verdict"] != "blocked";
     let ending = Ending {
         finishes,
         leaves_pending: all("moves").any(|pod_move| pod_move["to"].is_null())
@@ -71,5 +81,5 @@ fn forecast(stage: &Stage, flag: &str) -> (Prediction, Value) {
         destinations: stage.destinations(all("moves").map(|pod_move| &pod_move["to"])),
     };
     let ending = if rolls { Ending { finishes, ..Ending::default() } } else { ending };
-    (Prediction { ending, is_clean: nodes[0]["verdict"] == "clean", codes }, nodes)
+    (Prediction { ending, is_unknown, codes }, nodes)
 }

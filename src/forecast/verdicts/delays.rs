@@ -1,0 +1,186 @@
+//! Why a replacement does not start, in words, with the way out.
+
+use super::outcome::Reason;
+use crate::fix::Fix;
+use crate::forecast::cluster::Hindrance;
+use crate::forecast::question::{Code, Mode, Verdict};
+use crate::forecast::simulation::{Simulation, Wait};
+use crate::model::{OUT_OF_SERVICE_TAINT, Webhook, Workload};
+use crate::rules::honor_taints;
+use crate::scheduling::{NodeId, Obstacle, PodId};
+use crate::text::clip;
+
+/// Of a message that is quoted from the cluster.
+pub const QUOTE_CHARS: usize = 1000;
+pub const WEBHOOK_ADVICE: &str = "run the webhook's pods on several nodes under a budget with \
+    maxUnavailable: 1, and exempt its own namespace from it";
+
+pub fn unreachable_node_advice() -> String {
+    format!(
+        "bring the node back or, once it is surely off, give it the taint {OUT_OF_SERVICE_TAINT}"
+    )
+}
+
+/// For something that holds the drain.
+pub fn verdict_if(is_certain: bool) -> Verdict {
+    if is_certain { Verdict::Blocked } else { Verdict::Unknown }
+}
+
+/// For a replacement that has not started when the drain of `node` ends.
+pub fn left_pending(
+    simulation: &Simulation,
+    pod: PodId,
+    node: NodeId,
+    was_deleted: bool,
+) -> Reason {
+    let Simulation { world, question, scheduler, .. } = simulation;
+    let original = &world.pods[pod];
+    let is_pinned =
+        matches!(simulation.pending[&pod], Wait::ForRoom(_)) && scheduler.is_pinned_to(pod, node);
+    let node_returns = simulation.surge == 0
+        && question.mode != Mode::Together
+        && !(question.drainer.is_autoscaler() || question.drainer.replaces_nodes());
+    let reason = if original.migrates {
+        explain(simulation, pod, Verdict::Blocked, "the pod that it would migrate to")
+    } else if is_pinned && node_returns && original.object.meta.is_replaced_by_name() {
+        let message = "its pod belongs on this node, and waits for it to return";
+        let fix = "nothing, if the node returns with its volumes";
+        simulation.reason((Verdict::Disruptive, Code::WaitsForNode), pod, message, fix)
+    } else {
+        explain(simulation, pod, Verdict::Disruptive, "the replacement")
+    };
+    let others_serve = simulation.ready_in_group[original.group] >= world.group_of(pod).needed;
+    Reason { needs_consent: !(is_pinned && others_serve) || was_deleted, ..reason }
+}
+
+pub fn may_lose_race(simulation: &Simulation, pod: PodId) -> Reason {
+    let message =
+        "its budget needs a replacement that other pods can beat to the last room or quota";
+    let fix =
+        "add a node or raise the quota first, or use `drainable drain`, which orders the moves";
+    simulation.reason((Verdict::Unknown, Code::Race), pod, message, fix)
+}
+
+/// `subject` is the start of the sentence, such as "the replacement".
+pub fn explain(simulation: &Simulation, pod: PodId, verdict: Verdict, subject: &str) -> Reason {
+    let (code, effect, fix) = match &simulation.pending[&pod] {
+        Wait::ForRoom(no_fit) => {
+            let effect = format!("fits on {}", simulation.scheduler.describe(no_fit));
+            match simulation.world.pods[pod].replacement.resized_by.map(|id| id.short()) {
+                Some(resizer) => (
+                    Code::Unschedulable,
+                    format!("gets its requests from {resizer}, and {effect}"),
+                    make_room(simulation, pod).or(["cap them with maxAllowed".into()]),
+                ),
+                None => (Code::Unschedulable, effect, make_room(simulation, pod)),
+            }
+        }
+        Wait::ForQuota(line) => (
+            Code::AdmissionRefused,
+            format!("would exceed the {} of {}", line.resource, line.quota.meta.id.short()),
+            "raise the quota, or lower what is in use, before the drain".into(),
+        ),
+        Wait::ForPredecessor => (
+            Code::OrderedStart,
+            "is not created until the pods with lower ordinals are ready".to_owned(),
+            "get those pods ready first".into(),
+        ),
+        Wait::ForWebhook(webhook) => (
+            Code::WebhookDown,
+            format!("cannot start, because {}", outage_of(webhook)),
+            WEBHOOK_ADVICE.into(),
+        ),
+        Wait::ForVolume(claim) => (
+            Code::VolumeInUse,
+            format!(
+                "cannot attach the ReadWriteOnce claim {claim}, which a pod on another node uses"
+            ),
+            "give each pod a claim of its own, or use a ReadWriteMany volume".into(),
+        ),
+        Wait::Forever(hindrance) => describe(hindrance),
+    };
+    simulation.reason((verdict, code), pod, format!("{subject} {effect}"), fix)
+}
+
+pub fn outage_of(webhook: &Webhook) -> String {
+    let unless = if webhook.has_match_conditions() {
+        ", unless its matchConditions spare this pod"
+    } else {
+        ""
+    };
+    format!("the fail-closed webhook {} has no ready pod{unless}", webhook.name)
+}
+
+/// `message` is the API server's.
+pub fn mend_admission(message: &str) -> &'static str {
+    if message.contains("failed calling webhook") {
+        "get the webhook answering, before the drain"
+    } else {
+        "change the template or the rule that refuses it, before the drain"
+    }
+}
+
+fn describe(hindrance: &Hindrance) -> (Code, String, Fix) {
+    match hindrance {
+        Hindrance::Refused(message) => (
+            Code::AdmissionRefused,
+            format!("is refused by the API server: {}", clip(message, QUOTE_CHARS)),
+            mend_admission(message).into(),
+        ),
+        Hindrance::RefusedToUser(message) => (
+            Code::AdmissionRefused,
+            format!("is refused when you create it, who may not act as its controller: {}", clip(message, QUOTE_CHARS)),
+            "rehearse as a user who may impersonate the controllers in kube-system, or change the template or the rule".into(),
+        ),
+        Hindrance::Inadmissible(cause) => (
+            Code::AdmissionRefused,
+            format!("will be refused, because {cause}"),
+            "mend that or change the template, before the drain".into(),
+        ),
+        Hindrance::ReplicaFailure(message) => (
+            Code::ReplicaFailure,
+            format!("cannot be created, as its controller reports: {}", clip(message, QUOTE_CHARS)),
+            mend_admission(message).into(),
+        ),
+        Hindrance::OldPodStays => (
+            Code::NodeUnreachable,
+            "is not created while the old pod stays on an unreachable node".to_owned(),
+            unreachable_node_advice().into(),
+        ),
+        Hindrance::Gate(name) => (
+            Code::SchedulingGate,
+            format!("is not placed until the scheduling gate {name} is lifted"),
+            "nothing, if the gate's controller is running and will lift it".into(),
+        ),
+        Hindrance::ClaimBeingDeleted(name) => (
+            Code::ClaimDeleted,
+            format!("cannot use the claim {name}, which is being deleted"),
+            "save the data first: the claim goes with its last pod. Then give the workload a new claim".into(),
+        ),
+    }
+}
+
+fn make_room(simulation: &Simulation, pod: PodId) -> Fix {
+    let world = simulation.world;
+    let Obstacle { advice, spread_to_mend } = simulation.scheduler.obstacle(pod);
+    let Some(index) = spread_to_mend else { return advice.into() };
+    let workload = world
+        .group_of(pod)
+        .workload
+        .map(|workload| world.view_of(workload).template_source(workload));
+    // The pod's constraints may have come from admission, or from an older revision.
+    let in_force = world.replacement_of(pod).spec.spread.get(index);
+    let is_source = |workload: &Workload| {
+        workload
+            .spec
+            .spread
+            .get(index)
+            .zip(in_force)
+            .is_some_and(|(written, in_force)| written.is_source_of(in_force))
+    };
+    let remedy = workload
+        .filter(|workload| is_source(workload))
+        .map(|workload| honor_taints(workload, index));
+    Fix::from(remedy.unwrap_or_else(|| "set nodeTaintsPolicy: Honor in its spread".into()))
+        .or([advice.into()])
+}

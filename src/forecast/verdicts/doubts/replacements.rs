@@ -1,0 +1,213 @@
+//! What may keep a replacement from getting ready.
+
+use foldhash::{HashMap, HashSet};
+
+use super::evictions::{Doubt, rehearsal_advice};
+use crate::forecast::cluster::{Fate, Pod, World};
+use crate::forecast::question::{Answer, Code, template_holder};
+use crate::forecast::simulation::Simulation;
+use crate::model::{
+    ENFORCE_LABEL, Kind, ObjectId, PodWrite, Quota, SecurityLevel, Selector, Workload,
+};
+use crate::scheduling::{Budgets, PodId};
+
+/// The keys of the labels and annotations that put a pod in a gang.
+const GANG_KEYS: [&str; 4] = [
+    "scheduling.x-k8s.io/pod-group",
+    "pod-group.scheduling.sigs.k8s.io",
+    "scheduling.k8s.io/group-name",
+    "kueue.x-k8s.io/pod-group-name",
+];
+
+/// What is looked up once for all pods.
+pub struct Index {
+    /// By namespace: the controllers that a quota keeps from making a pod.
+    starved: HashMap<String, Vec<ObjectId>>,
+    /// By namespace: a quota that counts only some pods, and is exceeded.
+    exceeded: HashMap<String, ObjectId>,
+    /// The groups that have a ready pod from their newest template.
+    proven: HashSet<usize>,
+}
+
+impl Index {
+    pub fn of(world: &World) -> Self {
+        let mut starved: HashMap<_, Vec<_>> = HashMap::default();
+        for set in world.inventory.all::<Workload>(Kind::REPLICA_SET) {
+            if set.creation_failure.as_ref().is_some_and(|it| it.contains("exceeded quota")) {
+                starved.entry(set.meta.id.namespace.clone()).or_default().push(set.meta.id.clone());
+            }
+        }
+        let is_exceeded = |quota: &&Quota| {
+            quota.is_scoped()
+                && quota.limits().any(|(resource, limit)| quota.used(resource) > limit)
+        };
+        let exceeded = world.inventory.all::<Quota>(Kind::QUOTA).filter(is_exceeded);
+        let is_proof = |pod: &&Pod| {
+            let set = pod.creator.filter(|creator| creator.stateful.is_some());
+            pod.object.is_ready
+                && set
+                    .is_some_and(|set| !set.would_update(pod.object) && !set.holds_back(pod.object))
+        };
+        Self {
+            starved,
+            exceeded: exceeded
+                .map(|it| (it.meta.id.namespace.clone(), it.meta.id.clone()))
+                .collect(),
+            proven: world.pods.iter().filter(is_proof).map(|pod| pod.group).collect(),
+        }
+    }
+
+    pub fn about(&self, simulation: &Simulation, id: PodId) -> impl Iterator<Item = Doubt> {
+        let (world, pod) = (simulation.world, &simulation.world.pods[id]);
+        let is_open = pod.fate.has_replacement() && pod.replacement.hindrance.is_none();
+        let of_making = is_open.then(|| {
+            [
+                self.admission(world, pod),
+                self.quota_race(pod),
+                self.new_revision(pod),
+                budget_label(world, pod),
+            ]
+        });
+        let of_placing = (is_open && pod.fate == Fate::Replaced).then(|| {
+            [scheduler, gang, devices, missing_volume].map(|check| check(simulation, pod))
+        });
+        of_making.into_iter().flatten().chain(of_placing.into_iter().flatten()).flatten()
+    }
+
+    /// The running pod has passed admission, so a doubt needs a reason.
+    fn admission(&self, world: &World, pod: &Pod) -> Option<Doubt> {
+        if pod.replacement.was_admitted {
+            return None;
+        }
+        let (inventory, old, new) = (world.inventory, pod.object, pod.as_replaced());
+        let namespace = &old.meta.id.namespace;
+        let level = inventory
+            .namespace_labels(namespace)
+            .and_then(|it| it.value(ENFORCE_LABEL)?.parse().ok());
+        let level = level.filter(|&level: &SecurityLevel| new.spec.security_level < level);
+        let by_security = level.map(|level| {
+            format!(
+                "its Namespace enforces the Pod Security level {level}, which its pod does not meet"
+            )
+        });
+        let by_quota = || {
+            Some(format!(
+                "{} is exceeded, and may count its pods",
+                self.exceeded.get(namespace)?.short()
+            ))
+        };
+        let by_reviewer = || {
+            let newer = world.reviewers.iter().find(|reviewer| {
+                reviewer.since >= old.meta.created_at.max(1)
+                    && reviewer.reviews(PodWrite::Creation, new, inventory)
+                    && !world.policy.trusted.has_admission(reviewer.name())
+            });
+            Some(format!("{} is newer than its pod", newer?.title()))
+        };
+        let answer = pod.answers.and_then(|answers| answers.creation.as_ref());
+        let (cause, fix) = match by_security.or_else(by_quota) {
+            Some(cause) => (cause, "mend that, or rehearse on the live cluster".to_owned()),
+            // A quota is asked last, so a refusal by a full one has passed the others.
+            None if pod.replacement.needs_freed_quota && answer.is_some() => return None,
+            None => (by_reviewer()?, rehearsal_advice(answer)),
+        };
+        Some((Code::UntriedAdmission, format!("its replacement was not tried, and {cause}"), fix))
+    }
+
+    fn quota_race(&self, pod: &Pod) -> Option<Doubt> {
+        let own = pod.creator.map(|creator| &creator.meta.id);
+        let rival =
+            self.starved.get(&pod.object.meta.id.namespace)?.iter().find(|&it| Some(it) != own)?;
+        let message =
+            format!("{} waits for quota, and may take what its evicted pod frees", rival.short());
+        Some((Code::Race, message, "raise the quota first".to_owned()))
+    }
+
+    fn new_revision(&self, pod: &Pod) -> Option<Doubt> {
+        (pod.creator?.would_update(pod.object) && !self.proven.contains(&pod.group)).then(|| {
+            let message =
+                "its replacement comes from a newer template, of which no pod is ready yet";
+            (
+                Code::NewRevision,
+                message.to_owned(),
+                "update one of its pods first, and see it get ready".to_owned(),
+            )
+        })
+    }
+}
+
+/// Where its budget selects it by a label that neither its template nor its controller gives it, and
+/// that no rehearsal has shown admission to add.
+fn budget_label(world: &World, pod: &Pod) -> Option<Doubt> {
+    let Budgets::One(ledger) = pod.budgets else { return None };
+    let holder =
+        template_holder(pod.object, pod.creator).filter(|it| !it.pod_labels().is_empty())?;
+    let made = match pod.answers.and_then(|answers| answers.creation.as_ref()) {
+        Some(Answer::Admitted(Some(admitted))) => admitted.pod_labels(),
+        _ => holder.pod_labels(),
+    };
+    let budget = world.ledgers[ledger].budget;
+    let mut requirements = budget.selector.iter().flat_map(Selector::requirements);
+    let lacking = requirements.find(|requirement| {
+        !requirement.allows(made.value(&requirement.key))
+            && !holder.generated_labels().contains(&requirement.key.as_str())
+    });
+    let key = &lacking.filter(|_| !pod.leaves_budget)?.key;
+    let message = format!(
+        "{} selects by the label {key}, which its template does not give a replacement",
+        budget.meta.id.short()
+    );
+    Some((Code::BudgetLabel, message, "select by labels that the template has".to_owned()))
+}
+
+fn scheduler(simulation: &Simulation, pod: &Pod) -> Option<Doubt> {
+    let name = pod.as_replaced().spec.scheduler.as_ref();
+    let name = name.filter(|name| !simulation.world.policy.trusted.has_scheduler(name))?;
+    let fix =
+        "if it places pods as the default one does, list it under trusted.schedulers in the policy";
+    Some((
+        Code::OtherScheduler,
+        format!("the scheduler {name} places its replacement"),
+        fix.to_owned(),
+    ))
+}
+
+fn gang(_: &Simulation, pod: &Pod) -> Option<Doubt> {
+    let meta = &pod.object.meta;
+    let key = GANG_KEYS
+        .iter()
+        .find(|key| meta.labels.value(key).or(meta.annotations.get(key)).is_some())?;
+    let message =
+        format!("its pods are scheduled as a gang ({key}), so one replacement may wait for all");
+    Some((
+        Code::GangScheduling,
+        message,
+        "let it finish first, or check that its gang admits a single pod".to_owned(),
+    ))
+}
+
+fn devices(simulation: &Simulation, pod: &Pod) -> Option<Doubt> {
+    let object = simulation.scheduler.uncounted_devices(pod.as_replaced())?;
+    let message =
+        format!("its devices depend on {object}, which was not found or is more than a count");
+    Some((Code::ResourceClaim, message, "check that another node has such devices free".to_owned()))
+}
+
+fn missing_volume(simulation: &Simulation, pod: &Pod) -> Option<Doubt> {
+    let inventory = simulation.world.inventory;
+    // A claim that waits for its first pod has no volume yet.
+    let is_unbound =
+        |id: &ObjectId| inventory.claim(id).is_some_and(|it| it.volume_name().is_empty());
+    let mut claims = pod.object.claim_ids().filter(|(_, is_ephemeral)| !is_ephemeral);
+    let (claim, _) =
+        claims.find(|(id, _)| inventory.bound_volume(id).is_none() && !is_unbound(id))?;
+    let message = format!(
+        "the volume of its claim {} was not found, and may tie it to a node or zone",
+        claim.name
+    );
+    Some((
+        Code::MissingVolume,
+        message,
+        "let the forecast read persistentvolumeclaims and persistentvolumes".to_owned(),
+    ))
+}
