@@ -174,13 +174,32 @@ operatorStates:
     effect: keepsBudgetShut
     cause: *last-replica
     fix: *another-replica
+  - pods: *longhorn
+    group: longhorn.io
+    kind: Replica
+    node: spec.nodeID
+    when: {spec.volumeName: ["?*"]}
+    onlyIf: {kind: Setting, name: node-drain-policy, when: {value: [block-for-eviction]}}
+    effect: unknown
+    cause: Longhorn first has to rebuild the replica of {spec.volumeName} on a node that has none
+    fix: >-
+      check that each volume has such a node with space, or set node-drain-policy to
+      block-for-eviction-if-contains-last-replica
   - pods: &machines {owners: [kubevirt.io/VirtualMachineInstance]}
     group: kubevirt.io
     kind: VirtualMachineInstance
     when: {spec.evictionStrategy: [LiveMigrate], status.conditions.LiveMigratable.status: ["False"]}
     effect: refusesEviction
-    cause: the virtual machine must migrate, and cannot ({status.conditions.LiveMigratable.reason})
-    fix: give it ReadWriteMany volumes and a network that can move, or stop it before the drain
+    cause: &immovable the virtual machine must migrate, and cannot ({status.conditions.LiveMigratable.reason})
+    fix: &movable give it ReadWriteMany volumes and a network that can move, or stop it before the drain
+  # A machine has a budget only if it must migrate, which the whole cluster's setting can say too.
+  - pods: *machines
+    group: kubevirt.io
+    kind: VirtualMachineInstance
+    when: {status.conditions.LiveMigratable.status: ["False"]}
+    effect: keepsBudgetShut
+    cause: *immovable
+    fix: *movable
   - pods: *machines
     group: kubevirt.io
     kind: VirtualMachineInstance

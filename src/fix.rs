@@ -99,14 +99,17 @@ impl Fix {
 
     /// Orders its patches by their rank, and drops those that have none. If no patch is left, the first
     /// stays as advice.
-    pub fn rank<R: Ord>(&mut self, rank: impl Fn(&Patch) -> Option<R>) {
+    /// `rank` also gives a cost, for a patch that does not know of one.
+    pub fn rank<R: Ord>(&mut self, rank: impl Fn(&Patch) -> Option<(R, Option<&'static str>)>) {
         let Some(place) = self.0.iter().position(|remedy| remedy.patch().is_some()) else { return };
         let first = Remedy { cost: None, ..self.0[place].clone() };
         let patches = self.0.extract_if(.., |remedy| remedy.patch().is_some());
         let mut ranked: Vec<_> =
             patches.filter_map(|remedy| Some((rank(&remedy.patch()?)?, remedy))).collect();
-        ranked.sort_by(|a, b| a.0.cmp(&b.0));
-        let mut kept = Vec::from_iter(ranked.into_iter().map(|(_, remedy)| remedy));
+        ranked.sort_by(|((a, _), _), ((b, _), _)| a.cmp(b));
+        let with_cost =
+            |((_, cost), remedy): (_, Remedy)| Remedy { cost: remedy.cost.or(cost), ..remedy };
+        let mut kept = Vec::from_iter(ranked.into_iter().map(with_cost));
         if kept.is_empty() {
             kept.push(Remedy::from(first.to_string()).costing("is not enough by itself"));
         }

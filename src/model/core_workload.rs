@@ -28,6 +28,7 @@ pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<W
             phase,
             is_ready,
             start_seconds,
+            nominated_node: status.nominated_node_name.filter(|name| !name.is_empty()),
             ..Workload::default()
         });
     }
@@ -86,6 +87,7 @@ pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<W
         phase: if is_finished { Phase::Finished } else { Phase::Running },
         is_ready: false,
         start_seconds: None,
+        nominated_node: None,
         is_paused: spec.paused,
         surge: Surge::of(&spec.strategy),
         min_ready_seconds: spec.min_ready_seconds,
@@ -122,6 +124,7 @@ struct WireWorkload<Spec: Default, Status: Default> {
 struct PodStatus {
     phase: Phase,
     conditions: Vec<Condition>,
+    nominated_node_name: Option<Box<str>>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
 }

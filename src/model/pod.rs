@@ -48,6 +48,8 @@ pub struct PodSpec {
     pub grace_seconds: i64,
     pub longest_pre_stop_sleep: Option<PreStopSleep>,
     pub pre_stop: PreStop,
+    /// Whether a container that serves traffic has a preStop hook which can take any time.
+    pub delays_shutdown: bool,
     /// Whether a container declares a port or a readiness probe.
     pub serves_traffic: bool,
     pub delays_readiness: bool,
@@ -403,6 +405,11 @@ impl From<WirePodSpec> for PodSpec {
         let kinds = hooks.map(|it| it.pre_stop_sleep().map_or(PreStop::Other, |_| PreStop::Sleeps));
         let pre_stop = kinds.max().unwrap_or(PreStop::None);
         let serves_traffic = wire.running_containers().any(Container::serves_traffic);
+        let delays_shutdown = wire.running_containers().any(|it| {
+            it.has_pre_stop_hook()
+                && it.pre_stop_sleep() != Some(0)
+                && it.serves_traffic() == serves_traffic
+        });
         let (volumes, security_level) = (wire.node_volumes(), wire.security_level());
         let is_data_store = wire.containers.first().is_some_and(Container::is_data_store);
 
@@ -453,6 +460,7 @@ impl From<WirePodSpec> for PodSpec {
             grace_seconds: wire.termination_grace_period_seconds.unwrap_or(30),
             longest_pre_stop_sleep,
             pre_stop,
+            delays_shutdown,
             serves_traffic,
             delays_readiness,
         }

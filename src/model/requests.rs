@@ -60,6 +60,25 @@ impl Requests {
         }
     }
 
+    /// As a VerticalPodAutoscaler does it. A limit keeps its ratio to the request, or else caps that.
+    pub fn resize(&mut self, name: &str, target: &Resources, scales_limits: bool) {
+        let Some(container) = self.containers.iter_mut().find(|it| it.name == name) else { return };
+        let ContainerRequests { amounts, limits, .. } = container;
+        let limited =
+            || target.iter().filter_map(|(key, new)| Some((key, new.0, limits.get(key)?.0)));
+        let scaled = limited().filter(|_| scales_limits).filter_map(|(key, new, limit)| {
+            let scaled = (i128::from(limit) * i128::from(new))
+                .checked_div(amounts.thousandths(key).into())?;
+            Some((key, Quantity(scaled.try_into().ok()?)))
+        });
+        let capped = limited()
+            .filter(|_| !scales_limits)
+            .map(|(key, new, limit)| (key, Quantity(new.min(limit))));
+        let (scaled, capped) = (scaled.collect(), capped.collect());
+        (*amounts, *limits) =
+            (amounts.overlaid_with(target).overlaid_with(&capped), limits.overlaid_with(&scaled));
+    }
+
     fn sum(&self, of: fn(&ContainerRequests) -> &Resources) -> BTreeMap<&str, i64> {
         let mut running: BTreeMap<&str, i64> = BTreeMap::new();
         let mut total: BTreeMap<&str, i64> = BTreeMap::new();

@@ -18,6 +18,19 @@ pub struct VerticalAutoscaler {
 struct Spec {
     target_ref: Reference,
     update_policy: UpdatePolicy,
+    resource_policy: ResourcePolicy,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ResourcePolicy {
+    container_policies: Vec<ContainerPolicy>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerPolicy {
+    controlled_values: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -55,6 +68,14 @@ impl VerticalAutoscaler {
     pub fn resized_workload(&self) -> Option<ObjectId> {
         let target = self.spec.target_ref.id_in(&self.meta.id.namespace);
         target.filter(|_| self.spec.update_policy.update_mode != "Off")
+    }
+
+    pub fn scales_limits(&self) -> bool {
+        self.spec
+            .resource_policy
+            .container_policies
+            .iter()
+            .all(|it| it.controlled_values != "RequestsOnly")
     }
 
     /// The requests for each container, by name. Its own bounds are applied already.

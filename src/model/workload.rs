@@ -31,6 +31,8 @@ pub struct Workload {
     pub is_ready: bool,
     /// How long a Pod took from getting a node to being ready.
     pub start_seconds: Option<u16>,
+    /// The node on which the scheduler is making room for a Pending pod.
+    pub nominated_node: Option<Box<str>>,
     /// Whether it is a Deployment that rolls out no change.
     pub(super) is_paused: bool,
     pub surge: Surge,

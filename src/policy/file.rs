@@ -88,12 +88,16 @@ pub struct TolerationSettings {
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Trusted {
     /// Schedulers that place pods as the default one does.
     #[serde(default)]
     #[schemars(!default, with = "Option<Vec<Glob>>")]
     schedulers: Vec<Glob>,
+    /// Scheduling gates that their controller lifts.
+    #[serde(default)]
+    #[schemars(!default, with = "Option<Vec<Glob>>")]
+    scheduling_gates: Vec<Glob>,
     /// Finalizers that their controller removes from a pod that has stopped.
     #[serde(default)]
     #[schemars(!default, with = "Option<Vec<Glob>>")]
@@ -109,6 +113,10 @@ impl Trusted {
         any_glob(&self.schedulers, name)
     }
 
+    pub fn has_scheduling_gate(&self, name: &str) -> bool {
+        any_glob(&self.scheduling_gates, name)
+    }
+
     pub fn has_finalizer(&self, name: &str) -> bool {
         any_glob(&self.finalizers, name)
     }
@@ -119,6 +127,7 @@ impl Trusted {
 
     pub(super) fn extend(&mut self, more: Self) {
         self.schedulers.extend(more.schedulers);
+        self.scheduling_gates.extend(more.scheduling_gates);
         self.finalizers.extend(more.finalizers);
         self.admission.extend(more.admission);
     }
@@ -183,10 +192,21 @@ impl<'a> ParsedFile<'a> {
         Ok(parsed)
     }
 
-    /// Refuses a match on a kind that is neither among `inherited` nor declared here.
+    /// Refuses a match on a kind that is neither among `inherited` nor declared here, and a state that
+    /// would not be read.
     pub fn check_kind_names(&self, inherited: Kinds) -> Result<(), Error> {
         let declared =
             self.file.workloads.iter().flatten().map(|declaration| declaration.kind.as_str());
+        let built_in =
+            inherited.all().filter_map(|kind| -> Option<&Declaration> { kind.declaration() });
+        let workloads = built_in.chain(self.file.workloads.iter().flatten());
+        for (index, row) in self.file.operator_states.iter().flatten().enumerate() {
+            if workloads.clone().any(|it| (&it.group, &it.kind) == (&row.group, &row.kind)) {
+                let cause =
+                    format!("{} is read as a workload, and so its state cannot be", row.kind);
+                return Err(self.error_at(&format!("operatorStates[{index}]"), &cause));
+            }
+        }
         let known: Vec<&str> = inherited.all().map(|kind| kind.name()).chain(declared).collect();
         let operators = self.file.cluster_operators.iter().flatten().enumerate();
         let operators =
@@ -198,7 +218,9 @@ impl<'a> ParsedFile<'a> {
             let mut names = conditions.kinds.iter().flatten().enumerate();
             if let Some((index, name)) = names.find(|(_, name)| !known.contains(&name.as_str())) {
                 let closest = nearest(name, known).unwrap_or_default();
-                let cause = format!("unknown name `{name}`; did you mean `{closest}`?");
+                let cause = format!(
+                    "unknown name `{name}`; did you mean `{closest}`? Declare a kind of your own under `workloads`, or match by `owners`"
+                );
                 return Err(self.error_at(&format!("{path}.kinds[{index}]"), &cause));
             }
         }

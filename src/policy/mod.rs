@@ -11,10 +11,10 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use file::{Operator, Profile};
-use file::{Override, ParsedFile, PolicyFile, TolerationSettings, Trusted};
+pub use file::{Operator, Profile, Trusted};
+use file::{Override, ParsedFile, PolicyFile, TolerationSettings};
 pub use matching::{Answer, Match, Parent, Subject};
-pub use operator_states::{Effect as OperatorEffect, StateRow};
+pub use operator_states::{Effect as OperatorEffect, StateRow, Switch};
 pub use rule_id::{Level, RuleId};
 use strum::IntoEnumIterator;
 
@@ -39,6 +39,8 @@ pub struct Policy {
     pub exclude: Vec<String>,
     pub base_tolerations: Tolerations,
     pub operator_states: Vec<StateRow>,
+    /// In a user's policy, how many of those come from its profile.
+    built_in_states: Option<usize>,
     pub trusted: Trusted,
     overrides: Vec<Override>,
     /// What loaded, and is probably not what its author meant.
@@ -85,13 +87,18 @@ impl Policy {
         let profile = Self::profile(parsed.file.extends.unwrap_or(Profile::Default))?;
         parsed.check_kind_names(profile.kinds).map_err(place)?;
         let warnings = parsed.warnings.into_iter().map(place).collect();
-        Ok(Self { warnings, ..profile.overlaid(parsed.file) })
+        let built_in_states = Some(profile.operator_states.len());
+        Ok(Self { warnings, built_in_states, ..profile.overlaid(parsed.file) })
     }
 
     pub fn profile(profile: Profile) -> Result<Self, PolicyError> {
         let place = |error| PolicyError::new("built-in policy", profile.text(), &error);
         let file = ParsedFile::parse(profile.text()).map_err(place)?.file;
         Ok(file.extends.map(Self::profile).transpose()?.unwrap_or_default().overlaid(file))
+    }
+
+    pub fn is_users_state(&self, row: usize) -> bool {
+        self.built_in_states.is_some_and(|count| row >= count)
     }
 
     fn overlaid(mut self, file: PolicyFile) -> Self {

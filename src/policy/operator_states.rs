@@ -32,6 +32,8 @@ pub struct StateRow {
     pub last_of: Option<FieldPath>,
     /// A setting that turns the row off.
     pub unless: Option<Switch>,
+    /// A setting without which the row is off.
+    pub only_if: Option<Switch>,
     pub effect: Effect,
     /// What is wrong. `{PATH}` stands for that field of the object, and `{name}` for its name.
     pub cause: Option<String>,
@@ -72,7 +74,7 @@ impl Fields {
         self.0.iter().all(|(path, globs)| any_glob(globs, object.field(path.as_str())))
     }
 
-    fn paths(&self) -> impl Iterator<Item = String> {
+    pub fn paths(&self) -> impl Iterator<Item = String> {
         self.0.keys().map(|path| path.as_str().to_owned())
     }
 }
@@ -110,12 +112,13 @@ impl StateRow {
                 .chain(named.chain(self.quoted_paths()).map(String::from))
                 .collect(),
         };
-        let of_switch = self.unless.as_ref().map(|Switch { kind, when, .. }| StateKind {
-            group: self.group.clone(),
-            kind: kind.clone(),
-            resource: plural_of(kind),
-            paths: when.paths().collect(),
-        });
+        let of_switch =
+            self.unless.iter().chain(&self.only_if).map(|Switch { kind, when, .. }| StateKind {
+                group: self.group.clone(),
+                kind: kind.clone(),
+                resource: plural_of(kind),
+                paths: when.paths().collect(),
+            });
         [own].into_iter().chain(of_switch)
     }
 }

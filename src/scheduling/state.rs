@@ -260,13 +260,24 @@ impl<'a> Scheduler<'a> {
 
     /// Whether its selectors and volumes rule out every node but this one.
     pub fn is_pinned_to(&self, pod: PodId, home: NodeId) -> bool {
+        (0..self.real_nodes).all(|node| self.could_run_on(pod, node) == (node == home))
+    }
+
+    /// Whether they also rule out a new node like it.
+    pub fn is_tied_to_machine(&mut self, pod: PodId, home: NodeId) -> bool {
+        self.is_pinned_to(pod, home) && {
+            let copy = self.add_copy(home, &format!("{}-new", self.node(home).name()));
+            let could_run = self.could_run_on(pod, copy);
+            self.remove_copy(copy);
+            !could_run
+        }
+    }
+
+    fn could_run_on(&self, pod: PodId, node: NodeId) -> bool {
         let plan = self.plan(pod);
-        let volumes = || plan.volumes.iter().flat_map(|volumes| &volumes.placed);
-        let could_run_on = |node: NodeId| {
-            self.node_match(plan.class, node).is_selected
-                && volumes().all(|volume| volume.affinity_allows(self.node(node)))
-        };
-        (0..self.real_nodes).all(|node| could_run_on(node) == (node == home))
+        let mut volumes = plan.volumes.iter().flat_map(|volumes| &volumes.placed);
+        self.node_match(plan.class, node).is_selected
+            && volumes.all(|volume| volume.affinity_allows(self.node(node)))
     }
 
     /// Takes the pod off its node, if it has one, and binds it to `node`.

@@ -8,7 +8,7 @@
 {{- $metadata := merge (dict "namespace" (include "drainable.namespace" $)) $clusterMetadata }}
 {{- $kinds := concat (include "drainable.kinds" $ | fromJsonArray) ($.Files.Get "forecast-kinds.json" | fromJsonArray) }}
 {{- range $row := ($.Values.policy | default dict).operatorStates }}
-  {{- range compact (list $row $row.unless) }}
+  {{- range compact (list $row $row.unless $row.onlyIf) }}
     {{- $kinds = append $kinds (dict "group" $row.group "resource" (.resource | default (include "drainable.plural" .kind))) }}
   {{- end }}
 {{- end }}

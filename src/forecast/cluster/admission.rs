@@ -69,7 +69,7 @@ impl<'a> Admission<'a> {
             for bounds in range.for_containers() {
                 // The running pod has the defaults of its time, and only the template shows which those are.
                 if let Some(template) =
-                    template.filter(|_| range.meta.changed_at > pod.meta.created_at)
+                    template.filter(|_| range.meta.changed_at >= pod.meta.created_at)
                 {
                     let mut anew = template.spec.requests.clone();
                     anew.fill_in(&bounds.default_request, &bounds.default_limit);
@@ -80,7 +80,7 @@ impl<'a> Admission<'a> {
         }
         let before = requests.clone();
         for (container, target) in autoscaler.iter().flat_map(|it| it.targets()) {
-            requests.change(container, |amounts| amounts.overlaid_with(target));
+            requests.resize(container, target, autoscaler.is_some_and(|it| it.scales_limits()));
         }
         let resizer = autoscaler.filter(|_| requests != before).map(|it| &it.meta.id);
         if requests != pod.spec.requests {
@@ -89,8 +89,9 @@ impl<'a> Admission<'a> {
         resizer
     }
 
-    /// Why the API server would refuse the pod, however little its quotas have in use.
-    pub fn refusal(&self, pod: &Workload) -> Option<String> {
+    /// Why the API server would refuse the pod, however little its quotas have in use. An autoscaler
+    /// keeps a pod that it has resized within the LimitRanges.
+    pub fn refusal(&self, pod: &Workload, is_resized: bool) -> Option<String> {
         let missing = |kind, is_known: bool, namespace, name: &str| {
             // Kubernetes makes the default account again.
             let is_named = !name.is_empty() && (kind, name) != (Kind::SERVICE_ACCOUNT, "default");
@@ -104,7 +105,12 @@ impl<'a> Admission<'a> {
             .or_else(|| {
                 missing(Kind::PRIORITY_CLASS, self.knows_priorities, "", &spec.priority_class)
             })
-            .or_else(|| self.ranges_for(pod).iter().find_map(|range| out_of_range(pod, range)))
+            .or_else(|| {
+                self.ranges_for(pod)
+                    .iter()
+                    .filter(|_| !is_resized)
+                    .find_map(|range| out_of_range(pod, range))
+            })
             .or_else(|| self.quotas_in(namespace).iter().find_map(|quota| unspecified(pod, quota)))
     }
 }
@@ -124,9 +130,12 @@ fn out_of_range(pod: &Workload, range: &LimitRange) -> Option<String> {
             bounds.max.iter().find(|&(name, max)| limits.get(name).is_none_or(|it| it > max));
         let too_wide = bounds.max_limit_request_ratio.iter().find(|&(name, ratio)| {
             let [request, limit] = [requests, limits].map(|it| i128::from(it.thousandths(name)));
-            limit * 1000 > request * i128::from(ratio.0)
+            limit == 0 || limit * 1000 > request * i128::from(ratio.0)
         });
-        let (resource, _) = too_low.or(too_high).or(too_wide)?;
+        let above_default = bounds.default_limit.iter().find(|&(name, _)| {
+            limits.get(name).is_some_and(|limit| requests.get(name) > Some(limit))
+        });
+        let (resource, _) = too_low.or(too_high).or(too_wide).or(above_default)?;
         Some(format!("its {resource} is outside the bounds of {}", range.meta.id.short()))
     })
 }

@@ -15,11 +15,18 @@ pub enum ChoiceError {
     UnknownNode { name: String, nearest: String },
     #[error("no node matches the selector {0}")]
     NoMatch(Selector),
+    #[error("--pool-label: no node has the label {0}")]
+    NoPool(String),
 }
 
 /// Named nodes in the order given, then selected ones in the drainer's. `nodes` are sorted by name.
 pub fn choose(nodes: &[&Node], question: &Question) -> Result<Vec<NodeId>, ChoiceError> {
     nodes.first().ok_or(ChoiceError::NoNodes)?;
+    if let Some(key) = &question.pool_label
+        && nodes.iter().all(|node| node.meta.labels.get(key).is_none())
+    {
+        return Err(ChoiceError::NoPool(key.clone()));
+    }
     let named = question.names.iter().map(|name| {
         let name = name.strip_prefix("node/").unwrap_or(name);
         nodes.binary_search_by(|node| node.name().cmp(name)).map_err(|_| {

@@ -68,6 +68,11 @@ impl<'a> Ledger<'a> {
         self.census.limit.needs_scale() && self.census(was_drained).lacks_scale
     }
 
+    /// False for one that lets all its pods go at once.
+    pub fn keeps_pods(&self) -> bool {
+        self.census.limit.desired_healthy(self.census.scale) > 0
+    }
+
     pub fn allowance(&self, healthy: u64, was_drained: &[bool]) -> u64 {
         if self.has_failed(was_drained) {
             0

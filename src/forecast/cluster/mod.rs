@@ -210,13 +210,24 @@ impl<'a> World<'a> {
                 self.claim_sharers.entry(claim).or_default().push(id);
             }
         }
-        let (creator, home) =
-            (view.ancestors(&object.meta).next().map(Arc::as_ref), self.home_of(object));
+        let creator = view.ancestors(&object.meta).next().map(Arc::as_ref);
+        // The scheduler keeps the room that it is making for a pod.
+        let nominated = || self.node_named(object.nominated_node.as_deref()?);
+        let home = if object.spec.node_name.is_some() { self.home_of(object) } else { nominated() };
         let answers = self.rehearsal.and_then(|rehearsal| rehearsal.about(object, creator));
         let node = home.map(|node| self.nodes[node]);
         let (workload, inventory) = (self.groups[group].workload.map(Arc::as_ref), self.inventory);
-        let evidence =
-            Evidence { pod: object, creator, workload, node, answers, admission, inventory };
+        let trusted = &self.policy.trusted;
+        let evidence = Evidence {
+            pod: object,
+            creator,
+            workload,
+            node,
+            answers,
+            admission,
+            inventory,
+            trusted,
+        };
         let ordered_set =
             creator.filter(|set| set.stateful.as_ref().is_some_and(|set| set.starts_in_order));
         let replacement = evidence.replacement();

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::inventory::{Inventory, View};
 use crate::model::{Kind, OperatorState, Workload};
-use crate::policy::{Answer, OperatorEffect, Policy, StateRow, Subject};
+use crate::policy::{Answer, OperatorEffect, Policy, StateRow, Subject, Switch};
 
 pub struct Operators<'a>(Vec<Row<'a>>);
 
@@ -41,12 +41,13 @@ impl<'a> Operators<'a> {
         let index = |row: &'a StateRow| {
             let kind = identify(&row.group, &row.kind)?;
             let is_switched_off = |namespace| {
-                row.unless.as_ref().is_some_and(|switch| {
+                let is_on = |switch: &Switch| {
                     let kind = identify(&row.group, &switch.kind);
                     let setting =
                         kind.and_then(|kind| inventory.find(kind, namespace, &switch.name));
                     setting.is_some_and(|setting| switch.when.hold_for(setting))
-                })
+                };
+                row.unless.as_ref().is_some_and(is_on) || !row.only_if.as_ref().is_none_or(is_on)
             };
             let (holding, nodes) = Default::default();
             let mut indexed = Row { row, kind, is_known: inventory.knows(kind), holding, nodes };
@@ -62,6 +63,17 @@ impl<'a> Operators<'a> {
             Some(indexed)
         };
         Self(policy.operator_states.iter().filter_map(index).collect())
+    }
+
+    /// The paths in the user's own rows that no object has, which may be slips. Each comes with its kind.
+    pub fn absent_paths(&self, inventory: &Inventory, policy: &Policy) -> Vec<(Kind, String)> {
+        let own = self.0.iter().enumerate().filter(|&(index, _)| policy.is_users_state(index));
+        let paths = own.flat_map(|(_, row)| row.row.when.paths().map(|path| (row.kind, path)));
+        let is_absent = |(kind, path): &(Kind, String)| {
+            let objects = || inventory.all::<OperatorState>(*kind);
+            objects().next().is_some() && objects().all(|object| object.field(path).is_empty())
+        };
+        paths.filter(is_absent).collect()
     }
 
     /// The numbers of the rows that are about such a pod.

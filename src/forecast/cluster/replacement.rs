@@ -7,6 +7,7 @@ use super::quotas::may_get_room;
 use crate::forecast::question::{Answer, Answers, template_holder};
 use crate::inventory::Inventory;
 use crate::model::{Node, ObjectId, Workload};
+use crate::policy::Trusted;
 
 pub struct Replacement<'a> {
     /// None where it is not known to differ from the running pod.
@@ -46,6 +47,7 @@ pub struct Evidence<'e, 'a> {
     pub answers: Option<&'a Answers>,
     pub admission: &'e Admission<'a>,
     pub inventory: &'a Inventory,
+    pub trusted: &'a Trusted,
 }
 
 impl<'a> Evidence<'_, 'a> {
@@ -75,7 +77,8 @@ impl<'a> Evidence<'_, 'a> {
             Some(Hindrance::Refused(message) | Hindrance::ReplicaFailure(message))
                 if may_get_room(message, [self.pod, &pod], counted)
         );
-        let as_read = || self.admission.refusal(&pod).map(Hindrance::Inadmissible);
+        let as_read =
+            || self.admission.refusal(&pod, resized_by.is_some()).map(Hindrance::Inadmissible);
         let hindrance = (refusal.filter(|_| !needs_freed_quota))
             .or_else(|| (!was_admitted).then(as_read)?)
             .or_else(|| self.hindrance_for(&pod));
@@ -139,7 +142,8 @@ impl<'a> Evidence<'_, 'a> {
         if is_stateful && self.node.is_some_and(Node::keeps_deleted_pods) {
             return Some(Hindrance::OldPodStays);
         }
-        if let Some(gate) = replacement.spec.scheduling_gates.first() {
+        let mut gates = replacement.spec.scheduling_gates.iter();
+        if let Some(gate) = gates.find(|gate| !self.trusted.has_scheduling_gate(&gate.name)) {
             return Some(Hindrance::Gate(gate.name.clone()));
         }
         let own_suffix = || format!("-{}", self.pod.meta.id.name);

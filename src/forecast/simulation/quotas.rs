@@ -35,9 +35,19 @@ impl<'a> Simulation<'a> {
         })
     }
 
+    /// Creates these pods anew, in order. Returns those that a quota refuses.
+    pub fn over_quota(&mut self, pods: &[PodId]) -> Vec<PodId> {
+        pods.iter().for_each(|&pod| self.set_charge(pod, Charge::None));
+        pods.iter().copied().filter(|&pod| self.charge_replacement(pod).is_err()).collect()
+    }
+
     /// Creates a stopped pod's replacement, unless it exists already.
     pub(super) fn charge_replacement(&mut self, pod: PodId) -> Result<(), &'a QuotaLine<'a>> {
         if self.charges[pod] != Charge::Replacement {
+            // It runs on while it migrates.
+            if self.world.pods[pod].migrates {
+                self.set_charge(pod, Charge::Original);
+            }
             self.full_quota_for(pod).map_or(Ok(()), Err)?;
             self.set_charge(pod, Charge::Replacement);
         }

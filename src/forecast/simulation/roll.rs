@@ -19,6 +19,8 @@ pub struct RollState<'a> {
     pool: Option<Option<&'a str>>,
     /// The replacements of earlier batches that the drainer has not waited for, with their seconds to go.
     pub starting: HashMap<PodId, u64>,
+    /// The pods that can run only on a machine that has been replaced.
+    orphans: HashSet<PodId>,
     /// The pods that were Pending for want of room before any drain, highest priority first.
     unplaced: Option<Vec<PodId>>,
 }
@@ -88,6 +90,7 @@ impl Simulation<'_> {
             let mut unplaced = Vec::from_iter((0..world.pods.len()).filter(|&pod| {
                 let (spec, group) = (&world.pods[pod].object.spec, world.pods[pod].group);
                 spec.node_name.is_none()
+                    && world.pods[pod].home.is_none()
                     && spec.scheduling_gates.is_empty()
                     && *lacks_room.entry(group).or_insert_with(|| scheduler.choose(pod, 0).is_err())
             }));
@@ -145,9 +148,18 @@ impl Simulation<'_> {
     /// The nodes return, and Pending pods get another try.
     pub fn bring_back(&mut self, batch: &[NodeId], log: &Log) {
         self.let_time_pass(log);
+        for &(pod, node) in &log.evicted {
+            let is_down =
+                self.pending.contains_key(&pod) || self.world.pods[pod].fate == Fate::WaitsForNode;
+            if is_down && self.replaces_machines() && self.scheduler.is_tied_to_machine(pod, node) {
+                self.roll.orphans.insert(pod);
+            }
+        }
         for &node in batch {
             self.uncordon(node);
-            self.due_back.remove(&node).into_iter().flatten().for_each(|pod| self.send_home(pod));
+            let mut due_back = self.due_back.remove(&node).unwrap_or_default();
+            due_back.retain(|pod| !self.roll.orphans.contains(pod));
+            due_back.into_iter().for_each(|pod| self.send_home(pod));
             self.replace_by_surge_node(node);
         }
         let is_unused = |surge: &mut SurgeNode| {
@@ -157,9 +169,15 @@ impl Simulation<'_> {
             self.scheduler.remove_copy(unused.id);
         }
         self.place_unplaced(batch);
-        for pod in self.pending.keys().copied().collect::<Vec<_>>() {
+        let waiting = self.pending.keys().filter(|pod| !self.roll.orphans.contains(pod));
+        for pod in Vec::from_iter(waiting.copied()) {
             self.try_to_start(pod, batch[0]);
         }
+    }
+
+    /// Whether a new machine takes the place of each that is drained.
+    pub fn replaces_machines(&self) -> bool {
+        self.surge > 0 || self.question.drainer.replaces_nodes()
     }
 
     /// A platform goes on after its pause, whether or not the replacements are ready.

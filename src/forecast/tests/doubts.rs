@@ -210,3 +210,36 @@ fn match_conditions_may_spare_a_pod_from_a_webhook_that_is_down() {
         assert_eq!(verdicts(&ask(&objects, &first_node())), [(WebhookDown, verdict)]);
     }
 }
+
+#[test]
+fn a_nominated_pod_holds_its_room() {
+    let mut waiting = workload("ReplicaSet", "urgent", &[1], 3, json!({"nodeName": null}));
+    for (node, expected) in [("n1", vec![(Unschedulable, Blocked)]), ("", vec![])] {
+        waiting[1]["status"] = json!({"phase": "Pending", "nominatedNodeName": node});
+        let objects = [
+            nodes(2),
+            web(&[0, 0], 2),
+            waiting.clone(),
+            named(
+                "policy/v1",
+                "PodDisruptionBudget",
+                "web",
+                json!({"spec": {"maxUnavailable": 1, "selector": {"matchLabels": {"app": "web"}}}}),
+            ),
+        ];
+        assert_eq!(verdicts(&ask(&objects, &first_node())), expected);
+    }
+}
+
+#[test]
+fn a_limit_range_refuses_a_request_above_its_default_limit_and_a_ratio_without_a_limit() {
+    for (bounds, is_refused) in [
+        (json!({"default": {"cpu": "500m"}}), true),
+        (json!({"default": {"cpu": 2}}), false),
+        (json!({"maxLimitRequestRatio": {"cpu": 2}}), true),
+    ] {
+        let limits = json!({"spec": {"limits": [merged(json!({"type": "Container"}), bounds)]}});
+        let objects = [guarded(json!({})), named("v1", "LimitRange", "l", limits)];
+        assert_eq!(codes(&ask(&objects, &first_node())) == [AdmissionRefused], is_refused);
+    }
+}

@@ -42,7 +42,16 @@ fn longhorn_opens_its_budget_unless_the_node_has_a_last_replica() {
         (vec![replica("n0", ""), replica("n1", "")], both, stuck.clone()),
         (vec![replica("n0", ""), replica("n1", "2026")], first_node(), stuck.clone()),
         (vec![replica("n0", ""), setting("block-if-contains-last-replica")], first_node(), stuck),
-        (vec![replica("n0", ""), setting("block-for-eviction")], first_node(), vec![]),
+        (
+            vec![replica("n0", ""), setting("block-for-eviction-if-contains-last-replica")],
+            first_node(),
+            vec![],
+        ),
+        (
+            vec![replica("n0", ""), setting("block-for-eviction")],
+            first_node(),
+            vec![(OperatorStuck, Unknown)],
+        ),
     ] {
         let objects = [
             nodes(3),
@@ -160,5 +169,20 @@ operatorStates:
         );
         let reasons = forecast.unwrap().nodes.remove(0).reasons;
         assert_eq!(reasons.first().map(|it| it.message.split_once(", ").unwrap().1), expected);
+    }
+}
+
+#[test]
+fn a_migration_needs_quota_for_both_pods() {
+    const API: &str = "kubevirt.io/v1";
+    let state = json!({"spec": {"evictionStrategy": "LiveMigrate"}, "status": {"conditions": [{"type": "LiveMigratable", "status": "True"}]}});
+    for (pods, expected) in [(1, vec![(AdmissionRefused, Blocked)]), (2, vec![])] {
+        let objects = [
+            nodes(2),
+            owned_by(API, "VirtualMachineInstance", &[0], json!({})),
+            named(API, "VirtualMachineInstance", "own", state.clone()),
+            named("v1", "ResourceQuota", "q", json!({"spec": {"hard": {"pods": pods}}})),
+        ];
+        assert_eq!(verdicts(&ask(&objects, &first_node())), expected);
     }
 }

@@ -78,7 +78,17 @@ fn a_pod_behind_a_load_balancer_needs_a_shutdown_delay() {
         (service(json!({"type": "NodePort", "externalTrafficPolicy": "Local"})), json!({}), true),
         (ingress("ip"), json!({}), true),
         (ingress("instance"), json!({}), false),
-        (balancer(), sleeps, false),
+        (balancer(), sleeps.clone(), false),
+        (
+            balancer(),
+            merged(sleeps.clone(), json!({"spec": {"terminationGracePeriodSeconds": 0}})),
+            true,
+        ),
+        (
+            balancer(),
+            json!({"spec": {"containers": [{"ports": [{}]}, sleeps["spec"]["containers"][0]]}}),
+            true,
+        ),
         (balancer(), waived, false),
     ] {
         let forecast =

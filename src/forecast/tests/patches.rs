@@ -45,6 +45,14 @@ fn more_replicas_come_first_unless_they_would_not_help_or_would_split_data() {
     for (workload, expected) in [
         (sole("ReplicaSet", json!({})), &["ReplicaSet", "PodDisruptionBudget"][..]),
         (sole("ReplicaSet", pinned), &["PodDisruptionBudget"]),
+        (
+            [
+                sole("ReplicaSet", json!({})),
+                named("v1", "ResourceQuota", "q", json!({"spec": {"hard": {"pods": 1}}})),
+            ]
+            .concat(),
+            &["PodDisruptionBudget"],
+        ),
         (sole("ReplicaSet", redis), &["PodDisruptionBudget"]),
         (sole("StatefulSet", json!({})), &["PodDisruptionBudget"]),
     ] {

@@ -83,3 +83,22 @@ fn only_a_budget_makes_a_platform_wait_and_only_until_its_limit() {
         assert_eq!(verdicts(&ask(&objects, &by(drainer))), expected, "{drainer} {minutes}");
     }
 }
+
+#[test]
+fn a_pod_on_local_disks_does_not_come_back_to_a_new_machine() {
+    let mut pods = web(&[0, 1, 2], 1);
+    for (index, pod) in pods[1..].iter_mut().enumerate() {
+        pod["spec"]["nodeSelector"] = json!({"kubernetes.io/hostname": format!("n{index}")});
+    }
+    let objects = [nodes(3), pods, budget("web", 1)];
+    for (drainer, blocked) in [(Drainer::OpenShift, 0), (Drainer::Aks, 2), (Drainer::Eks, 2)] {
+        let question =
+            Question { drainer, mode: Mode::Roll(NodeCount::Nodes(1)), ..Question::default() };
+        let nodes = ask(&objects, &question).nodes;
+        assert_eq!(
+            nodes.iter().filter(|it| it.verdict() == Verdict::Blocked).count(),
+            blocked,
+            "{drainer}"
+        );
+    }
+}

@@ -28,6 +28,13 @@ pub fn list(simulation: &Simulation, chosen: &[NodeId]) -> Vec<String> {
             all.push(format!(
                 "{name} does the upgrade{why}, with its default settings where no flag gives one"
             ));
+            let limit = spoken(platform.limit_seconds);
+            all.extend(question.timeout.is_none().then(|| {
+                format!(
+                    "a drain is blocked if it takes over {limit}, when {name} {}",
+                    platform.at_limit
+                )
+            }));
             let pause = spoken(platform.pause_seconds);
             all.push(format!("{name} begins each drain {pause} after the last, whether or not the replacements are ready"));
         }
@@ -66,6 +73,9 @@ pub fn list(simulation: &Simulation, chosen: &[NodeId]) -> Vec<String> {
         format!("the hand-over webhook opts these in as this forecast's policy does, and the drainer repeats an eviction that it holds: {names}")
     }));
 
+    for (kind, path) in world.operators.absent_paths(world.inventory, world.policy) {
+        all.push(format!("{path} is spelled right under operatorStates, though no {kind} has it"));
+    }
     let unlisted = listing(world.inventory.unlisted.keys().map(|kind| kind.qualified_resource()));
     all.extend(
         (!unlisted.is_empty())

@@ -2,9 +2,12 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use foldhash::HashSet;
+
 use super::ProgressCallback;
 use super::judge::Judge;
 use super::outcome::NodeForecast;
+use crate::forecast::question::Code;
 use crate::forecast::simulation::Simulation;
 use crate::scheduling::NodeId;
 
@@ -18,6 +21,14 @@ pub struct BatchSearch<'s> {
     pub progress: ProgressCallback<'s>,
     /// Once it is set, the search ends soon and its result means nothing.
     pub is_called_off: &'s AtomicBool,
+}
+
+/// Whether the batch loses no replica, and has no outage that takes several of its nodes.
+pub fn works(batch: &[NodeForecast]) -> bool {
+    let mut outages =
+        batch.iter().flat_map(|node| &node.reasons).filter(|it| it.code == Code::Outage);
+    let mut down = HashSet::default();
+    batch.iter().all(NodeForecast::loses_no_replica) && outages.all(|it| down.insert(&it.workload))
 }
 
 impl BatchSearch<'_> {
@@ -60,7 +71,7 @@ impl BatchSearch<'_> {
             self.is_called_off.load(Ordering::Relaxed) || {
                 let nodes =
                     Judge::WITHOUT_DOUBTS.next_batch(simulation, &self.chosen[done..], size);
-                !nodes.iter().all(NodeForecast::loses_no_replica)
+                !works(&nodes)
             }
         })
     }

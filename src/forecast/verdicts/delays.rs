@@ -37,9 +37,9 @@ pub fn left_pending(
     let original = &world.pods[pod];
     let is_pinned =
         matches!(simulation.pending[&pod], Wait::ForRoom(_)) && scheduler.is_pinned_to(pod, node);
-    let node_returns = simulation.surge == 0
-        && question.mode != Mode::Together
-        && !(question.drainer.is_autoscaler() || question.drainer.replaces_nodes());
+    let node_returns = !(simulation.replaces_machines()
+        || question.mode == Mode::Together
+        || question.drainer.is_autoscaler());
     let reason = if original.migrates {
         explain(simulation, pod, Verdict::Blocked, "the pod that it would migrate to")
     } else if is_pinned && node_returns && original.object.meta.is_replaced_by_name() {
@@ -51,6 +51,12 @@ pub fn left_pending(
     };
     let others_serve = simulation.ready_in_group[original.group] >= world.group_of(pod).needed;
     Reason { needs_consent: !(is_pinned && others_serve) || was_deleted, ..reason }
+}
+
+pub fn orphaned(simulation: &Simulation, pod: PodId) -> Reason {
+    let message = "its pod belongs with this machine's disks, and the machine is replaced";
+    let fix = "have its operator move the data first, or upgrade the node in place";
+    simulation.reason((Verdict::Disruptive, Code::Unschedulable), pod, message, fix)
 }
 
 pub fn may_lose_race(simulation: &Simulation, pod: PodId) -> Reason {
@@ -150,7 +156,7 @@ fn describe(hindrance: &Hindrance) -> (Code, String, Fix) {
         Hindrance::Gate(name) => (
             Code::SchedulingGate,
             format!("is not placed until the scheduling gate {name} is lifted"),
-            "nothing, if the gate's controller is running and will lift it".into(),
+            "check that the gate's controller is running, and list it under trusted.schedulingGates in the policy".into(),
         ),
         Hindrance::ClaimBeingDeleted(name) => (
             Code::ClaimDeleted,

@@ -8,7 +8,7 @@ use super::doubts::Doubts;
 use super::outcome::{Move, NodeForecast, Reason};
 use super::traffic::Balancers;
 use super::{delays, drainers, lingering, overruns, plan, reasons, refusals};
-use crate::forecast::cluster::World;
+use crate::forecast::cluster::{Fate, World};
 use crate::forecast::question::{Code, Drainer, Question, Verdict, is_expendable};
 use crate::forecast::simulation::{Incident, Log, Simulation};
 use crate::scheduling::{NodeId, PodId};
@@ -67,6 +67,7 @@ impl Judge {
         hearing.explain_lingering();
         hearing.explain_refusals();
         hearing.explain_pending();
+        hearing.explain_orphans();
         if self.0.is_some() && !is_ours {
             hearing.look_for_races();
         }
@@ -152,6 +153,18 @@ impl Hearing<'_, '_> {
                     blamed,
                     [delays::left_pending(self.simulation, pod, blamed, was_deleted)],
                 );
+            }
+        }
+    }
+
+    /// An operator's pod that waits for its node is no cause, unless that node never returns.
+    fn explain_orphans(&mut self) {
+        for &(pod, node) in &self.log.evicted {
+            if self.simulation.world.pods[pod].fate == Fate::WaitsForNode
+                && self.simulation.replaces_machines()
+                && self.simulation.scheduler.is_tied_to_machine(pod, node)
+            {
+                self.report(node, [delays::orphaned(self.simulation, pod)]);
             }
         }
     }

@@ -25,7 +25,9 @@ pub fn of(simulation: &Simulation, log: &Log, node: NodeId) -> Vec<Reason> {
         let (verdict, message) = overrun(question, gone)?;
         let fix = match evicted.longest > gone.longest / 2 {
             true => OPEN_BUDGET,
-            false => "shorten its terminationGracePeriodSeconds, or raise the limit",
+            false => {
+                "shorten its terminationGracePeriodSeconds, or let your drainer wait longer and say so with --timeout"
+            }
         };
         Some(simulation.reason((verdict, Code::Timeout), pod, message, fix))
     };

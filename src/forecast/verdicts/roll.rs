@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use super::batch_search::BatchSearch;
+use super::batch_search::{self, BatchSearch};
 use super::judge::Judge;
 use super::outcome::{Batch, NodeForecast, Roll};
 use super::{ProgressCallback, balance};
@@ -32,8 +32,7 @@ pub fn play(
         let (mut nodes, mut batches) = (Vec::new(), Vec::new());
         while nodes.len() < chosen.len() {
             let drained = judge.next_batch(&mut simulation, &chosen[nodes.len()..], size);
-            has_failed
-                .fetch_or(!drained.iter().all(NodeForecast::loses_no_replica), Ordering::Relaxed);
+            has_failed.fetch_or(!batch_search::works(&drained), Ordering::Relaxed);
             batches.push(Batch::of(&drained));
             nodes.extend(drained);
             progress("draining", nodes.len(), chosen.len());

@@ -6,7 +6,7 @@ use super::outcome::Reason;
 use crate::forecast::question::{Code, Verdict};
 use crate::forecast::simulation::Simulation;
 use crate::inventory::Inventory;
-use crate::model::{Ingress, Kind, ObjectId, PreStop, Service};
+use crate::model::{Ingress, Kind, ObjectId, Service};
 use crate::policy::{Level, RuleId};
 use crate::scheduling::{NodeId, PodId};
 
@@ -42,7 +42,7 @@ impl Balancers {
     fn reason(&self, simulation: &Simulation, pod: PodId) -> Option<Reason> {
         let (world, object) = (simulation.world, simulation.world.pods[pod].object);
         let stops_at_once = simulation.is_ready[pod]
-            && object.spec.pre_stop == PreStop::None
+            && !(object.spec.delays_shutdown && object.spec.grace_seconds > 0)
             && simulation.question.flags.selects(object);
         let view = Some(world.view_of(object)).filter(|_| stops_at_once)?;
         let services = view.services_selecting(object.pod_labels());
@@ -54,7 +54,7 @@ impl Balancers {
             || world.policy.ruling(RULE, &view.subject_of(&object.meta, object.pod_labels())).level
                 == Level::Off;
         let message = format!(
-            "its pods have no preStop hook, but {route}, and a load balancer takes 10 to 60 s to drop a pod"
+            "no preStop hook delays its pods' shutdown, but {route}, and a load balancer takes 10 to 60 s to drop a pod"
         );
         let fix = format!(
             "sleep for 30 s in preStop, with terminationGracePeriodSeconds: 60. If the app goes on \

@@ -30,11 +30,11 @@ pub fn offered(forecast: &Forecast, place: usize) -> Vec<Patch<'_>> {
 }
 
 /// A workload that is not among them has none.
-pub fn harms<'f>(nodes: impl Iterator<Item = &'f NodeForecast>) -> HashMap<&'f WorkloadId, Harm> {
+pub fn harms<'f>(nodes: impl Iterator<Item = &'f NodeForecast>) -> HashMap<WorkloadId, Harm> {
     let mut harms = HashMap::default();
     for reason in nodes.flat_map(|node| &node.reasons) {
         let (worst, has_outage, count) =
-            harms.entry(&reason.workload).or_insert((Verdict::Clean, false, 0));
+            harms.entry(reason.workload.clone()).or_insert((Verdict::Clean, false, 0));
         if reason.verdict > *worst {
             (*worst, *count) = (reason.verdict, 0);
         }

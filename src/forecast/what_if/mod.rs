@@ -7,7 +7,7 @@ mod question;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 pub use question::WhatIf;
 
 use super::Question;
@@ -74,7 +74,7 @@ fn change(
             )
         }),
         say_of(
-            "new pods that find no room preempt none, and any pod that they replace runs until it is evicted",
+            "new pods that find no room or quota preempt none, and any pod that they replace runs until it is evicted",
             &pending,
         ),
         say_of(
@@ -257,19 +257,24 @@ impl Controllers<'_> {
         }
         let (world, question) =
             (World::new(self.inventory, self.policy, None), Question::default());
-        let mut scheduler = Simulation::new(&world, &question).scheduler;
+        let mut simulation = Simulation::new(&world, &question);
         let mut new: Vec<_> = (0..world.pods.len())
             .filter(|&pod| self.unplaced.contains_key(&world.pods[pod].object.meta.id))
             .collect();
         new.sort_by_key(|&pod| Reverse(world.pods[pod].object.spec.priority));
-        let (mut placed, mut pending) = (Vec::new(), Vec::new());
+        let refused = HashSet::from_iter(simulation.over_quota(&new));
+        let (mut scheduler, mut placed, mut pending) =
+            (simulation.scheduler, Vec::new(), Vec::new());
         for pod in new {
             let mut object = Workload::clone(world.pods[pod].object);
             let former = self.unplaced[&object.meta.id]
                 .as_ref()
                 .and_then(|replaced| world.home_of(replaced));
-            let Ok(node) = scheduler.choose(pod, former.unwrap_or(0)) else {
-                pending.push(object);
+            let is_refused = refused.contains(&pod);
+            let Some(node) =
+                scheduler.choose(pod, former.unwrap_or(0)).ok().filter(|_| !is_refused)
+            else {
+                pending.push((object, is_refused));
                 continue;
             };
             scheduler.assign(pod, Some(node));
@@ -279,11 +284,13 @@ impl Controllers<'_> {
         }
         drop(scheduler);
         placed.into_iter().for_each(|pod| self.inventory.insert(Object::Workload(pod.into())));
-        let ids = pending.iter().map(|pod| pod.meta.id.clone()).collect();
+        let ids = pending.iter().map(|(pod, _)| pod.meta.id.clone()).collect();
         // A rollout stalls there. At worst, the drain then has to find room for the new pod.
-        for pod in pending {
-            if let Some(replaced) = self.unplaced.remove(&pod.meta.id).flatten() {
-                self.keep_until_evicted(&replaced, pod);
+        for (pod, is_refused) in pending {
+            match self.unplaced.remove(&pod.meta.id).flatten() {
+                Some(replaced) => self.keep_until_evicted(&replaced, pod),
+                None if is_refused => self.inventory.remove(&pod.meta.id),
+                None => {}
             }
         }
         ids

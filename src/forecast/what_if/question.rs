@@ -129,9 +129,15 @@ impl WhatIf<'_> {
                 patch.object.kind.shape().is_some() && !patch.object.kind.has_template()
             };
             if !reason.fix.patches().all(|patch| is_operators(&patch)) {
-                reason
-                    .fix
-                    .rank(|patch| gains.get(&(reason.workload.clone(), key_of(patch))).copied());
+                let had_outage = before.get(&reason.workload).is_some_and(|harm| harm.1);
+                reason.fix.rank(|patch| {
+                    let harm @ (_, has_outage, _) =
+                        *gains.get(&(reason.workload.clone(), key_of(patch)))?;
+                    Some((
+                        harm,
+                        (has_outage && !had_outage).then_some("trades the hang for an outage"),
+                    ))
+                });
             }
         }
         Ok(forecast)

@@ -12,7 +12,7 @@ use crate::forecast::cluster::{Group, World};
 use crate::forecast::question::{Code, Question, Verdict};
 use crate::forecast::simulation::Simulation;
 use crate::model::Phase;
-use crate::scheduling::{Budgets, NodeId};
+use crate::scheduling::NodeId;
 
 pub struct Doubts {
     gaps: Vec<Gap>,
@@ -63,7 +63,8 @@ impl Doubts {
         for pod in pods {
             reasons.extend(evictions::about(simulation, pod));
             // Without a budget, only our own drain waits for a replacement.
-            let is_awaited = world.pods[pod].budgets != Budgets::None
+            let keeps_pods = |ledger: usize| world.ledgers[ledger].keeps_pods();
+            let is_awaited = world.ledgers_of(pod).any(keeps_pods)
                 || (question.is_ours() && world.pods[pod].is_replaced_for_good());
             let verdict = if is_awaited { Verdict::Unknown } else { Verdict::Clean };
             let doubts = self.replacements.about(simulation, pod);
