@@ -2,9 +2,9 @@
 
 mod check;
 mod cluster;
-mod drain;
 mod explain;
 mod forecast;
+mod maintenance;
 mod monitor;
 mod question;
 mod serve;
@@ -17,6 +17,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use self::maintenance::{drain, roll};
 use crate::policy::{Policy, PolicySource, Profile};
 use crate::text::with_causes;
 
@@ -41,6 +42,8 @@ enum Command {
     Forecast(Box<forecast::Args>),
     /// Empty nodes, and start a replacement first where an eviction would hang or be an outage
     Drain(Box<drain::Args>),
+    /// Take nodes through their maintenance: drain each, run a command, and put it back
+    Roll(Box<roll::Args>),
     /// Repeat the forecast, and serve it as metrics and as a page
     Monitor(Box<monitor::Args>),
     /// List the rules and their levels, or explain one
@@ -71,6 +74,7 @@ pub fn run() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Forecast(args) => forecast::run(&args),
         Command::Drain(args) => drain::run(&args),
+        Command::Roll(args) => roll::run(&args),
         Command::Monitor(args) => monitor::run(*args),
         Command::Explain(args) => explain::run(&args),
         Command::Completions { shell } => {
@@ -96,8 +100,13 @@ fn program_name() -> &'static str {
     }
 }
 
+/// At most a year, since longer times would overflow a clock.
+fn bounded_duration(text: &str) -> anyhow::Result<Duration> {
+    Ok(humantime::parse_duration(text)?.min(Duration::from_secs(365 * 24 * 3600)))
+}
+
 fn positive_duration(text: &str) -> anyhow::Result<Duration> {
-    let duration = humantime::parse_duration(text)?;
+    let duration = bounded_duration(text)?;
     anyhow::ensure!(!duration.is_zero(), "it must be more than zero");
     Ok(duration)
 }

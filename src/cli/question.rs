@@ -36,6 +36,9 @@ pub struct QuestionArgs {
     /// Count a node as blocked if its drain can take longer, as in 15m
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
+    /// In a roll, how long each node is out after its drain, as in 5m
+    #[arg(long, value_name = "DURATION", value_parser = super::bounded_duration)]
+    work_time: Option<Duration>,
     /// Forecast with every autoscaled workload at its minimum
     #[arg(long)]
     pub at_minimum: bool,
@@ -82,6 +85,8 @@ impl QuestionArgs {
             permits: self.permits,
             flags: DrainFlags::default(),
             timeout: self.timeout,
+            work_time: self.work_time,
+            replaces_nodes: false,
             team_label: self.group_by.clone(),
             pool_label: self.pool_label.clone(),
             rehearsal: None,

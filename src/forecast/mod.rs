@@ -12,7 +12,7 @@ mod tests;
 mod verdicts;
 pub mod what_if;
 
-pub use cluster::{ChoiceError, Time};
+pub use cluster::{ChoiceError, Time, has_load_balancer};
 use cluster::{World, choose};
 pub use question::{
     Answer, Answers, Code, DrainFlags, Drainer, Mode, NodeCount, Permits, Question, Rehearsal,
@@ -20,8 +20,8 @@ pub use question::{
 };
 pub use simulation::DrainTime;
 pub use verdicts::{
-    Action, Batch, Bunching, Forecast, Move, NodeForecast, OwnerName, PlannedPod, ProgressCallback,
-    Reason, Roll,
+    Action, Batch, Bunching, Forecast, Harms, Move, NodeForecast, OwnerName, PlannedPod,
+    ProgressCallback, Reason, Roll, Underway,
 };
 
 use crate::inventory::Inventory;
@@ -62,4 +62,15 @@ pub fn forecast(
         ..question.clone()
     };
     Ok(verdicts::forecast(&world, &question, &choose(&world.nodes, &question)?, progress))
+}
+
+/// For our own roll: the plans of those of the question's nodes that can start now.
+pub fn next_nodes(
+    inventory: &Inventory,
+    policy: &Policy,
+    question: &Question,
+    underway: &Underway,
+) -> Vec<NodeForecast> {
+    let world = World::new(inventory, policy, question.rehearsal.as_ref());
+    verdicts::next_nodes(&world, question, underway)
 }

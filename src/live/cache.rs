@@ -96,6 +96,24 @@ impl Cache {
         }
     }
 
+    /// All namespaces, as a listing would give them. A kind that is not current counts as unlisted.
+    pub fn whole(&self) -> Inventory {
+        let contents = self.0.read();
+        let mut inventory = contents.inventory.clone();
+        for (&kind, sync) in &contents.kinds {
+            match sync.state {
+                State::Current => drop(inventory.listed.insert(kind)),
+                State::Absent => {}
+                state => drop(
+                    inventory
+                        .unlisted
+                        .insert(kind, format!("the watch is {}", <&str>::from(state))),
+                ),
+            }
+        }
+        inventory
+    }
+
     /// Starts over with these kinds. What is stored of them stays until they are listed again.
     pub fn expect(&self, kinds: Kinds) {
         let mut contents = self.0.write();

@@ -130,7 +130,7 @@ impl Call {
         ApiError { call: self.clone(), cause: Cause::Invalid(cause.to_string()) }
     }
 
-    pub(super) fn missing_permission(&self) -> String {
+    pub fn missing_permission(&self) -> String {
         format!("missing permission: verb {} on resource {}", self.verb, self.resource)
     }
 }

@@ -100,9 +100,12 @@ impl Cluster {
     }
 
     pub(super) async fn node(&self, name: &str) -> Result<Option<Node>, ApiError> {
+        Ok(self.nodes(by_name(&ObjectId::new(Kind::NODE, "", name))).await?.pop())
+    }
+
+    pub(super) async fn nodes(&self, params: ListParams) -> Result<Vec<Node>, ApiError> {
         let as_node = |object| if let Object::Node(node) = object { Some(node) } else { None };
-        let id = ObjectId::new(Kind::NODE, "", name);
-        Ok(self.list(Kind::NODE, None, by_name(&id), as_node).await?.pop())
+        self.list(Kind::NODE, None, params, as_node).await
     }
 
     pub(super) async fn object(&self, id: &ObjectId) -> Result<Option<Object>, ApiError> {

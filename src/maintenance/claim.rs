@@ -113,6 +113,13 @@ impl Cluster {
         cluster
     }
 
+    /// For a drain that runs beside others of this process.
+    pub(super) fn for_another_run(&self) -> Self {
+        let mut cluster = self.clone();
+        cluster.claims = Claims::new();
+        cluster
+    }
+
     pub(super) async fn claim(&self, pod: &Pod, remover: Remover) -> Result<bool, ApiError> {
         let lowers_deletion_cost = remover == Remover::ReplicaSet;
         let claim = Claim {

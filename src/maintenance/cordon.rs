@@ -9,7 +9,7 @@ use super::api::{Cluster, Node, Write};
 use super::session::{Look, Session, Stop};
 use crate::inventory::WorkloadId;
 use crate::live::FIELD_MANAGER;
-use crate::model::{Kind, MARK_VERSION, parse_mark};
+use crate::model::{Kind, Kinds, MARK_VERSION, parse_mark};
 
 const ANNOTATION: &str = "drainable.io/drain";
 
@@ -31,13 +31,30 @@ struct WireMark {
     awaited: Vec<WireGoal>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct WireGoal {
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WireGoal {
     namespace: String,
     group: String,
     kind: String,
     name: String,
     ready: u32,
+}
+
+impl WireGoal {
+    pub fn of((workload, ready): (WorkloadId, u32)) -> Self {
+        Self {
+            namespace: workload.namespace.into(),
+            group: workload.group.into(),
+            kind: workload.kind_name.into(),
+            name: workload.name.into(),
+            ready,
+        }
+    }
+
+    pub fn read(&self, kinds: Kinds) -> (WorkloadId, u32) {
+        let Self { namespace, group, kind, name, ready } = self;
+        (WorkloadId::new(kinds, (group, kind), namespace, name), *ready)
+    }
 }
 
 fn was_cordoned_by_another(node: &Node) -> bool {
@@ -84,10 +101,7 @@ impl Cluster {
         if cordoned && was_cordoned_by_another(node) {
             return Ok(DrainMark::default());
         }
-        let goal = |WireGoal { namespace, group, kind, name, ready }| {
-            (WorkloadId::new(self.kinds, (&group, &kind), &namespace, &name), ready)
-        };
-        Ok(DrainMark { cordoned, awaited: awaited.into_iter().map(goal).collect() })
+        Ok(DrainMark { cordoned, awaited: awaited.iter().map(|it| it.read(self.kinds)).collect() })
     }
 
     pub(super) async fn cordon(&self, node: &Node) -> Result<bool, Stop> {
@@ -118,15 +132,8 @@ impl Cluster {
 
     /// A mark that says nothing is removed.
     async fn mark(&self, node: &Node, mark: DrainMark, spec: Value) -> Result<bool, Stop> {
-        let goal = |(workload, ready): (WorkloadId, u32)| WireGoal {
-            namespace: workload.namespace.into(),
-            group: workload.group.into(),
-            kind: workload.kind_name.into(),
-            name: workload.name.into(),
-            ready,
-        };
         let text = (mark.cordoned || !mark.awaited.is_empty()).then(|| {
-            let awaited = mark.awaited.into_iter().map(goal).collect();
+            let awaited = mark.awaited.into_iter().map(WireGoal::of).collect();
             json!(WireMark { version: MARK_VERSION, cordoned: mark.cordoned, awaited }).to_string()
         });
         let changes = json!({"metadata": {"annotations": {ANNOTATION: text}}, "spec": spec});

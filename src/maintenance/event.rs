@@ -5,6 +5,7 @@ use std::time::Duration;
 use strum::IntoStaticStr;
 
 use super::api::Pod;
+use super::roll::{Standing, Summary};
 use crate::forecast::Forecast;
 use crate::inventory::WorkloadId;
 use crate::live::Progress;
@@ -13,10 +14,12 @@ use crate::model::ObjectId;
 pub enum Update<'a> {
     Planning(Progress),
     Planned(&'a Forecast),
-    /// On the node with this name.
+    /// On the node with this name, which is empty for a roll as a whole.
     Happened(&'a str, &'a Event),
     /// All that is waited for at this moment.
     Waiting(&'a str, &'a [Wait]),
+    Rolling(Standing),
+    Rolled(&'a Summary),
 }
 
 pub struct Event {
@@ -53,6 +56,20 @@ pub enum EventKind {
     Uncordoned,
     Undone,
     Stopped,
+    /// A node's turn in a roll has come.
+    Started,
+    /// Its command has begun, or it is ready for work by hand.
+    Working,
+    /// A line that its command has written.
+    Output,
+    /// It has met `--until`.
+    Back,
+    /// A new node has taken its place.
+    Retired,
+    Done,
+    Skipped,
+    /// No further node is started.
+    Stopping,
 }
 
 pub struct Wait {
@@ -74,6 +91,12 @@ pub enum WaitReason {
     Job,
     Volumes,
     ApiServer,
+    Balancers,
+    /// For a node to meet `--until`, or to be ready.
+    Node,
+    Daemons,
+    Gate,
+    OtherRoll,
 }
 
 /// Tells one wait from another, whatever its message is at the moment.

@@ -78,7 +78,7 @@ impl Run<'_> {
             };
             plans += 1;
             earlier_goals.retain(|id, _| plan.reasons.iter().all(|reason| reason.workload != *id));
-            match session.drain(&plan, self.request.permits).await {
+            match session.drain(&plan, self.request.question.permits).await {
                 Err(change @ Stop::Unforeseen(_)) if plans < MOST_PLANS => {
                     session.tell(Event::of_node(EventKind::Outdated, change.to_string()));
                     let given_up = self.settle(session, &session.recorded_goals().await?).await?;

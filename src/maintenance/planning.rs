@@ -13,8 +13,7 @@ use super::run::Run;
 use super::session::{Look, Session, Stop};
 use crate::evacuation::{HandOver, WorkloadPlan};
 use crate::forecast::{
-    self, Action, Code, Drainer, Forecast, Mode, NodeForecast, PlannedPod, Question, Reason,
-    Verdict,
+    self, Action, Code, Forecast, NodeForecast, PlannedPod, Question, Reason, Verdict,
 };
 use crate::inventory::WorkloadId;
 use crate::live::{self, ApiError, Listing, Need, Progress};
@@ -25,7 +24,7 @@ use crate::text::{listing, nearest};
 const MOST_ATTEMPTS: usize = 3;
 
 /// What a person agrees to for a workload.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Consequence {
     Cause(Code),
     Action(Action),
@@ -39,7 +38,7 @@ impl Run<'_> {
         let need = |kind| if kind == Kind::NODE { Need::Required } else { Need::None };
         let listing = Listing { kinds: self.cluster.kinds, namespaces: None, need };
         let inventory = listing.read(&self.cluster.access, &|_| {}).await?;
-        let (mut names, selector) = (self.request.names.clone(), self.request.selector.clone());
+        let mut names = self.request.question.names.clone();
         let exists = |name: &String| {
             inventory.nodes().any(|node| node.name() == name.trim_start_matches("node/"))
         };
@@ -49,7 +48,7 @@ impl Run<'_> {
                 (self.observer)(Update::Planning(warning));
             }
         }
-        let question = Question { names, selector, ..Question::default() };
+        let question = Question { names, ..self.request.question.clone() };
         Ok(forecast::chosen_names(&inventory, &question)?)
     }
 
@@ -71,8 +70,9 @@ impl Run<'_> {
             self.check_acceptance(&plan)?;
             self.agreed.borrow_mut().get_or_insert_default().extend(consequences);
             let Some(ask) = self.ask.filter(|_| is_new) else { return Ok(plan) };
+            let verb = if self.request.question.is_roll() { "Roll" } else { "Drain" };
             let answer =
-                self.interrupt.run_until_cancelled(ask(format!("Drain {}?", listing(nodes))));
+                self.interrupt.run_until_cancelled(ask(format!("{verb} {}?", listing(nodes))));
             if answer.await.ok_or(Stop::Interrupted)? != Ok(true) {
                 let (node, cause) = (session.node.to_owned(), "the answer was not yes");
                 return Err(Stop::Declined { node, cause, advice: None });
@@ -91,14 +91,31 @@ impl Run<'_> {
         harms.filter(|reason| !self.accepts(reason.code, &reason.workload)).collect()
     }
 
+    /// A control-plane node is never skipped, since no other may be newer than it.
+    pub(super) fn skips(&self, node: &NodeForecast) -> bool {
+        self.request.skips_blocked
+            && !node.is_control_plane
+            && !self.unaccepted(node, true).is_empty()
+    }
+
     pub(super) fn check_acceptance(&self, plan: &Forecast) -> Result<(), Stop> {
-        let unaccepted = |node| self.unaccepted(node, self.ask.is_some());
+        let unaccepted = |node| match self.skips(node) {
+            true => Vec::new(),
+            false => self.unaccepted(node, self.ask.is_some()),
+        };
         let reasons: Vec<_> = plan.nodes.iter().flat_map(unaccepted).collect();
         let Some(gravest) = reasons.iter().map(|reason| reason.verdict).max() else {
             return Ok(());
         };
         let is_gravest = |reason: &Reason| reason.verdict == gravest;
         let node = plan.nodes.iter().find(|node| unaccepted(node).into_iter().any(is_gravest));
+        let mut advice = Acceptance::advice_on(&reasons);
+        if self.request.question.is_roll()
+            && gravest >= Verdict::Unknown
+            && !self.request.skips_blocked
+        {
+            advice += ". To roll the other nodes, add --skip-blocked";
+        }
         Err(Stop::Declined {
             node: node.map(|node| node.name.clone()).unwrap_or_default(),
             cause: match gravest {
@@ -106,7 +123,7 @@ impl Run<'_> {
                 Verdict::Unknown => "it is not known whether the drain would finish",
                 _ => "the plan does harm that nobody has accepted",
             },
-            advice: Some(Acceptance::advice_on(&reasons)),
+            advice: Some(advice),
         })
     }
 
@@ -118,9 +135,10 @@ impl Run<'_> {
     }
 
     fn consequences(&self, plan: &Forecast) -> Agreement {
-        let harms = plan.nodes.iter().flat_map(|node| self.harms(node));
+        let nodes = || plan.nodes.iter().filter(|node| !self.skips(node));
+        let harms = nodes().flat_map(|node| self.harms(node));
         let causes = harms.map(|reason| (reason.workload.clone(), Consequence::Cause(reason.code)));
-        let pods = plan.nodes.iter().flat_map(|node| &node.plan);
+        let pods = nodes().flat_map(|node| &node.plan);
         let actions = (pods.filter(|pod| pod.action != Action::Evict))
             .map(|pod| (pod.workload.clone(), Consequence::Action(pod.action)));
         causes.chain(actions).collect()
@@ -157,17 +175,11 @@ impl Run<'_> {
     /// With a rehearsal.
     async fn forecast(&self, nodes: &[String]) -> anyhow::Result<Forecast> {
         let (Self { request, policy, .. }, access) = (self, &self.cluster.access);
-        let mut question = Question {
-            names: nodes.to_vec(),
-            mode: Mode::InTurn,
-            drainer: Drainer::Drainable,
-            permits: request.permits,
-            flags: request.flags.clone(),
-            ..Question::default()
-        };
+        let mut question =
+            Question { names: nodes.to_vec(), selector: None, ..request.question.clone() };
         let tell = |progress| (self.observer)(Update::Planning(progress));
         let inventory = Listing::for_forecast(policy.kinds).read(access, &tell).await?;
-        for budget in &request.flags.overridden_budgets {
+        for budget in &question.flags.overridden_budgets {
             if inventory.get(budget).is_none() {
                 let names = Vec::from_iter(
                     inventory.of_kind(Kind::BUDGET).map(|it| it.id().qualified_name()),
@@ -178,8 +190,9 @@ impl Run<'_> {
             }
         }
         let samples = forecast::samples(&inventory, policy, &question)?;
-        question.rehearsal =
-            Some(live::rehearse(access, self.cluster.kinds, samples, &tell).await?);
+        let rehearsal = live::rehearse(access, self.cluster.kinds, samples, &tell).await?;
+        question.rehearsal = Some(rehearsal.clone());
+        self.rehearsal.replace(rehearsal);
         Ok(forecast::forecast(&inventory, policy, &question, &|_, _, _| {})?)
     }
 }

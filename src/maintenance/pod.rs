@@ -49,9 +49,13 @@ impl Pod {
         NodeRules::of(&self.model.spec).is_barred_from(node)
     }
 
+    /// When its readiness last changed.
+    pub fn ready_since(&self) -> Option<SystemTime> {
+        self.condition("Ready").and_then(|ready| time(&ready["lastTransitionTime"]))
+    }
+
     pub fn readiness(&self, min_ready: Duration, now: SystemTime) -> Readiness {
-        let ready_since =
-            self.condition("Ready").and_then(|ready| time(&ready["lastTransitionTime"]));
+        let ready_since = self.ready_since();
         if self.model.phase == Phase::Finished {
             Readiness::Finished
         } else if !self.model.is_ready || self.is_terminating() {

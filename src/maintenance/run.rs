@@ -15,21 +15,21 @@ use super::node_by_node::Achieved;
 use super::notices::Stage;
 use super::planning::Agreement;
 use super::session::{Look, Session, Stop};
-use crate::forecast::{Code, DrainFlags, Forecast, Permits};
+use crate::forecast::{Code, Forecast, NodeForecast, Question, Rehearsal};
 use crate::inventory::WorkloadId;
 use crate::live::Progress;
-use crate::model::Selector;
 use crate::policy::Policy;
 use crate::text::count;
 
 /// For giving a node's pods back after a stop.
 const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(45);
 
+#[derive(Clone)]
 pub struct Request {
-    pub names: Vec<String>,
-    pub selector: Option<Selector>,
-    pub permits: Permits,
-    pub flags: DrainFlags,
+    /// The nodes, the flags that change the plan, and whether it is a roll.
+    pub question: Question,
+    /// Whether a node that may not drain is left out of the consent.
+    pub skips_blocked: bool,
     pub accepted: Vec<Acceptance>,
     /// For each node.
     pub timeout: Option<Duration>,
@@ -52,6 +52,8 @@ pub struct Run<'a> {
     pub(super) interrupt: CancellationToken,
     /// None until a plan has been shown.
     pub(super) agreed: RefCell<Option<Agreement>>,
+    /// That of the last plan.
+    pub(super) rehearsal: RefCell<Rehearsal>,
     /// Whether `--wait-for-jobs` is still to come.
     pub(super) jobs_get_time: Cell<bool>,
     has_cordoned: Cell<bool>,
@@ -84,6 +86,7 @@ impl<'a> Run<'a> {
             ask,
             interrupt,
             agreed: RefCell::default(),
+            rehearsal: RefCell::default(),
             jobs_get_time: request.wait_for_jobs.is_some().into(),
             has_cordoned: false.into(),
             current: 0.into(),
@@ -102,14 +105,19 @@ impl<'a> Run<'a> {
     }
 
     /// With `--yes` it does all that a real run does before its cordon. Without, it only reads.
-    async fn judge(&self, sessions: &[Session<'_>], nodes: &[String]) -> Result<(), Stop> {
+    pub(super) async fn judge(
+        &self,
+        sessions: &[Session<'_>],
+        nodes: &[String],
+    ) -> Result<(), Stop> {
         if self.ask.is_none() {
             return self.prepare(sessions, nodes).await.map(drop);
         }
         let plan = self.settled_plan(&sessions[0], nodes).await?;
         (self.observer)(Update::Planned(&plan));
         self.check_acceptance(&plan)?;
-        let harms = Vec::from_iter(plan.nodes.iter().flat_map(|node| self.unaccepted(node, false)));
+        let nodes = plan.nodes.iter().filter(|node| !self.skips(node));
+        let harms = Vec::from_iter(nodes.flat_map(|node| self.unaccepted(node, false)));
         if !harms.is_empty() {
             let flags = Acceptance::flags_for(&harms).join(" ");
             let advice = format!("with --yes, this plan needs {flags}");
@@ -168,13 +176,13 @@ impl<'a> Run<'a> {
         self.interrupt.run_until_cancelled(self.chosen_nodes(is_undo)).await.transpose()
     }
 
-    fn session<'n>(&'n self, node: &'n str) -> Session<'n> {
-        Session::new(self.cluster, self.policy, node, &self.request.flags, self.observer)
+    pub(super) fn session<'n>(&'n self, node: &'n str) -> Session<'n> {
+        Session::new(self.cluster, self.policy, node, &self.request.question.flags, self.observer)
             .limited(self.request.timeout, self.interrupt.clone())
     }
 
     /// Changes nothing. Returns the plan, and the goals of earlier runs that its user has given up.
-    async fn prepare(
+    pub(super) async fn prepare(
         &self,
         sessions: &[Session<'_>],
         nodes: &[String],
@@ -188,8 +196,8 @@ impl<'a> Run<'a> {
             given_up.extend(self.settle(session, &goals).await?);
         }
         let whole = self.agree_on_plan(&sessions[0], nodes).await?;
-        for (session, plan) in sessions.iter().zip(&whole.nodes) {
-            session.try_out(plan).await?;
+        for plan in whole.nodes.iter().filter(|plan| !self.skips(plan)) {
+            self.session(&plan.name).try_out(plan).await?;
         }
         Ok((whole, given_up))
     }
@@ -197,11 +205,20 @@ impl<'a> Run<'a> {
     /// All nodes are judged and cordoned first, so that no pod moves to one that goes next.
     async fn drain_all(&self, sessions: &[Session<'_>], nodes: &[String]) -> Result<(), Stop> {
         let (whole, given_up) = self.prepare(sessions, nodes).await?;
+        self.carry_out(sessions, whole.nodes.into_iter().next(), &given_up).await.map(drop)
+    }
+
+    /// `plan` is that of the first node.
+    pub(super) async fn carry_out(
+        &self,
+        sessions: &[Session<'_>],
+        mut plan: Option<NodeForecast>,
+        given_up: &[WorkloadId],
+    ) -> Result<Achieved, Stop> {
         for session in sessions {
             self.cordon(session).await?;
-            session.forget_goals(&given_up).await?;
+            session.forget_goals(given_up).await?;
         }
-        let mut plan = whole.nodes.into_iter().next();
         if let Some(time) = self.request.wait_for_jobs {
             let deadline = Instant::now() + time;
             for session in sessions {
@@ -219,7 +236,7 @@ impl<'a> Run<'a> {
             self.current.set(index);
             self.check_still_empty(session, &achieved).await?;
         }
-        Ok(())
+        Ok(achieved)
     }
 
     /// Waits for moved workloads. Returns those that stay short, if that is accepted.
@@ -244,7 +261,7 @@ impl<'a> Run<'a> {
         Ok(given_up)
     }
 
-    async fn cordon(&self, session: &Session<'_>) -> Result<(), Stop> {
+    pub(super) async fn cordon(&self, session: &Session<'_>) -> Result<(), Stop> {
         let look = async || {
             let node = self.cluster.node(session.node).await?.ok_or(Stop::NoNode)?;
             self.has_cordoned.set(true);
@@ -257,7 +274,7 @@ impl<'a> Run<'a> {
     }
 
     /// Neither a signal nor the drain's time limit ends this.
-    async fn clean_up(&self, sessions: &[Session<'_>]) {
+    pub(super) async fn clean_up(&self, sessions: &[Session<'_>]) {
         for session in sessions {
             let session = session.limited(Some(TIME_TO_CLEAN_UP), CancellationToken::new());
             match session.give_back_all("the drain has stopped").await {

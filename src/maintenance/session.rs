@@ -62,6 +62,9 @@ pub enum Stop {
     /// The plan is not to be carried out.
     #[error("{cause}")]
     Declined { node: String, cause: &'static str, advice: Option<String> },
+    /// A roll cannot go on, for this cause.
+    #[error("{0}")]
+    Halted(String),
     #[error("there is no such node")]
     NoNode,
     #[error("cannot read the annotation {mark}: {cause}. {remedy}")]

@@ -19,6 +19,18 @@ impl Session<'_> {
         if given_back.as_ref().is_err_and(|stop| !matches!(stop, Stop::StillReleased(_))) {
             return given_back.map(drop);
         }
+        let keeps_cordon = self.lift_cordon().await?;
+        let mut message = format!("{} given back", count(given_back?, "pod"));
+        if keeps_cordon {
+            message += ", and the cordon stays because another set it";
+        }
+        self.tell(Event::of_node(EventKind::Undone, message));
+        self.record_events().await;
+        Ok(())
+    }
+
+    /// Returns whether a cordon stays, because another has set it.
+    pub async fn lift_cordon(&self) -> Result<bool, Stop> {
         let unmark = async || {
             let node = self.cluster.node(self.node).await?.ok_or(Stop::NoNode)?;
             let cordon = (node.model.is_cordoned, self.cluster.mark_of(&node)?.cordoned);
@@ -29,13 +41,7 @@ impl Session<'_> {
         if was_ours {
             self.tell(Event::of_node(EventKind::Uncordoned, ""));
         }
-        let mut message = format!("{} given back", count(given_back?, "pod"));
-        if was_cordoned && !was_ours {
-            message += ", and the cordon stays because another set it";
-        }
-        self.tell(Event::of_node(EventKind::Undone, message));
-        self.record_events().await;
-        Ok(())
+        Ok(was_cordoned && !was_ours)
     }
 
     /// Also takes off the claims that are left. Returns how many pods were released. One pod that fails does not keep the others.

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::api::unless_unreadable;
 use super::cordon::Goals;
 use super::event::{Event, EventKind, Wait, WaitReason};
+use super::headway::Headway;
 use super::session::{Look, Session, Stop};
 use crate::inventory::WorkloadId;
 use crate::live::{ApiError, Call};
@@ -19,18 +20,20 @@ use crate::model::{Kind, Object};
 use crate::text::{listing, spoken};
 
 impl Session<'_> {
-    /// Up to `--ready-timeout`. Returns the workloads that are still short then, each with the cause.
+    /// Until none has made headway for `--ready-timeout`. Returns the workloads that are still short
+    /// then, each with the cause.
     pub async fn await_goals(&self, goals: &Goals) -> Result<Vec<(WorkloadId, String)>, Stop> {
-        let (started, limit) = (Instant::now(), self.flags.ready_timeout);
+        let (mut headway, limit) = (Headway::new(), self.flags.ready_timeout);
         let look = async || {
             let mut short = Vec::new();
             for (workload, &goal) in goals {
                 let replicas = self.cluster.replicas(workload, limit).await?;
                 if replicas.missing(goal) > 0 {
+                    headway.note(&replicas);
                     short.push((workload.clone(), replicas.describe_shortfall(goal)));
                 }
             }
-            if short.is_empty() || started.elapsed() > limit {
+            if short.is_empty() || headway.since.elapsed() > limit {
                 return Ok(Look::Done(short));
             }
             let wait = |(id, cause)| Wait::of_workload(WaitReason::Replacement, &id, cause);

@@ -53,6 +53,11 @@ impl Node {
         has_role("control-plane").or(has_role("master")).is_some()
     }
 
+    /// Whether our roll may have both out at once. A control-plane node goes alone.
+    pub fn may_roll_beside(&self, other: &Self) -> bool {
+        self.zone() == other.zone() && !self.is_control_plane() && !other.is_control_plane()
+    }
+
     /// Without a `label`, it goes by a provider's label, else by Cluster API's owner, else by its role,
     /// as OpenShift does.
     pub fn pool(&self, label: Option<&str>) -> Option<&str> {

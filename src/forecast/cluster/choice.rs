@@ -19,7 +19,8 @@ pub enum ChoiceError {
     NoPool(String),
 }
 
-/// Named nodes in the order given, then selected ones in the drainer's. `nodes` are sorted by name.
+/// Named nodes in the order given, then selected ones in the drainer's. Our own roll sorts them all.
+/// `nodes` are sorted by name.
 pub fn choose(nodes: &[&Node], question: &Question) -> Result<Vec<NodeId>, ChoiceError> {
     nodes.first().ok_or(ChoiceError::NoNodes)?;
     if let Some(key) = &question.pool_label
@@ -44,6 +45,9 @@ pub fn choose(nodes: &[&Node], question: &Question) -> Result<Vec<NodeId>, Choic
         return Err(ChoiceError::NoMatch(selector.clone()));
     }
     let order = if question.is_roll() { question.drainer.order() } else { Order::Name };
+    if order == Order::ControlPlaneAndZone {
+        selected.append(&mut chosen);
+    }
     selected.sort_by_cached_key(|&id| {
         let node = nodes[id];
         let pool = node.pool(question.pool_label.as_deref());

@@ -36,7 +36,7 @@ use webhooks::{Gatekeeper, Holder};
 use super::question::Rehearsal;
 use crate::evacuation::HashReaders;
 use crate::inventory::{Inventory, View};
-use crate::model::{KARPENTER_POOL_LABEL, Kind, Node, Object, ObjectId, Workload};
+use crate::model::{KARPENTER_POOL_LABEL, Kind, Node, Object, ObjectId, Service, Workload};
 use crate::policy::{OperatorEffect, Policy};
 use crate::scheduling::{Budgets, NodeId, PodId};
 
@@ -68,6 +68,11 @@ pub struct World<'a> {
 
     priorities_and_budgets: OnceLock<BTreeSet<(i32, Budgets)>>,
     hash_readers: OnceLock<HashReaders<'a>>,
+}
+
+/// Whether something outside the cluster may send requests to its nodes.
+pub fn has_load_balancer(inventory: &Inventory) -> bool {
+    inventory.all::<Service>(Kind::SERVICE).any(|service| service.outside_route().is_some())
 }
 
 impl<'a> World<'a> {

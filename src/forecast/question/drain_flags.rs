@@ -1,9 +1,12 @@
-//! The flags of `drainable drain` that change its plan.
+//! The flags of `drainable drain` and `roll` that change their plan.
 
 use std::time::Duration;
 
 use crate::evacuation::DEFAULT_READY_TIMEOUT;
 use crate::model::{ObjectId, Selector, Workload};
+
+/// As long as EKS waits.
+const DEFAULT_BALANCER_DELAY: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone)]
 pub struct DrainFlags {
@@ -15,6 +18,8 @@ pub struct DrainFlags {
     pub pod_selector: Option<Selector>,
     /// A pod whose deletion is overdue by more than this is not waited for.
     pub skip_wait_for_delete: Option<Duration>,
+    /// In a roll: how long load balancers get to drop a node.
+    pub balancer_delay: Duration,
 }
 
 impl Default for DrainFlags {
@@ -25,6 +30,7 @@ impl Default for DrainFlags {
             grace_seconds: None,
             pod_selector: None,
             skip_wait_for_delete: None,
+            balancer_delay: DEFAULT_BALANCER_DELAY,
         }
     }
 }

@@ -39,6 +39,10 @@ pub struct Question {
     pub flags: DrainFlags,
     /// A node is blocked if its drain can take longer.
     pub timeout: Option<Duration>,
+    /// In a roll: how long a node is out after its drain.
+    pub work_time: Option<Duration>,
+    /// Whether a new machine takes each node's place, whatever the drainer.
+    pub replaces_nodes: bool,
     /// The label that says which team a workload belongs to.
     pub team_label: Option<String>,
     /// The label that says which pool a node belongs to.

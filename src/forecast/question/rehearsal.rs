@@ -50,7 +50,7 @@ pub enum Answer<T> {
     NotTried(String),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Rehearsal(BTreeMap<TemplateKey, Arc<Answers>>);
 
 /// The namespace, kind and name of a pod's controller, and whether an old revision is in force.
@@ -75,6 +75,10 @@ pub fn template_holder<'a>(pod: &Workload, creator: Option<&'a Workload>) -> Opt
 impl Rehearsal {
     pub fn about(&self, pod: &Workload, creator: Option<&Workload>) -> Option<&Answers> {
         self.0.get(&template_key(pod, template_holder(pod, creator).is_some())).map(Arc::as_ref)
+    }
+
+    pub fn update(&mut self, newer: Self) {
+        self.0.extend(newer.0);
     }
 
     /// For when a workload has changed since.

@@ -8,8 +8,8 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::Simulation;
-use crate::forecast::cluster::{LedgerId, Time, World};
-use crate::forecast::question::{Drainer, Question};
+use crate::forecast::cluster::{Fate, LedgerId, Time, World};
+use crate::forecast::question::Drainer;
 use crate::inventory::WorkloadId;
 use crate::model::Kind;
 use crate::scheduling::{Budgets, NodeId, PodId};
@@ -22,6 +22,8 @@ pub struct DrainTime {
     pub emptied: Time,
     /// Until the replacements that the drainer waits for are ready too.
     pub settled: Time,
+    /// Once the node is back, until the pods that have waited for it are ready.
+    pub comeback: Time,
     /// The workload that is expected to settle last.
     pub slowest: Option<WorkloadId>,
 }
@@ -142,21 +144,29 @@ impl Clock {
         self.nodes.get(&node).into_iter().flatten()
     }
 
-    pub fn time_of(&self, world: &World, question: &Question, node: NodeId) -> DrainTime {
+    /// `simulation` is at the end of the drain.
+    pub fn time_of(&self, simulation: &Simulation, node: NodeId) -> DrainTime {
+        let Simulation { world, question, .. } = *simulation;
         let terminating = world.terminating_on.get(&node).into_iter().flatten();
         let already_going =
             terminating.map(|pod| Time::to_stop(pod, question)).fold(Time::default(), Time::max);
         let emptied =
             self.departures(node).map(|departure| departure.gone).fold(already_going, Time::max);
-        let settled = |departure: &Departure| match question.drainer.platform() {
-            Some(_) => departure.gone,
-            None => departure.gone.max(departure.replaced),
+        let is_waiting = |pod: PodId| {
+            simulation.pending.contains_key(&pod) || world.pods[pod].fate == Fate::WaitsForNode
         };
+        let settled = |departure: &Departure| {
+            let is_awaited = question.drainer.platform().is_none() && !is_waiting(departure.pod);
+            if is_awaited { departure.gone.max(departure.replaced) } else { departure.gone }
+        };
+        let waiting = self.departures(node).map(|it| it.pod).filter(|&pod| is_waiting(pod));
+        let start_times = waiting.map(|pod| world.group_of(pod).start_time(question.drainer));
         let last =
             self.departures(node).max_by_key(|it| (settled(it).expected, settled(it).longest));
         DrainTime {
             emptied,
             settled: self.departures(node).map(settled).fold(emptied, Time::max),
+            comeback: start_times.fold(Time::default(), Time::max),
             slowest: last.map(|departure| world.group_of(departure.pod).id.clone()),
         }
     }

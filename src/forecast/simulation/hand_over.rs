@@ -84,7 +84,10 @@ impl Simulation<'_> {
         }
         match self.scheduler.choose_beside(pod, node, self.world.inventory) {
             Ok(place) if self.scheduler.is_cordoned(place) => Err(LeftAlone::ReturnsToNode),
-            Ok(place) if !self.scheduler.node(place).is_ready => Err(LeftAlone::Unready),
+            Ok(place) if !self.scheduler.node(place).is_ready => Err(LeftAlone::NoRoom(format!(
+                "{}, which is not ready",
+                self.scheduler.node(place).name()
+            ))),
             Ok(place) => Ok(place),
             Err(no_fit) => Err(LeftAlone::NoRoom(self.scheduler.describe(&no_fit))),
         }

@@ -177,7 +177,7 @@ impl Simulation<'_> {
 
     /// Whether a new machine takes the place of each that is drained.
     pub fn replaces_machines(&self) -> bool {
-        self.surge > 0 || self.question.drainer.replaces_nodes()
+        self.surge > 0 || self.question.replaces_nodes || self.question.drainer.replaces_nodes()
     }
 
     /// A platform goes on after its pause, whether or not the replacements are ready.

@@ -56,8 +56,8 @@ pub fn list(simulation: &Simulation, chosen: &[NodeId]) -> Vec<String> {
                 .to_owned(),
         );
     }
-    if is_roll {
-        all.push("upgrading or adding a node takes no time: add yours for each batch".to_owned());
+    if is_roll && question.work_time.is_none() {
+        all.push("upgrading a node takes no time: give yours with --work-time".to_owned());
     }
     let is_untimed = |pod: &Pod| {
         pod.fate == Fate::Replaced

@@ -50,7 +50,8 @@ pub fn left_pending(
         explain(simulation, pod, Verdict::Disruptive, "the replacement")
     };
     let others_serve = simulation.ready_in_group[original.group] >= world.group_of(pod).needed;
-    Reason { needs_consent: !(is_pinned && others_serve) || was_deleted, ..reason }
+    let is_harmless = is_pinned && others_serve && !was_deleted && !question.replaces_nodes;
+    Reason { needs_consent: !is_harmless, ..reason }
 }
 
 pub fn orphaned(simulation: &Simulation, pod: PodId) -> Reason {

@@ -49,7 +49,8 @@ impl Judge {
         let mut forecasts = BTreeMap::new();
         for &node in batch {
             let name = world.nodes[node].name().to_owned();
-            let mut forecast = NodeForecast { name, ..NodeForecast::default() };
+            let is_control_plane = world.nodes[node].is_control_plane();
+            let mut forecast = NodeForecast { name, is_control_plane, ..NodeForecast::default() };
             drainers::objections(simulation, node).into_iter().for_each(|it| forecast.add(it));
             if let Some((doubts, balancers)) = &self.0 {
                 doubts.about(simulation, node).into_iter().for_each(|it| forecast.add(it));
@@ -192,7 +193,7 @@ impl Hearing<'_, '_> {
             }
         }
         if forecast.verdict() != Verdict::Blocked {
-            forecast.time = Some(log.clock.time_of(simulation.world, simulation.question, node));
+            forecast.time = Some(log.clock.time_of(simulation, node));
             overruns::of(simulation, log, node).into_iter().for_each(|reason| forecast.add(reason));
         }
     }

@@ -4,6 +4,7 @@ mod assumptions;
 mod at_minimum;
 mod balance;
 mod batch_search;
+mod beside;
 mod delays;
 mod doubts;
 mod drainers;
@@ -21,6 +22,8 @@ use std::cmp::Reverse;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+pub use beside::{Harms, Underway};
+use foldhash::HashMap;
 use judge::Judge;
 pub use outcome::{
     Action, Batch, Bunching, Forecast, Move, NodeForecast, OwnerName, PlannedPod, Reason, Roll,
@@ -47,8 +50,8 @@ pub fn forecast<'a>(
     simulation.surge = question.surge.map_or(own_surge, |surge| surge.rounded_up(chosen.len()));
     let assumptions = assumptions::list(&simulation, chosen);
     let bunched = balance::bunched(&simulation);
-    let requested: Vec<u8> =
-        chosen.iter().map(|&node| simulation.scheduler.requested_percent(node)).collect();
+    let requested = |&node: &NodeId| (node, simulation.scheduler.requested_percent(node));
+    let requested: HashMap<_, _> = chosen.iter().map(requested).collect();
     let judge = Judge::of(world, question);
     let (mut nodes, roll) = match question.mode {
         Mode::Alone => (drain_each_alone(&judge, simulation, chosen, progress), None),
@@ -63,10 +66,11 @@ pub fn forecast<'a>(
             (nodes, Some(roll))
         }
     };
-    for ((forecast, &node), percent) in nodes.iter_mut().zip(chosen).zip(requested) {
+    for forecast in &mut nodes {
+        let Some(node) = world.node_named(&forecast.name) else { continue };
         forecast.pool = world.nodes[node].pool(question.pool_label.as_deref()).map(String::from);
         forecast.zone = world.nodes[node].zone().map(String::from);
-        forecast.requested_percent = percent;
+        forecast.requested_percent = requested[&node];
     }
     let total_time = match &roll {
         Some(roll) => DrainTime::one_after_another(roll.batches.iter().map(|batch| &batch.time)),
@@ -94,6 +98,16 @@ pub fn forecast<'a>(
         shut_at_minimum: at_minimum::shut_at_minimum(world),
         total_time,
     }
+}
+
+pub fn next_nodes<'a>(
+    world: &'a World<'a>,
+    question: &'a Question,
+    underway: &Underway,
+) -> Vec<NodeForecast> {
+    let candidates =
+        Vec::from_iter(question.names.iter().filter_map(|name| world.node_named(name)));
+    underway.choose(Simulation::new(world, question), &candidates)
 }
 
 /// The label of the topmost workload that has it, else of the pod, else of its Namespace.

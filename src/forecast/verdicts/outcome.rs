@@ -41,15 +41,16 @@ pub struct Roll {
 pub struct Batch {
     pub nodes: Vec<String>,
     pub verdict: Verdict,
-    /// Of its nodes that are not blocked.
+    /// Of its nodes that are not blocked. In a roll, it has settled when they are back in service.
     pub time: DrainTime,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct NodeForecast {
     pub name: String,
     pub pool: Option<String>,
     pub zone: Option<String>,
+    pub is_control_plane: bool,
     /// Of its cpu or memory, whichever is fuller, before any drain.
     pub requested_percent: u8,
     /// None for a drain that never ends.
@@ -87,7 +88,7 @@ pub enum Action {
     Delete,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Reason {
     pub code: Code,
     /// What it makes of the node.
@@ -108,7 +109,7 @@ pub struct Reason {
 }
 
 /// The top of a pod's owner chain.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct OwnerName {
     /// Only for a custom resource.
     pub group: Option<String>,
@@ -119,7 +120,7 @@ pub struct OwnerName {
     pub above_workload: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Move {
     pub pod: String,
     /// None for a replacement that gets no node.
@@ -186,6 +187,7 @@ impl Batch {
             time: DrainTime {
                 emptied: latest(|time| time.emptied),
                 settled: latest(|time| time.settled),
+                comeback: latest(|time| time.comeback),
                 slowest,
             },
         }

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::api::Pod;
 use super::event::{Event, EventKind, Wait};
 use super::eviction::Denial;
+use super::headway::Headway;
 use super::replicas::Replicas;
 use super::session::{Session, Stop};
 use crate::evacuation::{
@@ -31,8 +32,7 @@ pub struct Mover {
     pub is_done: bool,
     /// Whether it has replacements to place, and has not failed to.
     pub needs_room: bool,
-    /// When it last made progress, and the most available pods that it has had since.
-    progress: (Instant, u32),
+    headway: Headway,
     refused: Option<RefusedEviction>,
     /// How many evictions in a row have found their pod changed.
     conflicts: u32,
@@ -78,7 +78,7 @@ impl Mover {
             has_acted: false,
             is_done: false,
             needs_room: true,
-            progress: (Instant::now(), 0),
+            headway: Headway::new(),
             refused: None,
             conflicts: 0,
             is_frozen: false,
@@ -135,7 +135,7 @@ impl Mover {
             if !has_moved {
                 return Ok(self.waits_after_setback(&replicas, &pods));
             }
-            self.progress = (Instant::now(), 0);
+            self.headway.since = Instant::now();
             if session.interrupt.is_cancelled() {
                 return Ok(Vec::new());
             }
@@ -152,9 +152,10 @@ impl Mover {
         for pod in leaving.iter().filter(|pod| pod.is_in_hand_over()) {
             pod.release()?.inspect(|release| self.raise_strength(release.ready_needed));
         }
+        self.headway.note(&replicas);
         // A replacement may be waiting for a terminating pod's name, room or volume.
-        if available > self.progress.1 || leaving.iter().any(|pod| pod.is_terminating()) {
-            self.progress = (Instant::now(), available.max(self.progress.1));
+        if leaving.iter().any(|pod| pod.is_terminating()) {
+            self.headway.since = Instant::now();
         }
         let has_pods_to_move = leaving.iter().any(|pod| pod.model.is_active_pod());
         self.needs_room = (has_pods_to_move && !replicas.is_short_of_room())
@@ -209,7 +210,7 @@ impl Mover {
                 is_final: refused.denial.is_final,
             }),
             is_called_off,
-            waited: self.progress.0.elapsed(),
+            waited: self.headway.since.elapsed(),
         };
         // Consent costs a call, so it is read only when it matters.
         if let Step::Release(index) = next_step(&state, &self.plan) {
@@ -217,7 +218,7 @@ impl Mover {
         }
         let step = next_step(&state, &self.plan);
         if step == Step::Wait(Awaited::Turn) {
-            self.progress.0 = Instant::now();
+            self.headway.since = Instant::now();
         }
         Ok(Decision { step, pods })
     }

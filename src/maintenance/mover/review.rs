@@ -133,12 +133,12 @@ impl Mover {
 
     /// Whether a review has waited so long for other pods that this one gets a hand-over of its own.
     pub(super) fn is_tired_of_siblings(&self) -> bool {
-        self.task == Task::Review && self.progress.0.elapsed() > self.plan.ready_timeout / 4
+        self.task == Task::Review && self.headway.since.elapsed() > self.plan.ready_timeout / 4
     }
 
     /// What a drain keeps in memory, a review reads from the marks.
     fn recall(&mut self, replicas: &Replicas, waited: Duration) -> Result<(), Stop> {
-        self.progress.0 = Instant::now().checked_sub(waited).unwrap_or(self.progress.0);
+        self.headway.since = Instant::now().checked_sub(waited).unwrap_or(self.headway.since);
         if !self.is_tired_of_siblings() {
             for pod in replicas.pods.iter().filter(|pod| pod.is_in_hand_over()) {
                 pod.release()?.inspect(|release| self.raise_strength(release.ready_needed));

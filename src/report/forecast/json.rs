@@ -113,6 +113,7 @@ struct BunchingJson<'a> {
 #[serde(rename_all = "camelCase")]
 struct RollJson<'a> {
     batch_size: usize,
+    batches: Vec<&'a [String]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     largest_batch: Option<usize>,
     bunched_after: Vec<BunchingJson<'a>>,
@@ -141,6 +142,7 @@ pub fn value<'a>(report: &'a Report) -> impl Serialize + 'a {
             .collect(),
         roll: forecast.roll.as_ref().map(|roll| RollJson {
             batch_size: roll.batch_size,
+            batches: roll.batches.iter().map(|batch| &batch.nodes[..]).collect(),
             largest_batch: roll.largest_batch,
             bunched_after: roll.bunched_after.iter().map(bunching).collect(),
             at_risk: &roll.at_risk,

@@ -3,3 +3,4 @@
 mod chart;
 mod drain;
 mod hand_over;
+mod roll;

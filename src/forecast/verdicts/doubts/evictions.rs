@@ -1,7 +1,7 @@
 //! What may keep a pod from going.
 
 use crate::forecast::cluster::{Fate, Unread, World};
-use crate::forecast::question::Verdict::Unknown;
+use crate::forecast::question::Verdict::{Clean, Unknown};
 use crate::forecast::question::{Answer, Code, Question};
 use crate::forecast::simulation::Simulation;
 use crate::forecast::verdicts::delays::QUOTE_CHARS;
@@ -19,12 +19,13 @@ const LONG_GRACE_SECONDS: u64 = 3600;
 pub type Doubt = (Code, String, String);
 
 pub fn about(simulation: &Simulation, pod: PodId) -> impl Iterator<Item = Reason> {
-    let checks = [untried, delayed, slow_hook, hot_loop, lagging_budget, unread_operator];
+    let checks = [untried, slow_hook, hot_loop, lagging_budget, unread_operator];
     let doubts = checks.into_iter().filter_map(move |check| check(simulation, pod));
     let undecided = simulation.operator_state(pod, OperatorEffect::Unknown).ok().flatten();
     let effect = "it is not known whether its eviction will pass";
     doubts
         .map(move |(code, message, fix)| simulation.reason((Unknown, code), pod, message, fix))
+        .chain(delayed(simulation, pod))
         .chain(undecided.map(|finding| by_operator(simulation, pod, Unknown, effect, finding)))
 }
 
@@ -76,13 +77,19 @@ fn untried(simulation: &Simulation, pod: PodId) -> Option<Doubt> {
 }
 
 /// Other drainers count as refused. Ours asks again, and trusts a webhook that says when.
-fn delayed(simulation: &Simulation, pod: PodId) -> Option<Doubt> {
+fn delayed(simulation: &Simulation, pod: PodId) -> Option<Reason> {
     let answer = simulation.world.pods[pod].answers?.eviction.as_ref()?;
-    let Answer::Delayed { message, has_retry_time: false } = answer else { return None };
+    let Answer::Delayed { message, has_retry_time } = answer else { return None };
     simulation.question.is_ours().then(|| {
+        let verdict = if *has_retry_time { Clean } else { Unknown };
         let message =
             format!("a webhook refuses its eviction for now: {}", clip(message, QUOTE_CHARS));
-        (Code::EvictionRefused, message, "meet the webhook's condition first".to_owned())
+        simulation.reason(
+            (verdict, Code::EvictionRefused),
+            pod,
+            message,
+            "meet the webhook's condition first",
+        )
     })
 }
 

@@ -11,6 +11,7 @@ mod left_alone;
 mod marks;
 mod operators;
 mod order;
+mod roll;
 mod run;
 mod side_by_side;
 mod signals;

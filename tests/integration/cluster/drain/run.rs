@@ -12,7 +12,7 @@ use crate::cluster::forecast::stage::Stage;
 use crate::support::api::{is_ready, pod_path};
 use crate::support::control_plane::{ControlPlane, Options};
 use crate::support::process::Daemon;
-use crate::support::{HOLD, wait_for, wait_until};
+use crate::support::{HOLD, PATIENCE, wait_for, wait_until};
 
 pub struct Run(pub Daemon);
 
@@ -226,8 +226,18 @@ impl Stage<'_> {
                 && !visible.contains("\"drainable.io/")
                 && !visible.contains("pod-deletion-cost")
         };
-        let mut pods = wait_for(&format!("{count} ordinary pods in {}", self.name), || {
-            Some(self.pods()).filter(|pods| pods.len() == count && pods.iter().all(is_ordinary))
+        let started = std::time::Instant::now();
+        let mut pods = wait_for("ordinary pods", || {
+            let pods = self.pods();
+            let odd = Vec::from_iter(pods.iter().filter(|pod| !is_ordinary(pod)));
+            let is_settled = pods.len() == count && odd.is_empty();
+            assert!(
+                is_settled || started.elapsed() < PATIENCE * 9 / 10,
+                "{} of {count}: {}",
+                pods.len(),
+                json!(odd)
+            );
+            is_settled.then_some(pods)
         });
         pods.retain(|pod| pod["spec"]["nodeName"] == self.drained[0]);
         pods

@@ -1,4 +1,4 @@
-//! Seeded drains among rollouts, scaling, flaps, second runs, kills and Ctrl-C. A watch is the judge.
+//! Seeded drains and rolls among rollouts, scaling, flaps, second runs, kills and Ctrl-C. A watch is the judge.
 
 mod judge;
 mod monkey;

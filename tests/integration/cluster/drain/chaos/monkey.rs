@@ -126,6 +126,11 @@ impl<'a> Monkey<'a> {
                 self.note(format!("kubectl drain {node}"));
                 self.kubectls.insert(node.clone(), self.stage.start_kubectl_drain(&node));
             }
+        } else if self.webhook.is_none() && self.random.u8(..3) == 0 {
+            let nodes = Vec::from_iter(nodes.clone()).join(" ");
+            self.start(&format!(
+                "roll {nodes} --max-unavailable=2 --balancer-delay=0s --unfinished=repeat"
+            ));
         } else {
             self.start(&format!("drain {}", Vec::from_iter(nodes.clone()).join(" ")));
         }
@@ -168,7 +173,8 @@ impl<'a> Monkey<'a> {
         if self.running.len() < MOST_RUNS {
             self.note(command.to_owned());
             let accept = if command.contains("--undo") { "" } else { " --accept timeout" };
-            let args = format!("{command} --yes -o json --ready-timeout=12s{accept}");
+            let work = if command.starts_with("roll") { " -- echo {node}" } else { "" };
+            let args = format!("{command} --yes -o json --ready-timeout=12s{accept}{work}");
             let version = self.version();
             self.running.push((self.stage.start(&args), version));
         }
@@ -272,6 +278,12 @@ impl<'a> Monkey<'a> {
             self.stage.settles_at(size);
             return Ok(());
         }
+        let rolls_undone = self.stage.start("roll -l pool=@ --undo -o json").0.wait();
+        if rolls_undone != 0
+            || self.stage.leftovers().iter().any(|it| it.contains("taint") || it.contains("label"))
+        {
+            return Err("`roll --undo` failed in the calm".to_owned());
+        }
         let undo = if self.random.bool() { " --undo" } else { "" };
         let last_runs = [
             Some(format!("{in_service} --undo")),
@@ -303,7 +315,8 @@ impl<'a> Monkey<'a> {
     }
 
     pub fn count_events(&self) -> BTreeMap<String, usize> {
-        let kinds = ["evicted", "released", "given-back", "kept", "outdated", "drained", "stopped"];
+        let kinds =
+            ["evicted", "released", "given-back", "kept", "outdated", "drained", "done", "stopped"];
         let count = |kind| self.ended.iter().map(|ended| ended.run.events(kind).len()).sum();
         kinds
             .map(|kind| (kind.to_owned(), count(kind)))

@@ -1,4 +1,4 @@
-//! The first signal stops the drain in good order, and the second ends the process.
+//! The first signals stop the work in good order, and the next ends the process.
 
 use std::io;
 use std::process::Command;
@@ -10,27 +10,28 @@ use tokio_util::sync::CancellationToken;
 use crate::cli::Status;
 use crate::server::Signals;
 
-/// A terminal that closes counts as a first signal, except under `nohup`.
-pub fn listen() -> io::Result<CancellationToken> {
+/// Each signal cancels the next token. A terminal that closes counts as a first signal, except under `nohup`.
+pub fn listen(tokens: Vec<CancellationToken>) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (mut signals, mut hangups) = {
         let _entered = runtime.enter();
         let hangups = (!ignores_hangups()).then(|| signal(SignalKind::hangup()));
         (Signals::listen()?, hangups.transpose()?)
     };
-    let token = CancellationToken::new();
-    let interrupt = token.clone();
     let listen = async move {
-        tokio::select! {
-            _ = signals.next() => {}
-            Some(_) = OptionFuture::from(hangups.as_mut().map(Signal::recv)) => {}
+        for token in tokens {
+            let mut hangups = hangups.take();
+            tokio::select! {
+                _ = signals.next() => {}
+                Some(_) = OptionFuture::from(hangups.as_mut().map(Signal::recv)) => {}
+            }
+            token.cancel();
         }
-        token.cancel();
         signals.next().await;
         std::process::exit(Status::Failed as i32)
     };
     std::thread::Builder::new().spawn(move || runtime.block_on(listen))?;
-    Ok(interrupt)
+    Ok(())
 }
 
 /// Safe Rust cannot ask for a signal's disposition. A child inherits it, and can try it out.

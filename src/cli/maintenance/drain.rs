@@ -1,0 +1,27 @@
+//! `drainable drain`.
+
+use super::flags::{Flags, Job};
+use crate::cli::Status;
+use crate::maintenance::Request;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit status: 0 every node is drained, 1 the plan was refused or the drain stopped, 2 could not run."
+)]
+pub struct Args {
+    #[command(flatten)]
+    flags: Flags,
+    /// Give released pods back to their ReplicaSets, and lift a cordon that drain has set
+    #[arg(long, conflicts_with_all = Flags::NOT_FOR_UNDO)]
+    undo: bool,
+}
+
+pub fn run(Args { flags, undo }: &Args) -> anyhow::Result<Status> {
+    let request =
+        Request { undo_command: flags.command_line("drain --undo"), ..flags.to_request() };
+    flags.carry_out(&request, *undo, async |job, run, []| match job {
+        Job::DryRun => run.dry_run().await,
+        Job::Undo => run.undo().await,
+        Job::Work => run.drain().await,
+    })
+}
