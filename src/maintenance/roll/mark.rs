@@ -16,7 +16,9 @@ const EXCLUSION_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-bal
 #[serde(rename_all = "camelCase")]
 pub struct RollMark {
     pub version: u32,
-    /// When the roll began, in seconds since 1970. All its nodes have the same.
+    /// All nodes of a roll have the same, through all its runs.
+    pub id: String,
+    /// When the roll began, in seconds since 1970.
     pub began: u64,
     /// How many nodes it had then.
     pub size: usize,
@@ -65,6 +67,8 @@ pub enum Step {
 pub struct Before {
     pub uid: String,
     pub boot_id: String,
+    /// Whether it was not ready when its work began, so that being down shows no work.
+    pub down: bool,
     pub pool: Option<String>,
     pub cordoned: bool,
     /// Whether someone else had taken it out of load balancers.

@@ -9,6 +9,7 @@ mod mark;
 mod phases;
 mod pulse;
 mod queue;
+mod quorum;
 mod replacements;
 mod request;
 mod survey;

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
@@ -46,7 +47,7 @@ impl Roll<'_> {
                 EventKind::Done,
                 "an earlier run had finished, and had only its marks to remove",
             );
-            return self.close().await;
+            return self.close(&survey).await;
         }
         let mut watches = JoinSet::new();
         for object_type in
@@ -62,14 +63,28 @@ impl Roll<'_> {
             outcome = self.go_through(&survey) => outcome,
             never = self.keep_in_touch() => match never {},
         };
-        let left = self.nodes_at(|step| step < Step::Done);
+        let mut left = self.nodes_at(|step| step < Step::Done);
+        left.extend(survey.unchosen_at(Step::is_under_way));
         let is_finished = outcome.is_ok() && left.is_empty() && !self.has_failed.get();
-        let cleared = if is_finished { self.close().await } else { self.let_go().await };
+        let elsewhere = listing(survey.unchosen_at(|step| step < Step::Done));
+        let cleared = match is_finished && elsewhere.is_empty() {
+            true => self.close(&survey).await,
+            false => self.let_go().await,
+        };
         let summary = self.tally.borrow().summary(left);
         match (outcome, &summary) {
             (Err(stop), None) => return Err(stop),
             (Err(stop), Some(_)) => self.tell_stop("", &stop),
             (Ok(()), _) => self.has_failed.set(!is_finished),
+        }
+        if !elsewhere.is_empty() {
+            let message = format!(
+                "the same roll has yet to finish {elsewhere}. Until it has, or is undone, it skips the nodes that it has done"
+            );
+            match summary {
+                Some(_) => self.tell("", EventKind::Skipped, message),
+                None => self.tell_stop("", &Stop::Halted(message)),
+            }
         }
         if let Err(stop) = cleared {
             let undo = &self.request.undo_command;
@@ -99,6 +114,10 @@ impl Roll<'_> {
                 EventKind::Skipped,
                 format!("the kubelet has that version already on {names}"),
             );
+        }
+        if !survey.joined.is_empty() {
+            let names = listing(&survey.joined);
+            self.tell("", EventKind::Skipped, format!("{names} joined after the roll began"));
         }
         Ok(survey)
     }
@@ -161,10 +180,15 @@ impl Roll<'_> {
         if !draining.is_empty() && !self.winding_down.is_cancelled() {
             let request = self.agreed_request();
             let (plan, given_up) = self.agree(&self.asking_run(&request), &draining).await?;
-            let turn = |plan: NodeForecast| {
-                self.settle_turn(plan.name.clone(), self.take_turn(plan, &given_up))
+            let down = self.nodes_down(&self.cache.whole(), |_| false);
+            let others_down = down.iter().filter(|node| !draining.contains(node)).count();
+            let turn = async |plan: NodeForecast| {
+                if !self.winding_down.is_cancelled() {
+                    self.settle_turn(plan.name.clone(), self.take_turn(plan, &given_up)).await;
+                }
             };
-            join_all(plan.nodes.into_iter().map(turn)).await;
+            let at_once = self.limit().saturating_sub(others_down).max(1);
+            stream::iter(plan.nodes).for_each_concurrent(at_once, turn).await;
         }
         Ok(())
     }

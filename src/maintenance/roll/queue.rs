@@ -266,10 +266,14 @@ impl Roll<'_> {
         down.map(|node| node.name().to_owned()).collect()
     }
 
-    /// `--max-unavailable`, as a number.
+    /// `--max-unavailable`, as a number. One node always stays while others are replaced, since the marks
+    /// of a deleted node go with it.
     pub(super) fn limit(&self) -> usize {
-        let Mode::Roll(size) = self.request.question.mode else { return 1 };
-        size.rounded_down(self.tenure.borrow().blank.size).max(1)
+        let Mode::Roll(wanted) = self.request.question.mode else { return 1 };
+        let size = self.tenure.borrow().blank.size;
+        let most =
+            if self.work.until == Until::Replaced { size.saturating_sub(1) } else { usize::MAX };
+        wanted.rounded_down(size).min(most).max(1)
     }
 }
 

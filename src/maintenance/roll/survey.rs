@@ -25,6 +25,10 @@ pub struct Survey {
     pub chosen: Vec<Node>,
     /// Those, and the replacements that the same roll has marked.
     pub records: BTreeMap<String, Record>,
+    /// The other nodes of the same roll, which an earlier run chose.
+    pub unchosen: BTreeMap<String, Record>,
+    /// The chosen nodes that are left out, since they are newer than the roll.
+    pub joined: Vec<String>,
     /// The mark for a node that has none yet.
     pub blank: RollMark,
     /// How many of the roll's nodes have been deleted, and their marks with them.
@@ -75,18 +79,18 @@ impl Roll<'_> {
         let marks = Vec::from_iter(records.values().filter_map(|record| record.mark.clone()));
         let elsewhere =
             by_name.iter().filter_map(|(name, node)| Some((name, Record::of(node).ok()?)));
-        let (mut holders, mut unchosen) = (BTreeMap::new(), 0);
+        let (mut holders, mut unchosen) = (BTreeMap::new(), BTreeMap::new());
         for (name, record) in elsewhere {
             let Some(mark) = &record.mark else { continue };
             let is_of_held = |holder: &&Holder| marks.iter().any(|it| it.is_held_by(&holder.run));
             holders
                 .extend(mark.holder.iter().filter(is_of_held).map(|it| (name.clone(), it.clone())));
-            if records.contains_key(name) || marks.iter().all(|it| it.began != mark.began) {
+            if records.contains_key(name) || marks.iter().all(|it| it.id != mark.id) {
                 continue;
             } else if record.is_replacement() {
                 records.insert(name.clone(), record);
             } else {
-                unchosen += 1;
+                unchosen.insert(name.clone(), record);
             }
         }
         let now =
@@ -94,20 +98,35 @@ impl Roll<'_> {
         let earlier = marks.iter().min_by_key(|it| it.began);
         let blank = RollMark {
             version: MARK_VERSION,
+            id: earlier.map_or(&self.holder.run, |mark| &mark.id).clone(),
             began: earlier.map_or(now, |mark| mark.began),
             size: earlier.map_or(names.len(), |mark| mark.size),
             work: self.work.fingerprint(),
             ..RollMark::default()
         };
-        // A node that has joined since the roll began is no part of it. It may be a replacement.
-        let is_new = |name: &String| u64::from(by_name[name].model.meta.created_at) > blank.began;
-        records.retain(|name, record| record.mark.is_some() || earlier.is_none() || !is_new(name));
+        // A node that has joined since the roll began is no part of it, unless it is named. Even then it
+        // may be one of the roll's own that has registered anew, or a replacement.
+        let marked =
+            records.values().filter(|record| record.mark.is_some()).count() + unchosen.len();
+        let takes_named = self.work.until != Until::Replaced && marked >= blank.size;
+        let is_named = |name: &str| {
+            self.request.question.names.iter().any(|it| it.trim_start_matches("node/") == name)
+        };
+        let is_left_out = |name: &String, record: &mut Record| {
+            let is_new = || u64::from(by_name[name].model.meta.created_at) > blank.began;
+            earlier.is_some()
+                && record.mark.is_none()
+                && is_new()
+                && !(takes_named && is_named(name))
+        };
+        let joined = records.extract_if(.., is_left_out).map(|(name, _)| name).collect();
         let chosen = names.iter().filter(|name| records.contains_key(*name));
         let chosen = chosen.filter_map(|name| by_name.remove(name)).collect();
-        let present = records.values().filter(|record| !record.is_retired()).count() + unchosen;
+        let present =
+            records.values().filter(|record| !record.is_retired()).count() + unchosen.len();
         let lost =
             if self.work.until == Until::Replaced { blank.size.saturating_sub(present) } else { 0 };
-        Ok((Survey { chosen, records, blank, lost }, holders))
+        Ok((Survey { chosen, records, unchosen, joined, blank, lost }, holders))
     }
 
     /// A named node may be missing if it has been replaced, which the others' marks show.
@@ -128,12 +147,13 @@ impl Roll<'_> {
     pub(super) fn check_earlier_work(&self, survey: &Survey) -> Result<(), Stop> {
         let marks =
             || survey.records.iter().filter_map(|(name, it)| Some((name, it.mark.as_ref()?)));
-        let worked = marks().filter(|(_, mark)| mark.step >= Step::Worked);
+        let worked =
+            marks().filter(|(_, mark)| mark.step >= Step::Working && mark.step != Step::Failed);
         let foreign =
             listing(worked.filter(|(_, it)| it.work != survey.blank.work).map(|(name, _)| name));
         if !foreign.is_empty() && !self.work.resumes_any {
             return Err(Stop::Halted(format!(
-                "an unfinished roll with another command or --until has done {foreign}. Add --resume to go \
+                "an unfinished roll with another command or --until has worked on {foreign}. Add --resume to go \
                 on from there, or start afresh after `{}`",
                 self.request.undo_command
             )));
@@ -167,6 +187,10 @@ impl Survey {
             .get(node)
             .and_then(|it| it.mark.as_ref())
             .map_or(Step::Waiting, |mark| mark.step)
+    }
+
+    pub fn unchosen_at(&self, is_it: fn(Step) -> bool) -> impl Iterator<Item = String> {
+        self.unchosen.iter().filter(move |(_, it)| is_it(it.step())).map(|(name, _)| name.clone())
     }
 
     /// The nodes whose turn has not come, and that need one.

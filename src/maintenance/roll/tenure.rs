@@ -10,6 +10,7 @@ use tokio::time::sleep;
 
 use super::Roll;
 use super::mark::{Holder, RollMark, Step};
+use super::survey::Survey;
 use crate::maintenance::api::Node;
 use crate::maintenance::session::{Look, Stop};
 
@@ -182,7 +183,8 @@ impl Roll<'_> {
 
     /// Removes every mark. A run that is killed meanwhile leaves one that says so, or the next would roll
     /// the unmarked nodes again.
-    pub(super) async fn close(&self) -> Result<(), Stop> {
+    pub(super) async fn close(&self, survey: &Survey) -> Result<(), Stop> {
+        self.tenure.borrow_mut().records.extend(survey.unchosen.clone());
         let mut nodes = Vec::from_iter(self.tenure.borrow().records.keys().cloned());
         nodes.sort_by_cached_key(|node| self.mark(node).step == Step::Closing);
         while let Some(last) = nodes.pop() {

@@ -57,6 +57,7 @@ impl Roll<'_> {
         match run.carry_out(&sessions, Some(plan), given_up).await {
             Ok(achieved) => {
                 self.await_balancers(&name, excluded).await?;
+                self.await_control_plane(&name).await?;
                 run.check_still_empty(&sessions[0], &achieved).await
             }
             Err(stop) => {
@@ -84,6 +85,7 @@ impl Roll<'_> {
                 mark.before = Before {
                     uid: node.uid().to_owned(),
                     boot_id: String::new(),
+                    down: false,
                     pool: node
                         .model
                         .pool(self.request.question.pool_label.as_deref())

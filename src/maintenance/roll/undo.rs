@@ -1,6 +1,7 @@
 //! `roll --undo`.
 
 use super::Roll;
+use super::mark::Step;
 use crate::maintenance::event::EventKind;
 use crate::maintenance::session::Stop;
 
@@ -30,6 +31,15 @@ impl Roll<'_> {
         let (mark, session) = (self.mark(node), self.winding(node));
         let is_out = mark.step.is_under_way();
         if is_out && !mark.before.cordoned {
+            let has_not_booted = self
+                .cluster
+                .node(node)
+                .await?
+                .is_some_and(|it| it.boot_id() == mark.before.boot_id);
+            if mark.step == Step::Working && has_not_booted && self.work.unfinished.is_none() {
+                let cause = "its command may still be running, so it stays cordoned. Once that has ended, add --unfinished trust";
+                return Err(Stop::Halted(cause.to_owned()));
+            }
             session.undo().await?;
             return self.edit(node, |_| None).await;
         } else if is_out {

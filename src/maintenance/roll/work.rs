@@ -20,7 +20,7 @@ const TIME_TO_GO_DOWN: Duration = Duration::from_secs(120);
 enum Sight {
     /// It, or the node with this name in its place, has met `--until`.
     Returned(String),
-    /// It is down or gone, or has booted since the work began.
+    /// It has gone down or away, or has booted since the work began.
     Touched(String),
     Untouched(String),
 }
@@ -29,15 +29,18 @@ impl Roll<'_> {
     /// Returns the name of the node that has come back.
     pub(super) async fn work_on(&self, name: &str) -> Result<String, Stop> {
         let (words, limit) = (self.work.command_for(name), self.work.step_timeout);
-        let note_boot =
-            |node: &Node, mark: &mut RollMark| mark.before.boot_id = node.boot_id().to_owned();
-        if words.is_empty() {
-            self.advance(name, Step::Worked, note_boot).await?;
-            return self.await_work_by_hand(name).await;
-        }
-        self.advance(name, Step::Working, note_boot).await?;
-        if self.mark(name).step != Step::Working {
+        let note_boot = |node: &Node, mark: &mut RollMark| {
+            mark.before.boot_id = node.boot_id().to_owned();
+            mark.before.down = !node.model.is_ready;
+        };
+        let step = if words.is_empty() { Step::Worked } else { Step::Working };
+        self.advance(name, step, note_boot).await?;
+        if self.mark(name).step != step {
             return Err(Stop::NoNode);
+        }
+        self.confirm_control_plane(name).await?;
+        if words.is_empty() {
+            return self.await_work_by_hand(name).await;
         }
         self.tell(
             name,
@@ -48,7 +51,9 @@ impl Roll<'_> {
         let failure = match command::run(&words, limit, &self.abort, show).await {
             Exit::Passed => None,
             Exit::Cut(_) if self.goes_down(name, TIME_TO_GO_DOWN.min(limit)).await? => None,
-            Exit::Cut(how) => Some(format!("{how}, and the node did not go down")),
+            Exit::Cut(how) => {
+                Some(format!("{how}, and nothing shows that it has reached the node"))
+            }
             Exit::Failed(how) => Some(how),
             // What it had started on the node may go on, so its end is not known.
             Exit::Ended if self.abort.is_cancelled() => return Err(Stop::Interrupted),
@@ -174,7 +179,7 @@ impl Roll<'_> {
 
     /// With `is_alive`, its kubelet is known to have outlived the command.
     async fn look_at(&self, name: &str, is_alive: bool) -> Result<Sight, Stop> {
-        let (Before { uid, boot_id, .. }, until) = (self.mark(name).before, &self.work.until);
+        let (Before { uid, boot_id, down, .. }, until) = (self.mark(name).before, &self.work.until);
         let node = self.cluster.node(name).await?;
         let Some(node) = node.as_ref().filter(|node| node.model.is_ready) else {
             if *until == Until::Replaced
@@ -188,7 +193,8 @@ impl Roll<'_> {
             } else {
                 ""
             };
-            return Ok(Sight::Touched(format!("{state}{sequel}")));
+            let sight = if down && node.is_some() { Sight::Untouched } else { Sight::Touched };
+            return Ok(sight(format!("{state}{sequel}")));
         };
         let (is_new, is_by_hand) = (node.uid() != uid, self.work.command.is_empty());
         let has_booted = is_new || node.boot_id() != boot_id;

@@ -86,6 +86,9 @@ async fn settle(api: Api, pod: Value) -> Result<(), Failure> {
             .as_str()
             .map_or(0, |seconds| seconds.parse().unwrap());
         tokio::time::sleep(Duration::from_secs(start)).await;
+        if start > 0 && get(&api, &path).await?["status"]["phase"] != "Pending" {
+            return Ok(());
+        }
         let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         // A merge patch replaces the whole list.
         let mut conditions = pod["status"]["conditions"].as_array().cloned().unwrap_or_default();

@@ -1,6 +1,7 @@
 //! One scenario on a control plane.
 
 use std::collections::BTreeSet;
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -9,6 +10,7 @@ use super::scenario::{Scenario, node_name};
 use crate::support::api::{collection, name, object_path, pod_path};
 use crate::support::control_plane::ControlPlane;
 use crate::support::foreign_webhook::ForeignWebhook;
+use crate::support::{NEVER_READY, START_SECONDS};
 use crate::support::{wait_for, wait_until};
 
 /// How many nodes a roll goes through.
@@ -136,6 +138,17 @@ impl<'a> Stage<'a> {
                 .api
                 .call("POST", &format!("{}/binding", pod_path(pod)), &self.named(&binding))
                 .unwrap();
+            // The first pods start at once. Kubernetes deletes those whose node is missing for long.
+            let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+            let annotations = &pod["metadata"]["annotations"];
+            if !annotations[START_SECONDS].is_null() && annotations[NEVER_READY].is_null() {
+                let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": now});
+                let status = json!({"status": {"phase": "Running", "conditions": [ready]}});
+                self.plane
+                    .api
+                    .call("PATCH", &format!("{}/status", pod_path(pod)), &status)
+                    .unwrap();
+            }
             // Once its node exists, the pod could have to wait for a volume.
             wait_until("the pod to start", || {
                 self.plane.api.get(&pod_path(pod))["status"]["phase"] == "Running"

@@ -91,9 +91,9 @@ fn the_control_plane_goes_first_and_then_zone_by_zone_as_forecast() {
     };
     let scenario = [3, 5].into_iter().fold((0..12).fold(Scenario::of(12), zoned), in_control);
     on_stage("roll-order", scenario, |stage| {
-        let run = stage
-            .start_roll(&format!(" --max-unavailable=6{} 1", Workshop::of(stage).reboot()))
-            .ends_with(0);
+        let shop = Workshop::of(stage);
+        let run =
+            stage.start_roll(&format!(" --max-unavailable=6{} 1", shop.reboot())).ends_with(0);
         let out = run.nodes_out();
         assert_eq!(
             [&out[0], &out[1], &out[7], &out[11]],
@@ -109,6 +109,23 @@ fn the_control_plane_goes_first_and_then_zone_by_zone_as_forecast() {
             (batches.as_array().unwrap().len(), batches),
             (4, &forecast.json()["roll"]["batches"])
         );
+
+        // Here, since no other test may have control-plane nodes.
+        shop.hold(true);
+        let roll = |node| {
+            stage
+                .start(&format!("roll @-{node} --yes -o json --balancer-delay=0s{}", shop.reboot()))
+        };
+        let first = roll(5);
+        shop.await_begun(13);
+        let second = roll(3).waiting("node", "roll-order-5 is out for a roll");
+        stage.set_node_ready(5, "False");
+        shop.hold(false);
+        let first = first.waiting("node", "it is not ready");
+        assert_eq!(shop.nodes_in("begun")[12..], [5]);
+        stage.set_node_ready(5, "True");
+        first.ends_with(0);
+        second.ends_with(0);
     });
 }
 
@@ -148,7 +165,7 @@ fn a_failed_command_or_gate_starts_no_further_node_and_leaves_its_own_cordoned()
         assert_eq!(stage.leftovers(), stopped);
         stage
             .start_roll(&format!(" --step-timeout=3s{}", shop.script("exit 255")))
-            .stops("did not go down");
+            .stops("nothing shows");
         stage
             .start_roll(&format!(" --step-timeout=3s --gate=false{}", shop.reboot()))
             .stops("the gate did not pass");
@@ -174,10 +191,7 @@ fn it_starts_no_node_past_the_deadline_or_beyond_those_that_are_down() {
         assert!(run.events("stopping")[0].to_string().contains("--deadline"));
         assert_eq!((stage.leftovers(), shop.nodes_in("begun")), (vec![], vec![]));
 
-        let set_ready = |status| {
-            let patch = json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});
-            stage.plane.api.call("PATCH", "/api/v1/nodes/roll-limits-2/status", &patch).unwrap();
-        };
+        let set_ready = |status| stage.set_node_ready(2, status);
         set_ready("False");
         stage.start_roll(&shop.reboot()).stops("1 node down already");
         shop.hold(true);
@@ -235,5 +249,18 @@ fn a_replacement_is_waited_for_and_not_replaced_in_turn_even_after_a_kill() {
             (run.events("started").len(), stage.nodes().len(), stage.leftovers()),
             (1, 2, vec![])
         );
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_cut_connection_to_a_node_that_was_down_before_is_a_failure() {
+    on_stage("roll-was-down", Scenario::of(2), |stage| {
+        stage.set_node_ready(0, "False");
+        let flags = format!(
+            " --max-unavailable=2 --step-timeout=3s{}",
+            Workshop::of(stage).script(r#"[ "$1" = roll-was-down-1 ] || exit 255"#)
+        );
+        stage.start_roll(&flags).stops("nothing shows");
     });
 }

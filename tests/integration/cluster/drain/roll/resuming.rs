@@ -9,7 +9,9 @@ use crate::cluster::drain::tap::{Fault, Tap};
 use crate::cluster::drain::witness::Witness;
 use crate::cluster::forecast::changes::WEB;
 use crate::cluster::forecast::scenario::Scenario;
+use crate::support::objects::{merged, node};
 use crate::support::{in_parallel, wait_until};
+use std::time::SystemTime;
 
 /// What the first write of each step has.
 const STEPS: [&str; 12] = [
@@ -79,8 +81,11 @@ fn a_command_that_outlives_its_run_is_not_run_again() {
         drop(killed);
         stage.start_roll(&quiet).stops("--unfinished");
 
+        stage.start("roll @-0 --undo -o json").stops("may still be running");
+        stage.start_roll(&format!(" --until rebooted{quiet}")).stops("--resume");
+
         let run = stage
-            .start_roll(&format!(" --until rebooted{quiet}"))
+            .start_roll(&format!(" --resume --until rebooted{quiet}"))
             .waiting("node", "has yet to reboot");
         shop.hold(false);
         run.ends_with(0);
@@ -154,5 +159,39 @@ fn a_second_ctrl_c_stops_at_once_and_undo_keeps_only_an_earlier_cordon() {
             (stage.leftovers(), stage.settles_at(1).len()),
             (vec!["1 cordon".to_owned()], 1)
         );
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_resumed_roll_keeps_to_its_new_limit() {
+    on_stage("roll-fewer", Scenario::of(3), |stage| {
+        let shop = Workshop::of(stage);
+        stage
+            .start_roll(&format!(" --max-unavailable=3{}", shop.script("sleep 1; exit 3")))
+            .ends_with(1);
+        stage.kubectl("uncordon -l pool=@");
+        assert_eq!(stage.start_roll(&shop.reboot()).ends_with(0).nodes_out(), [[0], [1], [2]]);
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_roll_that_is_finished_in_parts_reboots_each_node_once_and_leaves_no_mark() {
+    on_stage("roll-parts", Scenario::of(3), |stage| {
+        let shop = Workshop::of(stage);
+        let roll = |nodes: &str| {
+            stage.start(&format!("roll {nodes} --yes -o json --balancer-delay=0s{}", shop.reboot()))
+        };
+        stage.start_roll(&shop.script("exit 3")).ends_with(1);
+        let began = SystemTime::now();
+        roll("@-0").ends_with(0);
+        roll("@-0").stops("has yet to finish roll-parts-1 and roll-parts-2");
+
+        wait_until("a later second", || began.elapsed().unwrap().as_secs() > 1);
+        let pool = json!({"metadata": {"labels": {"pool": "roll-parts"}}});
+        stage.plane.add_nodes(&[merged(node("roll-parts-3"), pool)]);
+        roll("@-1 @-2 @-3").ends_with(0);
+        assert_eq!((shop.nodes_in("begun"), stage.leftovers()), (vec![0, 1, 2, 3], vec![]));
     });
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cluster::drain::run::Run;
 use crate::cluster::forecast::stage::Stage;
@@ -77,6 +77,12 @@ impl Stage<'_> {
     pub fn start_roll(&self, flags: &str) -> Run {
         // Other scenarios may have load balancers.
         self.start(&format!("roll -l pool=@ --yes -o json --balancer-delay=0s{flags}"))
+    }
+
+    pub fn set_node_ready(&self, node: usize, status: &str) {
+        let patch = json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});
+        let path = format!("/api/v1/nodes/{}-{node}/status", self.name);
+        self.plane.api.call("PATCH", &path, &patch).unwrap();
     }
 
     pub fn nodes(&self) -> Vec<Value> {
