@@ -79,6 +79,15 @@ pub fn listing_of<T: Display>(items: impl IntoIterator<Item = T>, unnamed: usize
     }
 }
 
+/// "a, b, c and 4 more", with up to `most` items named.
+pub fn abridged<T: Display>(items: &[T], most: usize) -> String {
+    let named = Vec::from_iter(items.iter().take(most).map(T::to_string)).join(", ");
+    match items.len().saturating_sub(most) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
 /// "4m 10s". From an hour up, it is rounded to two units.
 pub fn spoken(seconds: u64) -> String {
     let unit = match seconds {

@@ -151,7 +151,9 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     outcome.warnings.iter().for_each(terminal::warning);
     terminal::print(|out| match args.output {
         CheckFormat::Text => {
-            report::text::write(out, &outcome, args.notes, &args.connection.kubectl())
+            let only_denials = args.fail_on == FailOnLevel::Deny && !args.notes;
+            let in_full_from = if only_denials { Level::Deny } else { Level::Note };
+            report::text::write(out, &outcome, args.notes, in_full_from, &args.connection.kubectl())
         }
         CheckFormat::Json => report::json::write(out, &outcome),
         CheckFormat::Sarif => report::sarif::write(out, &outcome),

@@ -12,6 +12,7 @@ use crate::inventory::Inventory;
 use crate::live::{self, Access, Listing, PluginCache};
 use crate::model::{Kinds, ObjectId};
 use crate::report::Kubectl;
+use crate::report::forecast::Origin;
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -31,6 +32,10 @@ impl Connection {
             self.kubeconfig.iter().map(|path| format!("--kubeconfig={}", path.display()));
         let context = self.context.iter().map(|name| format!("--context={name}"));
         Kubectl { flags: kubeconfig.chain(context).collect() }
+    }
+
+    pub fn origin(&self) -> anyhow::Result<Origin> {
+        Ok(Origin { cluster: self.access()?.describe(), kubectl: self.kubectl() })
     }
 
     /// The kubeconfig is read each time, since a monitor outlives its credentials.

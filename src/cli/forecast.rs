@@ -1,6 +1,7 @@
 //! `drainable forecast`.
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use anyhow::{bail, ensure};
 use clap::ValueEnum;
@@ -16,7 +17,8 @@ use crate::live::Listing;
 use crate::manifest::Manifests;
 use crate::model::{Kind, Kinds, Object, ObjectId};
 use crate::policy::{Policy, Profile};
-use crate::report::forecast::{self as report, Report};
+use crate::report::forecast::{self as report, Origin, Report};
+use crate::text::listing;
 
 const ARCHIVES: [&str; 7] = ["bz2", "gz", "tar", "tgz", "xz", "zip", "zst"];
 
@@ -44,7 +46,7 @@ pub struct Args {
     /// Show only this namespace's causes. The verdicts still count all
     #[arg(short, long)]
     namespace: Option<String>,
-    /// Also list every clean node, and all bunched workloads
+    /// Cut no list short, and also show what changes no verdict
     #[arg(long)]
     notes: bool,
     /// The output format
@@ -77,7 +79,7 @@ enum FailOnVerdict {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Status> {
-    let policy = load_policy(args.policy.as_deref())?;
+    let (started, policy) = (SystemTime::now(), load_policy(args.policy.as_deref())?);
     let (kinds, mut question) = (policy.kinds.for_forecast(), args.question.to_question()?);
     let changes = read_changes(args, kinds)?;
     question.is_of_snapshot = !args.snapshot.is_empty();
@@ -122,9 +124,22 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     let forecast = what_if.forecast(manifests, args.with_fixes.then_some(&commands))?;
     drop(bar);
 
+    let origin = match &args.snapshot[..] {
+        [] => args.connection.origin()?,
+        [path] if path.as_os_str() == "-" => {
+            Origin { cluster: "standard input".to_owned(), ..Origin::default() }
+        }
+        paths => Origin {
+            cluster: format!("the snapshot {}", listing(paths.iter().map(|it| it.display()))),
+            ..Origin::default()
+        },
+    };
+    let saved =
+        args.snapshot.iter().filter_map(|path| path.metadata().and_then(|it| it.modified()).ok());
     let report = Report {
         forecast: &forecast,
-        kubectl: args.connection.kubectl(),
+        origin: &origin,
+        time: saved.min().unwrap_or(started),
         namespace: args.namespace.as_deref(),
         team_label: question.team_label.as_deref(),
         shows_notes: args.notes,

@@ -14,6 +14,8 @@ use crate::forecast;
 use crate::forecast::what_if::WhatIf;
 use crate::live::Listing;
 use crate::monitor::{self, Settings};
+use crate::report::Kubectl;
+use crate::report::forecast::Origin;
 use crate::server::{LogFormat, Logging};
 
 #[derive(clap::Args)]
@@ -72,7 +74,9 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
             at_minimum: args.question.at_minimum,
             progress: &|_, _, _| {},
         };
-        what_if.forecast(Default::default(), None)
+        // Its flags would name files in the monitor's own pod.
+        let origin = Origin { kubectl: Kubectl::default(), ..connection.origin()? };
+        Ok((what_if.forecast(Default::default(), None)?, origin))
     };
     let outcome = monitor::run(settings, forecast);
     logging.flush();

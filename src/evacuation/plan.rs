@@ -15,6 +15,8 @@ pub struct WorkloadPlan {
     pub may_go_down: bool,
     /// How many of its ready pods get no replacement that can start.
     pub stranded: u32,
+    /// Whether those belong on the node, and start again when it returns.
+    pub waits_for_node: bool,
     /// Whether a pod on the node is unready, so that its replacement is expected to be so too.
     pub moves_unready_pods: bool,
     /// Whether it has a pod anywhere that is unready or missing, and may only be starting.
@@ -43,6 +45,7 @@ impl WorkloadPlan {
             hand_over: HandOver::Never,
             may_go_down: false,
             stranded: 0,
+            waits_for_node: false,
             moves_unready_pods: false,
             is_below_strength: false,
             foresees_return: false,

@@ -21,7 +21,7 @@ pub use question::{
 pub use simulation::DrainTime;
 pub use verdicts::{
     Action, Batch, Bunching, Forecast, Harms, Move, NodeForecast, OwnerName, PlannedPod,
-    ProgressCallback, Reason, Roll, Underway,
+    ProgressCallback, Reason, Resident, Roll, Underway,
 };
 
 use crate::inventory::Inventory;

@@ -43,6 +43,8 @@ pub enum EventKind {
     Replaced,
     /// A replacement is not waited for, because the forecast found no way for it to start.
     Stranded,
+    /// A pod belongs on the node, and waits for it to return.
+    Parked,
     Returned,
     GivenBack,
     /// A pod stays released, because giving it back would be an outage.
@@ -135,6 +137,10 @@ impl Wait {
 
     pub(super) fn about(self, pod: &Pod) -> Self {
         Self { pod: Some(pod.model.meta.id.clone()), ..self }
+    }
+
+    pub fn is_for_termination(&self) -> bool {
+        self.reason == WaitReason::Termination
     }
 
     pub fn key(&self) -> WaitKey {

@@ -15,8 +15,7 @@ use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
 use crate::forecast::Forecast;
-use crate::report::Kubectl;
-use crate::report::forecast::{Report, html};
+use crate::report::forecast::{Origin, Report, html};
 use crate::server::Signals;
 use crate::text::with_causes;
 
@@ -39,7 +38,7 @@ struct Latest {
 /// Runs until a signal ends it.
 pub fn run(
     settings: Settings,
-    forecast: impl Fn() -> anyhow::Result<Forecast> + Send + 'static,
+    forecast: impl Fn() -> anyhow::Result<(Forecast, Origin)> + Send + 'static,
 ) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
@@ -68,21 +67,15 @@ async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
 
 fn one_round(
     settings: &Settings,
-    forecast: &impl Fn() -> anyhow::Result<Forecast>,
+    forecast: &impl Fn() -> anyhow::Result<(Forecast, Origin)>,
     latest: &Mutex<Latest>,
 ) {
     let started = Instant::now();
     let attempt = || {
-        let mut forecast = forecast()?;
-        let now = SystemTime::now();
-        forecast.assumptions.insert(
-            0,
-            format!("the cluster is as it was at {}", humantime::format_rfc3339_seconds(now)),
-        );
-        let (kubectl, team_label) = (Kubectl { flags: Vec::new() }, settings.team_label.as_deref());
-        let mut page = Vec::new();
-        html::write(&mut page, &Report { team_label, ..Report::whole(&forecast, kubectl) })?;
-        anyhow::Ok((Figures::of(&forecast, now), page))
+        let ((forecast, origin), mut page) = (forecast()?, Vec::new());
+        let team_label = settings.team_label.as_deref();
+        html::write(&mut page, &Report { team_label, ..Report::whole(&forecast, &origin) })?;
+        anyhow::Ok((Figures::of(&forecast, SystemTime::now()), page))
     };
     match catch_unwind(AssertUnwindSafe(attempt)).unwrap_or_else(|_| Err(anyhow!("it panicked"))) {
         Ok((figures, page)) => {

@@ -25,12 +25,13 @@ pub fn as_json(fix: &Fix) -> Vec<PatchJson<'_>> {
 }
 
 /// How to run kubectl against the cluster that was read, and not the user's default one.
+#[derive(Default)]
 pub struct Kubectl {
     pub flags: Vec<String>,
 }
 
 impl Kubectl {
-    /// With a label for each: "patch", or "patch (restarts the pods)".
+    /// With a label for each, such as "patch (restarts the pods)".
     pub fn patch_lines<'p>(
         &self,
         patches: impl Iterator<Item = Patch<'p>>,

@@ -11,16 +11,14 @@ use crate::model::ObjectId;
 use crate::policy::Level;
 use crate::text::{clip, listing_of, plain};
 
+/// The gravest findings come last, where a terminal and a CI log end. Those below `in_full_from` get one line.
 pub fn write(
     out: &mut dyn Write,
     outcome: &Outcome,
     lists_each_omission: bool,
+    in_full_from: Level,
     kubectl: &Kubectl,
 ) -> io::Result<()> {
-    let renderer = Renderer::styled();
-    for found in &outcome.findings {
-        writeln!(out, "{}\n", render(&renderer, found, outcome, kubectl))?;
-    }
     for omission in
         if lists_each_omission { omissions::each(outcome) } else { omissions::by_cause(outcome) }
     {
@@ -31,7 +29,33 @@ pub fn write(
     for remark in remarks(outcome) {
         writeln!(out, "{}", plain(&remark))?;
     }
+    let (renderer, mut findings) = (Renderer::styled(), Vec::from_iter(&outcome.findings));
+    findings.sort_by_key(|found| found.finding.level);
+    let (brief, full) =
+        findings.split_at(findings.partition_point(|it| it.finding.level < in_full_from));
+    brief.iter().try_for_each(|found| writeln!(out, "{}", plain(&one_line(found))))?;
+    if !full.is_empty()
+        && (!brief.is_empty() || !outcome.omissions.is_empty() || remarks(outcome).next().is_some())
+    {
+        writeln!(out)?;
+    }
+    full.iter()
+        .try_for_each(|found| writeln!(out, "{}\n", render(&renderer, found, outcome, kubectl)))?;
     writeln!(out, "{}", summary(outcome))
+}
+
+fn one_line(LocatedFinding { finding, location, .. }: &LocatedFinding) -> String {
+    let place = location
+        .as_ref()
+        .map(|it| format!(" ({}:{})", it.file, it.position.line))
+        .unwrap_or_default();
+    format!(
+        "{}[{}]: {}: {}{place}",
+        finding.level,
+        finding.rule.as_str(),
+        finding.object.id(),
+        finding.problem.message
+    )
 }
 
 fn render(

@@ -37,6 +37,8 @@ impl Rejection {
 /// What keeps a pod off the nodes that come closest to fitting.
 pub struct Obstacle {
     pub advice: &'static str,
+    /// Whether more room on some node would be enough.
+    pub is_room: bool,
     /// The index of a spread constraint that `nodeTaintsPolicy: Honor` would mend.
     pub spread_to_mend: Option<usize>,
 }
@@ -109,8 +111,18 @@ impl Scheduler<'_> {
         let is_spread = nearest == Some(Rejection::PodTopologySpread);
         Obstacle {
             advice,
+            is_room: matches!(nearest, None | Some(Rejection::NodeResourcesFit(_))),
             spread_to_mend: is_spread.then(|| counts_cordoned_domain(self, plan)).flatten(),
         }
+    }
+
+    /// The resource that most nodes lack.
+    pub fn scarcest(&self, no_fit: &NoFit) -> Option<&str> {
+        let lacks = no_fit.0.iter().filter_map(|&(rejection, nodes)| match rejection {
+            Rejection::NodeResourcesFit(resource) => Some((nodes, Reverse(resource))),
+            _ => None,
+        });
+        lacks.max().map(|(_, Reverse(resource))| self.resources[resource])
     }
 
     /// For example, "0 of 12 nodes: 8 lack cpu, 3 anti-affinity, 1 cordoned".

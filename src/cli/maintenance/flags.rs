@@ -122,7 +122,7 @@ impl Flags {
         interrupt::listen([&first].into_iter().chain(&further).cloned().collect())
             .context("cannot listen for signals")?;
         let screen =
-            Screen::open(self.output, self.connection.kubectl(), request.question.is_roll())?;
+            Screen::open(self.output, self.connection.origin()?, request.question.is_roll())?;
         let (show, ask) = (|update: Update| screen.show(update), |question| screen.ask(question));
         let job = match (self.dry_run, is_undo) {
             (true, _) => Job::DryRun,

@@ -5,3 +5,4 @@ mod flags;
 mod interrupt;
 pub mod roll;
 mod screen;
+mod writer;

@@ -80,6 +80,18 @@ pub fn is_awaited_by_cluster_api(pod: &Workload) -> bool {
 }
 
 impl Drainer {
+    /// As people call it.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Force => "kubectl with --force",
+            Self::Relist => "Cluster API",
+            Self::Karpenter => "Karpenter",
+            Self::ClusterAutoscaler => "the cluster autoscaler",
+            Self::Drainable => "drainable",
+            _ => self.platform().map_or("kubectl", |platform| platform.name),
+        }
+    }
+
     /// An autoscaler does not begin unless every pod would find a place.
     pub fn is_autoscaler(self) -> bool {
         matches!(self, Self::Karpenter | Self::ClusterAutoscaler)

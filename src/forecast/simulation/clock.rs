@@ -18,14 +18,14 @@ const JOB_BACKOFF: Time = Time { expected: 10, longest: 360 };
 
 #[derive(Debug, Clone, Default)]
 pub struct DrainTime {
-    /// Until the last pod is gone.
-    pub emptied: Time,
-    /// Until the replacements that the drainer waits for are ready too.
+    /// Until the last pod is gone, and the replacements that the drainer waits for are ready.
     pub settled: Time,
     /// Once the node is back, until the pods that have waited for it are ready.
     pub comeback: Time,
     /// The workload that is expected to settle last.
     pub slowest: Option<WorkloadId>,
+    /// The one that can take longest.
+    pub riskiest: Option<WorkloadId>,
 }
 
 /// Follows the drain of one batch, which starts at zero.
@@ -164,9 +164,10 @@ impl Clock {
         let last =
             self.departures(node).max_by_key(|it| (settled(it).expected, settled(it).longest));
         DrainTime {
-            emptied,
             settled: self.departures(node).map(settled).fold(emptied, Time::max),
             comeback: start_times.fold(Time::default(), Time::max),
+            riskiest: (self.departures(node).max_by_key(|it| settled(it).longest))
+                .map(|departure| world.group_of(departure.pod).id.clone()),
             slowest: last.map(|departure| world.group_of(departure.pod).id.clone()),
         }
     }

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::ProgressCallback;
 use super::judge::Judge;
 use super::outcome::NodeForecast;
-use crate::forecast::question::Code;
+use crate::forecast::question::{Code, Verdict};
 use crate::forecast::simulation::Simulation;
 use crate::scheduling::NodeId;
 
@@ -60,6 +60,14 @@ impl BatchSearch<'_> {
             }
         }
         works
+    }
+
+    pub fn hangs_singly(self, simulation: &mut Simulation) -> bool {
+        simulation.reset();
+        (0..self.chosen.len()).any(|done| {
+            let nodes = Judge::WITHOUT_DOUBTS.next_batch(simulation, &self.chosen[done..], 1);
+            nodes.iter().any(|node| node.verdict() == Verdict::Blocked)
+        })
     }
 
     /// The index of the first batch that does not work.

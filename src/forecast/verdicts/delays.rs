@@ -70,16 +70,23 @@ pub fn may_lose_race(simulation: &Simulation, pod: PodId) -> Reason {
 
 /// `subject` is the start of the sentence, such as "the replacement".
 pub fn explain(simulation: &Simulation, pod: PodId, verdict: Verdict, subject: &str) -> Reason {
+    let mut lacks = None;
     let (code, effect, fix) = match &simulation.pending[&pod] {
         Wait::ForRoom(no_fit) => {
+            let obstacle = simulation.scheduler.obstacle(pod);
+            let (is_room, fix) = (obstacle.is_room, make_room(simulation, pod, obstacle));
             let effect = format!("fits on {}", simulation.scheduler.describe(no_fit));
             match simulation.world.pods[pod].replacement.resized_by.map(|id| id.short()) {
                 Some(resizer) => (
                     Code::Unschedulable,
                     format!("gets its requests from {resizer}, and {effect}"),
-                    make_room(simulation, pod).or(["cap them with maxAllowed".into()]),
+                    fix.or(["cap them with maxAllowed".into()]),
                 ),
-                None => (Code::Unschedulable, effect, make_room(simulation, pod)),
+                None => {
+                    lacks =
+                        simulation.scheduler.scarcest(no_fit).filter(|_| is_room).map(String::from);
+                    (Code::Unschedulable, effect, fix)
+                }
             }
         }
         Wait::ForQuota(line) => (
@@ -106,7 +113,7 @@ pub fn explain(simulation: &Simulation, pod: PodId, verdict: Verdict, subject: &
         ),
         Wait::Forever(hindrance) => describe(hindrance),
     };
-    simulation.reason((verdict, code), pod, format!("{subject} {effect}"), fix)
+    Reason { lacks, ..simulation.reason((verdict, code), pod, format!("{subject} {effect}"), fix) }
 }
 
 pub fn outage_of(webhook: &Webhook) -> String {
@@ -167,9 +174,9 @@ fn describe(hindrance: &Hindrance) -> (Code, String, Fix) {
     }
 }
 
-fn make_room(simulation: &Simulation, pod: PodId) -> Fix {
+fn make_room(simulation: &Simulation, pod: PodId, obstacle: Obstacle) -> Fix {
     let world = simulation.world;
-    let Obstacle { advice, spread_to_mend } = simulation.scheduler.obstacle(pod);
+    let Obstacle { advice, spread_to_mend, .. } = obstacle;
     let Some(index) = spread_to_mend else { return advice.into() };
     let workload = world
         .group_of(pod)

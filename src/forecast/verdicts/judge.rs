@@ -141,8 +141,22 @@ impl Hearing<'_, '_> {
             {
                 reason.fix = reason.fix.or([reasons::hand_over_advice(self.simulation, pod)]);
             }
-            self.report(node, [reason]);
+            let name = world.pods[pod].object.meta.id.qualified_name();
+            self.forecasts.get_mut(&node).into_iter().for_each(|it| it.stuck.push(name.clone()));
+            self.report_of_room(node, pod, reason);
         }
+    }
+
+    /// Also adds up what the pods that lack room request.
+    fn report_of_room(&mut self, node: NodeId, pod: PodId, reason: Reason) {
+        if let Some((resource, forecast)) = reason.lacks.clone().zip(self.forecasts.get_mut(&node))
+        {
+            let requests = self.simulation.world.replacement_of(pod).spec.requests.total();
+            let amount = requests.get(&*resource).copied().unwrap_or(1000);
+            let sum = forecast.missing.entry(resource).or_default();
+            *sum = sum.saturating_add(amount);
+        }
+        self.report(node, [reason]);
     }
 
     fn explain_pending(&mut self) {
@@ -150,10 +164,8 @@ impl Hearing<'_, '_> {
             self.record_move(pod, blamed, self.simulation.scheduler.node_of(pod));
             if !is_unseen(self.simulation, pod) {
                 let was_deleted = self.log.deleted.contains(&pod);
-                self.report(
-                    blamed,
-                    [delays::left_pending(self.simulation, pod, blamed, was_deleted)],
-                );
+                let reason = delays::left_pending(self.simulation, pod, blamed, was_deleted);
+                self.report_of_room(blamed, pod, reason);
             }
         }
     }

@@ -19,6 +19,7 @@ mod roll;
 mod traffic;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
@@ -26,10 +27,11 @@ pub use beside::{Harms, Underway};
 use foldhash::HashMap;
 use judge::Judge;
 pub use outcome::{
-    Action, Batch, Bunching, Forecast, Move, NodeForecast, OwnerName, PlannedPod, Reason, Roll,
+    Action, Batch, Bunching, Forecast, Move, NodeForecast, OwnerName, PlannedPod, Reason, Resident,
+    Roll,
 };
 
-use super::cluster::{Fate, World};
+use super::cluster::{Fate, Group, World};
 use super::question::{Mode, Question};
 use super::simulation::{DrainTime, Simulation};
 use crate::inventory::Inventory;
@@ -48,6 +50,7 @@ pub fn forecast<'a>(
     let mut simulation = Simulation::new(world, question);
     let own_surge = question.drainer.platform().map_or(0, |platform| platform.surge);
     simulation.surge = question.surge.map_or(own_surge, |surge| surge.rounded_up(chosen.len()));
+    let surge = simulation.surge;
     let assumptions = assumptions::list(&simulation, chosen);
     let bunched = balance::bunched(&simulation);
     let requested = |&node: &NodeId| (node, simulation.scheduler.requested_percent(node));
@@ -72,16 +75,23 @@ pub fn forecast<'a>(
         forecast.zone = world.nodes[node].zone().map(String::from);
         forecast.requested_percent = requested[&node];
     }
-    let total_time = match &roll {
+    let (total_time, margins) = match &roll {
         Some(roll) => DrainTime::one_after_another(roll.batches.iter().map(|batch| &batch.time)),
-        None if question.mode == Mode::Together => Batch::of(&nodes).time,
+        None if question.mode == Mode::Together => {
+            DrainTime::one_after_another([&Batch::of(&nodes).time].into_iter())
+        }
         None => DrainTime::one_after_another(nodes.iter().filter_map(|node| node.time.as_ref())),
     };
     if let Some(label) = &question.team_label {
         for reason in
             nodes.iter_mut().flat_map(|node| node.reasons.iter_mut().chain(&mut node.notes))
         {
-            reason.team = team_of(reason, label, world.inventory).map(String::from);
+            let pod = reason
+                .pod
+                .split_once('/')
+                .map(|(namespace, name)| ObjectId::new(Kind::POD, namespace, name));
+            reason.team =
+                pod.and_then(|pod| team_of(&pod, label, world.inventory)).map(String::from);
         }
     }
     if question.mode != Mode::InTurn {
@@ -90,7 +100,13 @@ pub fn forecast<'a>(
     let released = world.pods.iter().filter(|pod| pod.fate == Fate::Released);
     Forecast {
         drainer: question.drainer,
+        mode: question.mode,
+        surge,
+        all_nodes: world.nodes.len(),
         assumptions,
+        applied: Vec::new(),
+        workloads: residents(world, chosen, question.team_label.as_deref()),
+        margins,
         nodes,
         bunched,
         released: released.map(|pod| pod.object.clone()).collect(),
@@ -110,10 +126,28 @@ pub fn next_nodes<'a>(
     underway.choose(Simulation::new(world, question), &candidates)
 }
 
+fn residents(world: &World, chosen: &[NodeId], team_label: Option<&str>) -> Vec<Resident> {
+    let (is_chosen, nodes) = (world.mark(chosen), Vec::from_iter(world.inventory.nodes()));
+    let resident = |group: &Group| {
+        let pods =
+            group.pods.iter().map(|&pod| &world.pods[pod]).filter(|pod| pod.fate != Fate::Stays);
+        let homes =
+            BTreeSet::from_iter(pods.filter_map(|pod| pod.home).filter(|&node| is_chosen[node]));
+        let pod = &world.pods[group.pods[0]].object.meta.id;
+        (!homes.is_empty()).then(|| Resident {
+            id: group.id.clone(),
+            team: team_label
+                .and_then(|label| team_of(pod, label, world.inventory))
+                .map(String::from),
+            nodes: homes.into_iter().map(|node| nodes[node].clone()).collect(),
+        })
+    };
+    world.groups.iter().filter_map(resident).collect()
+}
+
 /// The label of the topmost workload that has it, else of the pod, else of its Namespace.
-fn team_of<'a>(reason: &Reason, label: &str, inventory: &'a Inventory) -> Option<&'a str> {
-    let (namespace, name) = reason.pod.split_once('/')?;
-    let pod = inventory.get(&ObjectId::new(Kind::POD, namespace, name))?.meta();
+fn team_of<'a>(pod: &ObjectId, label: &str, inventory: &'a Inventory) -> Option<&'a str> {
+    let (namespace, pod) = (&pod.namespace, inventory.get(pod)?.meta());
     let owners = inventory.view(namespace).owners(pod).filter_map(|owner| owner.object);
     let of_workload = owners.filter_map(|owner| owner.meta.labels.value(label)).last();
     of_workload

@@ -1,5 +1,6 @@
 //! What a forecast says.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -8,14 +9,22 @@ use strum::IntoStaticStr;
 use crate::evacuation::{LeftAlone, WorkloadPlan};
 use crate::fix::Fix;
 use crate::forecast::cluster::Time;
-use crate::forecast::question::{Code, Drainer, Verdict};
+use crate::forecast::question::{Code, Drainer, Mode, Verdict};
 use crate::forecast::simulation::DrainTime;
 use crate::inventory::WorkloadId;
-use crate::model::{ObjectId, Workload};
+use crate::model::{Node, ObjectId, Workload};
 
 pub struct Forecast {
     pub drainer: Drainer,
+    pub mode: Mode,
+    pub surge: usize,
+    /// How many nodes the cluster has.
+    pub all_nodes: usize,
     pub assumptions: Vec<String>,
+    /// The label and the command of each patch that a what-if has applied.
+    pub applied: Vec<(String, String)>,
+    /// All that have a pod to evict.
+    pub workloads: Vec<Resident>,
     /// Worst first, then in the order drained. Nodes that go in turn keep their order.
     pub nodes: Vec<NodeForecast>,
     pub bunched: Vec<Bunching>,
@@ -26,12 +35,23 @@ pub struct Forecast {
     pub shut_at_minimum: Vec<ObjectId>,
     /// Of the nodes that drain. Those that are forecast alone count as going one after another.
     pub total_time: DrainTime,
+    /// The workloads that make the longest time longer than the expected one, by how many seconds. Most first.
+    pub margins: Vec<(WorkloadId, u64)>,
+}
+
+pub struct Resident {
+    pub id: WorkloadId,
+    pub team: Option<String>,
+    /// Each once.
+    pub nodes: Vec<Arc<Node>>,
 }
 
 pub struct Roll {
     pub batch_size: usize,
     /// 0 where not even one node at a time works. None if it was not asked for.
     pub largest_batch: Option<usize>,
+    /// Whether even one node at a time is blocked. It is known only if the largest batch is 0.
+    pub hangs_singly: bool,
     pub bunched_after: Vec<Bunching>,
     /// The workloads that risk an outage if the roll does not wait for replacements.
     pub at_risk: Vec<WorkloadId>,
@@ -61,6 +81,10 @@ pub struct NodeForecast {
     /// What is worth knowing, and changes no verdict.
     pub notes: Vec<Reason>,
     pub moves: Vec<Move>,
+    /// The pods whose eviction is refused to the end.
+    pub stuck: Vec<String>,
+    /// By resource: what the pods that lack room request, in thousandths.
+    pub missing: BTreeMap<String, i64>,
     /// What `drainable drain` does with each pod, and with each workload. Empty for other drainers.
     pub plan: Vec<PlannedPod>,
     pub workloads: BTreeMap<WorkloadId, WorkloadPlan>,
@@ -104,6 +128,8 @@ pub struct Reason {
     /// Names no pod, so that equal causes can be told once.
     pub message: String,
     pub fix: Fix,
+    /// The resource of which more would be enough.
+    pub lacks: Option<String>,
     /// Whether `drainable drain` goes on only if its user accepts it.
     pub needs_consent: bool,
 }
@@ -180,33 +206,40 @@ impl Batch {
         let times = || nodes.iter().filter_map(|node| node.time.as_ref());
         let slowest =
             times().max_by_key(|time| time.settled.expected).and_then(|time| time.slowest.clone());
+        let riskiest =
+            times().max_by_key(|time| time.settled.longest).and_then(|time| time.riskiest.clone());
         let latest = |of: fn(&DrainTime) -> Time| times().map(of).fold(Time::default(), Time::max);
         Self {
             nodes: nodes.iter().map(|node| node.name.clone()).collect(),
             verdict: nodes.iter().map(NodeForecast::verdict).max().unwrap_or(Verdict::Clean),
             time: DrainTime {
-                emptied: latest(|time| time.emptied),
                 settled: latest(|time| time.settled),
                 comeback: latest(|time| time.comeback),
                 slowest,
+                riskiest,
             },
         }
     }
 }
 
 impl DrainTime {
-    /// Its slowest workload is the one that is waited for longest in all.
-    pub(super) fn one_after_another<'a>(times: impl Iterator<Item = &'a Self>) -> Self {
-        let mut waits: BTreeMap<&WorkloadId, u64> = BTreeMap::new();
+    /// Its slowest workload is the one that is waited for longest in all. Also returns the `margins`.
+    pub(super) fn one_after_another<'a>(
+        times: impl Iterator<Item = &'a Self>,
+    ) -> (Self, Vec<(WorkloadId, u64)>) {
+        let (mut waits, mut margins) = (BTreeMap::<_, u64>::new(), BTreeMap::<_, u64>::new());
         let mut total = DrainTime::default();
-        for time in times {
-            total.emptied = total.settled + time.emptied;
-            total.settled = total.settled + time.settled;
-            if let Some(workload) = &time.slowest {
-                *waits.entry(workload).or_default() += time.settled.expected;
+        for Self { settled, slowest, riskiest, .. } in times {
+            total.settled = total.settled + *settled;
+            if let Some((slowest, riskiest)) = slowest.as_ref().zip(riskiest.as_ref()) {
+                *waits.entry(slowest).or_default() += settled.expected;
+                *margins.entry(riskiest.clone()).or_default() += settled.longest - settled.expected;
             }
         }
-        let slowest = waits.into_iter().max_by_key(|&(_, seconds)| seconds);
-        DrainTime { slowest: slowest.map(|(workload, _)| workload.clone()), ..total }
+        total.slowest =
+            waits.into_iter().max_by_key(|&(_, seconds)| seconds).map(|(id, _)| id.clone());
+        let mut margins = Vec::from_iter(margins);
+        margins.sort_by_key(|&(_, seconds)| Reverse(seconds));
+        (total, margins)
     }
 }

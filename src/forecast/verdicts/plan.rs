@@ -138,6 +138,8 @@ impl Planner<'_, '_> {
                 || codes.contains(&Code::PodLost)
                 || !pods.iter().any(|&pod| world.pods[pod].serves_its_workload()),
             stranded: self.count_stranded(pods).try_into().unwrap_or(u32::MAX),
+            waits_for_node: codes.contains(&Code::WaitsForNode)
+                || pods.iter().any(|&pod| world.pods[pod].fate == Fate::WaitsForNode),
             moves_unready_pods: pods.iter().any(is_unready),
             is_below_strength: group.missing() > 0 || group.pods.iter().any(is_unready),
             foresees_return: codes.contains(&Code::ReturnsToNode),

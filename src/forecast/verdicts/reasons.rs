@@ -39,6 +39,7 @@ impl Reason {
             team: None,
             message: message.into(),
             fix: fix.into(),
+            lacks: None,
             needs_consent: true,
         }
     }
@@ -71,6 +72,7 @@ impl Group<'_> {
             team: None,
             message: message.into(),
             fix: fix.into(),
+            lacks: None,
             needs_consent: true,
         }
     }

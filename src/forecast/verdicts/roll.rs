@@ -114,11 +114,12 @@ pub fn play(
                 search.largest(&mut simulation, size, chosen.len() + 1)
             }
         });
+        let hangs_singly = largest_batch == Some(0) && search.hangs_singly(&mut simulation);
         // A platform's roll is played without waiting, and ours is sure to wait.
         let may_hurry = question.drainer.platform().is_none() && !question.is_ours();
         let at_risk = may_hurry.then(|| at_risk_without_waiting(simulation.world, chosen));
         let at_risk = at_risk.unwrap_or_default();
-        (nodes, Roll { batch_size, largest_batch, bunched_after, at_risk, batches })
+        (nodes, Roll { batch_size, largest_batch, hangs_singly, bunched_after, at_risk, batches })
     })
 }
 

@@ -53,10 +53,8 @@ impl WhatIf<'_> {
             if patches.is_empty() {
                 assumptions.push("nothing is patched, since no cause has a patch".to_owned());
             }
-            for (label, command) in write(patches) {
-                assumptions.push(format!("this {label} is applied first: {command}"));
-            }
-            forecast = self.with_tried_patches(&manifests)?;
+            let applied = write(patches);
+            forecast = Forecast { applied, ..self.with_tried_patches(&manifests)? };
         }
         forecast.assumptions.splice(..0, assumptions);
         Ok(forecast)

@@ -30,6 +30,9 @@ impl Mover {
             }
             Awaited::Controller => eviction("its controller is at work"),
             Awaited::OtherRun => eviction("another run is moving a pod of its workload or budget"),
+            Awaited::Turn if self.plan.waits_for_node => {
+                eviction("it is down until the node returns, so it goes last")
+            }
             Awaited::Turn if self.plan.follows.is_empty() => {
                 eviction("its replacement will find no room, so it goes after the others")
             }
@@ -111,7 +114,9 @@ impl Mover {
 
     pub(super) fn tell_outcome(&self, session: &Session, replicas: &Replicas) {
         let Some(strength) = self.strength.filter(|_| self.task == Task::Drain) else { return };
-        let (kind, message) = if replicas.missing(strength) > 0 {
+        let (kind, message) = if replicas.missing(strength) > 0 && self.plan.waits_for_node {
+            (EventKind::Parked, "its pod starts again when the node returns".to_owned())
+        } else if replicas.missing(strength) > 0 {
             (EventKind::Stranded, replicas.describe_shortfall(strength))
         } else if replicas.size == Some(0) || strength == 0 {
             return;

@@ -14,7 +14,14 @@ use crate::report::patches::{self, PatchJson};
 #[serde(rename_all = "camelCase")]
 struct ForecastJson<'a> {
     version: u32,
+    cluster: &'a str,
+    as_of: String,
+    cluster_nodes: usize,
+    mode: &'static str,
+    surge: usize,
     drainer: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    applied: Vec<&'a str>,
     assumptions: &'a [String],
     nodes: Vec<NodeJson<'a>>,
     time: TimeJson<'a>,
@@ -34,8 +41,13 @@ struct TimeJson<'a> {
 }
 
 impl<'a> TimeJson<'a> {
-    fn new(Time { expected, longest }: Time, of: &'a DrainTime) -> Self {
-        Self { expected_seconds: expected, longest_seconds: longest, slowest: of.slowest.as_ref() }
+    fn of(time: &'a DrainTime) -> Self {
+        let Time { expected, longest } = time.settled;
+        Self {
+            expected_seconds: expected,
+            longest_seconds: longest,
+            slowest: time.slowest.as_ref(),
+        }
     }
 }
 
@@ -128,10 +140,16 @@ pub fn value<'a>(report: &'a Report) -> impl Serialize + 'a {
     let forecast = report.forecast;
     ForecastJson {
         version: 1,
+        cluster: &report.origin.cluster,
+        as_of: humantime::format_rfc3339_seconds(report.time).to_string(),
+        cluster_nodes: forecast.all_nodes,
+        mode: forecast.mode.into(),
+        surge: forecast.surge,
         drainer: forecast.drainer.to_string(),
+        applied: forecast.applied.iter().map(|(_, command)| &**command).collect(),
         assumptions: &forecast.assumptions,
         nodes: forecast.nodes.iter().map(|shown| node(shown, report)).collect(),
-        time: TimeJson::new(forecast.total_time.settled, &forecast.total_time),
+        time: TimeJson::of(&forecast.total_time),
         shut_at_minimum: forecast.shut_at_minimum.iter().map(Into::into).collect(),
         bunched: forecast.bunched.iter().map(bunching).collect(),
         released: (forecast.released.iter())
@@ -162,7 +180,7 @@ fn node<'a>(node: &'a forecast::NodeForecast, report: &Report<'a>) -> NodeJson<'
         pool: node.pool.as_deref(),
         zone: node.zone.as_deref(),
         requested_percent: node.requested_percent,
-        time: node.time.as_ref().map(|time| TimeJson::new(time.emptied, time)),
+        time: node.time.as_ref().map(TimeJson::of),
         reasons: shown(&node.reasons),
         notes: shown(&node.notes),
         moves: moves.collect(),

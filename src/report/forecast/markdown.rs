@@ -2,55 +2,75 @@
 
 use std::io::{self, Write};
 
-use super::{Cause, Report, Section, describe_pool, tally};
-use crate::forecast::Reason;
-use crate::text::{listing, plain};
+use super::causes::{Cause, Team};
+use super::sections::Section;
+use super::{Report, tally};
+use crate::text::{abridged, plain};
+
+/// In one list, without `--notes`.
+const MOST_NAMED: usize = 20;
 
 pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     writeln!(out, "# Can the upgrade go ahead?\n\n**{}.**", report.answer())?;
-    for sentence in report.conclusions() {
+    for sentence in [report.question()].into_iter().chain(report.conclusions()) {
         writeln!(out, "\n{}", inert(&sentence))?;
     }
-    writeln!(
-        out,
-        "\n| Nodes | Blocked | Unknown | Disruptive | Clean |\n| --- | --- | --- | --- | --- |"
-    )?;
-    for (pool, nodes) in report.pools() {
-        let [blocked, unknown, disruptive, clean] = tally(nodes);
-        writeln!(
-            out,
-            "| {} | {blocked} | {unknown} | {disruptive} | {clean} |",
-            inert(&describe_pool(pool)).replace('|', "\\|")
-        )?;
+    if !report.forecast.applied.is_empty() {
+        writeln!(out, "\n## Applied first")?;
+        write_patches(out, &report.forecast.applied)?;
     }
-    for (heading, causes) in report.teams() {
+    for Team { heading, causes } in report.teams() {
         writeln!(out, "\n## {}", inert(heading.as_deref().unwrap_or("Causes")))?;
         causes.iter().try_for_each(|cause| write_cause(out, cause, report))?;
     }
-    for Section { title, aside, lines } in report.sections() {
+    writeln!(
+        out,
+        "\n## Nodes\n\n| In | Blocked | Unknown | Disruptive | Clean |\n| --- | --- | --- | --- | --- |"
+    )?;
+    let pools = report.pools();
+    for (name, nodes) in &pools {
+        let [blocked, unknown, disruptive, clean] = tally(nodes.iter().copied());
+        let name =
+            inert(name.as_deref().unwrap_or(if pools.len() > 1 { "no pool" } else { "all" }));
+        writeln!(
+            out,
+            "| {} | {blocked} | {unknown} | {disruptive} | {clean} |",
+            name.replace('|', "\\|")
+        )?;
+    }
+    for Section { title, aside, mut lines } in report.sections() {
+        if !report.shows_notes && lines.len() > MOST_NAMED {
+            let more = lines.split_off(MOST_NAMED).len();
+            lines.push(format!("and {more} more"));
+        }
         write_list(out, &format!("{title} ({aside})"), &lines)?;
     }
     write_list(out, "Assuming that", &report.forecast.assumptions)
 }
 
-fn write_cause(
-    out: &mut dyn Write,
-    Cause { reason, nodes }: &Cause,
-    report: &Report,
-) -> io::Result<()> {
-    let Reason { verdict, code, workload, owner, message, fix, .. } = reason;
-    writeln!(out, "\n### {}: {verdict}, `{code}`\n", inert(&workload.to_string()))?;
-    if let Some(owner) = &owner.above_workload {
-        writeln!(out, "- Owner: {}", inert(owner))?;
+fn write_cause(out: &mut dyn Write, cause: &Cause, report: &Report) -> io::Result<()> {
+    let Cause { verdict, code, message, fix, nodes, patches, .. } = cause;
+    let most = if report.shows_notes { usize::MAX } else { MOST_NAMED };
+    writeln!(out, "\n### {}: {verdict}, `{code}`\n", inert(&cause.subject()))?;
+    for (label, text) in [
+        ("Which", abridged(&cause.workloads(), most)),
+        ("Owner", cause.owner().unwrap_or_default().to_owned()),
+        ("Cause", message.clone()),
+        ("Nodes", abridged(&Vec::from_iter(nodes.iter().map(|node| &node.name)), most)),
+        ("Fix", fix.clone()),
+    ] {
+        if !text.is_empty() {
+            writeln!(out, "- {label}: {}", inert(&text))?;
+        }
     }
-    writeln!(out, "- Cause: {}", inert(message))?;
-    writeln!(out, "- Nodes: {}", inert(&listing(nodes)))?;
-    writeln!(out, "- Fix: {}", inert(&fix.to_string()))?;
-    for (label, command) in report.kubectl.patch_lines(fix.patches()) {
-        // A command is one line that starts with `kubectl`, so it cannot close the fence.
-        writeln!(out, "\nOne {label}:\n\n```sh\n{command}\n```")?;
-    }
-    Ok(())
+    write_patches(out, patches)
+}
+
+/// A command is one line that starts with `kubectl`, so it cannot close the fence.
+fn write_patches(out: &mut dyn Write, patches: &[(String, String)]) -> io::Result<()> {
+    patches
+        .iter()
+        .try_for_each(|(label, command)| writeln!(out, "\n{label}:\n\n```sh\n{command}\n```"))
 }
 
 fn write_list(out: &mut dyn Write, title: &str, lines: &[String]) -> io::Result<()> {
@@ -64,7 +84,8 @@ fn inert(text: &str) -> String {
     let text = plain(text);
     let is_active = text.contains(['\\', '`', '*', '_', '[', '<', '~', '&', '#', '@', '$'])
         || ["://", "www."].iter().any(|start| text.contains(start))
-        || !text.starts_with(char::is_alphabetic);
+        || !text.starts_with(char::is_alphanumeric)
+        || text.trim_start_matches(char::is_numeric).starts_with(['.', ')']);
     if !is_active {
         return text;
     }

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{cli, read};
+use super::{cli, read, without_time};
 
 fn forecast(snapshot: &str, flags: &str) -> crate::support::process::Outcome {
     cli(&format!("forecast --snapshot tests/recorded/drains/{snapshot}.json {flags}"), "")
@@ -28,7 +28,10 @@ fn recorded_drains_are_forecast_as_they_ended() {
 
 #[test]
 fn the_docs_show_real_output_and_it_never_varies() {
-    let shown = forecast("only-node-with-label", "-o text").stdout;
+    let shown = without_time(
+        &cli("forecast --snapshot -", read("tests/recorded/drains/only-node-with-label.json"))
+            .stdout,
+    );
     assert!(read("docs/forecast.md").contains(&shown), "{shown}");
     let rolled = || forecast("no-room", "--roll 1 --surge 1 -o json").stdout;
     assert!((0..5).all(|_| rolled() == rolled()));

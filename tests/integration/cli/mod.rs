@@ -1,9 +1,11 @@
 //! The commands without a cluster.
 
 mod check;
+mod clusters;
 mod compatibility;
 mod forecast;
 mod limits;
+mod output;
 mod page;
 mod serve;
 mod stalls;
@@ -16,6 +18,12 @@ use crate::support::{policy, project_file};
 /// Runs in the project's root. `args` are split at spaces.
 fn cli(args: &str, input: impl AsRef<[u8]>) -> Outcome {
     run(drainable(args.split(' ')).current_dir(project_file("")), input)
+}
+
+/// A forecast says when it was made.
+pub fn without_time(output: &str) -> String {
+    let time = output.split(['"', ' ', '.']).find(|word| humantime::parse_rfc3339(word).is_ok());
+    output.replace(time.unwrap(), "2027-01-10T02:00:00Z")
 }
 
 fn read(path: &str) -> String {

@@ -1,146 +1,43 @@
-//! `forecast -o html` in headless Chromium.
+//! `forecast -o html` in a browser. Pictures of it are left in `target/tmp`.
 
 use std::path::Path;
-use std::process::Command;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use super::upgrade::{HOSTILE, cluster, forecast, hostile_cluster, nodes};
-use crate::support::process::{Daemon, run};
-use crate::support::{project_file, wait_for};
+use super::clusters::{
+    HOSTILE, cluster, crowded_cluster, forecast, hostile_cluster, nodes, running,
+};
+use crate::support::browser::{Browser, ENTER, ESCAPE};
+use crate::support::control_plane::ControlPlane;
+use crate::support::objects::{budget, deployment};
+use crate::support::process::run;
+use crate::support::project_file;
 
-const TAB: &str = "\u{e004}";
-const ENTER: &str = "\u{e007}";
-
-struct Browser {
-    /// The URL of its WebDriver session.
-    session: String,
-    directory: TempDir,
-    _driver: Daemon,
+fn page(objects: &[Value], flags: &str) -> String {
+    forecast(objects, &format!("-o html {flags}")).stdout
 }
 
-fn call(method: &str, url: &str, body: &Value) -> Value {
-    let mut curl = Command::new("curl");
-    curl.args([
-        "--silent",
-        "--noproxy",
-        "*",
-        "--max-time",
-        "120",
-        "--data-binary",
-        "@-",
-        "--request",
-        method,
-        url,
-    ]);
-    let value = run(&mut curl, body.to_string()).json()["value"].take();
-    assert!(value["error"].is_null(), "{value}");
-    value
+fn opened(page: &str) -> Browser {
+    let browser = Browser::start();
+    browser.open(page);
+    browser
 }
 
-impl Browser {
-    fn start() -> Self {
-        let directory = TempDir::new().unwrap();
-        let driver = Daemon::start(
-            Command::new("chromedriver").arg("--port=0"),
-            &directory.path().join("driver.log"),
-        );
-        let port: u16 = wait_for("chromedriver", || {
-            driver.log().split_once("successfully on port ")?.1.split_once('.')?.0.parse().ok()
-        });
-        // No name resolves, so the browser reaches nothing but its files.
-        let args = [
-            "--headless",
-            "--no-sandbox",
-            "--no-proxy-server",
-            "--host-resolver-rules=MAP * ~NOTFOUND",
-            "--disable-dev-shm-usage",
-            "--window-size=1100,1200",
-            "--hide-scrollbars",
-        ];
-        let options =
-            json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": {"args": args}}}});
-        let sessions = format!("http://127.0.0.1:{port}/session");
-        let id = call("POST", &sessions, &options)["sessionId"].take();
-        Self { session: format!("{sessions}/{}", id.as_str().unwrap()), directory, _driver: driver }
-    }
-
-    fn post(&self, command: &str, body: Value) -> Value {
-        call("POST", &format!("{}/{command}", self.session), &body)
-    }
-
-    fn open(&self, objects: &[Value], flags: &str) {
-        let file = self.directory.path().join(format!("{}.html", fastrand::u64(..)));
-        std::fs::write(&file, forecast(objects, &format!("-o html {flags}")).stdout).unwrap();
-        run(
-            Command::new("tidy")
-                .args(["-quiet", "-errors", "--drop-empty-elements", "no"])
-                .arg(&file),
-            "",
-        )
-        .succeeds();
-        self.post("url", json!({"url": format!("file://{}", file.display())}));
-    }
-
-    fn evaluate(&self, expression: &str) -> Value {
-        self.post("execute/sync", json!({"script": format!("return {expression}"), "args": []}))
-    }
-
-    fn shows(&self, text: &str) -> bool {
-        self.evaluate("document.body.innerText").as_str().unwrap().contains(text)
-    }
-
-    fn press(&self, key: &str) {
-        let actions = ["keyDown", "keyUp"].map(|action| json!({"type": action, "value": key}));
-        self.post(
-            "actions",
-            json!({"actions": [{"type": "key", "id": "keyboard", "actions": actions}]}),
-        );
-    }
-
-    fn prefer(&self, scheme: &str) {
-        let features = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
-        self.post(
-            "goog/cdp/execute",
-            json!({"cmd": "Emulation.setEmulatedMedia", "params": features}),
-        );
-    }
-
-    fn save_screenshot(&self, path: &Path) {
-        let image = call("GET", &format!("{}/screenshot", self.session), &json!({}));
-        std::fs::write(path, BASE64_STANDARD.decode(image.as_str().unwrap()).unwrap()).unwrap();
-    }
-}
-
-impl Drop for Browser {
-    fn drop(&mut self) {
-        let mut curl = Command::new("curl");
-        run(
-            curl.args([
-                "--silent",
-                "--noproxy",
-                "*",
-                "--max-time",
-                "30",
-                "--request",
-                "DELETE",
-                &self.session,
-            ]),
-            "",
-        );
-    }
+fn picture(browser: &Browser, name: &str) {
+    browser.save_screenshot(&Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.png")));
 }
 
 #[test]
 #[ignore = "needs Chromium: use tests/run"]
-fn the_page_works_by_keyboard_in_both_schemes_with_hostile_names_and_many_nodes() {
-    let browser = Browser::start();
-    browser.open(&cluster(), "--roll 2 --group-by team");
+fn it_works_by_keyboard_in_both_schemes_and_names_stay_text() {
+    let browser = opened(&page(&cluster(), "--roll 2 --group-by team"));
     assert!(browser.shows("No: 1 of 6 nodes would not drain") && browser.shows("team: payments"));
+    assert!(browser.shows("never ends") && !browser.shows("`"));
     let backgrounds = ["dark", "light"].map(|scheme| {
-        browser.prefer(scheme);
+        browser.emulate(
+            "EmulatedMedia",
+            json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}),
+        );
         browser.evaluate("getComputedStyle(document.body).backgroundColor")
     });
     assert_eq!(backgrounds, ["rgb(20, 23, 28)", "rgb(255, 255, 255)"]);
@@ -148,32 +45,106 @@ fn the_page_works_by_keyboard_in_both_schemes_with_hostile_names_and_many_nodes(
         browser.save_screenshot(&project_file("docs/report.png"));
     }
 
-    assert!(!browser.shows("Goes to"));
-    let focused =
-        || browser.evaluate("document.activeElement.innerText").as_str().unwrap().to_owned();
-    let reaches_node = (0..20).any(|_| {
-        browser.press(TAB);
-        focused().starts_with("node-0")
-    });
-    assert!(reaches_node);
+    browser.tab_to("node-4");
+    for close in [ESCAPE, ENTER] {
+        browser.press(ENTER);
+        assert!(browser.shows("billing/ledger-0") && browser.focused() == "Close");
+        picture(&browser, "panel");
+        browser.press(close);
+        assert!(!browser.shows("billing/ledger-0") && browser.focused() == "node-4");
+    }
     browser.press(ENTER);
-    assert!(browser.shows("Goes to") && browser.shows("shop/web-2"));
-    browser.press(TAB);
-    assert_eq!(focused(), "Close");
+    browser.tab_to("See the fix");
     browser.press(ENTER);
-    assert!(!browser.shows("Goes to") && focused().starts_with("node-0"));
+    assert!(!browser.shows("billing/ledger-0") && browser.has_in_view("article:target"));
+    browser.tab_to("kubectl patch");
 
-    browser.open(&hostile_cluster(), "--roll 1");
-    assert_eq!(
-        browser.evaluate(
-            "document.querySelectorAll('img, script, link, a:not([href^=\"#\"])').length"
-        ),
-        0
+    browser.open(&page(&cluster(), "-n shop"));
+    browser.tab_to("node-4");
+    browser.press(ENTER);
+    assert!(browser.shows("other namespaces, which this page leaves out: billing"));
+
+    browser.open(&page(&cluster(), "--with-fixes"));
+    browser.tab_to("kubectl patch");
+
+    browser.open(&page(&hostile_cluster(), "--roll 1"));
+    let foreign =
+        r##"document.querySelectorAll('img, link, main script, a:not([href^="#"])').length"##;
+    assert_eq!(browser.evaluate(foreign), 0);
+    assert!(browser.shows(&format!("pool {}", HOSTILE.replace('\n', "\\n"))));
+}
+
+#[test]
+#[ignore = "needs Chromium: use tests/run"]
+fn anything_can_be_found_among_1000_nodes() {
+    let page = page(&crowded_cluster(), "--group-by team");
+    assert!(page.len() < 3_000_000, "{} bytes", page.len());
+    let browser = opened(&page);
+    assert!(browser.has_in_view("article.blocked") && browser.shows("See node-777."));
+    picture(&browser, "large");
+    for (words, found, where_) in [
+        ("harmless", "StatefulSet team-8/harmless", "#workloads"),
+        ("node-314", "node-314", "#nodes"),
+        ("team-41", "team: team-41", "#causes"),
+    ] {
+        browser.search(words);
+        assert!(
+            browser.shows(found) && !browser.shows("team-7/ledger") && browser.has_in_view(where_),
+            "{words}"
+        );
+        picture(&browser, &format!("search-{words}"));
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium: use tests/run"]
+fn a_long_roll_fits_a_phone_and_a_few_sheets() {
+    let app = |index| {
+        running("shop", &format!("checkout-{index}"), &[index, (index + 1) % 60], 30, json!({}))
+    };
+    let objects = [nodes(60), cluster().split_off(6), (0..60).flat_map(app).collect()].concat();
+    let browser = opened(&page(&objects, "--roll 1 --drainer kubectl"));
+    assert!(
+        browser.shows("1 to 2") && browser.shows("longest batch") && browser.shows("never ends")
     );
-    assert!(browser.shows(&format!("Pool {}", HOSTILE.replace('\n', "\\n"))));
 
-    browser.open(&[nodes(5000), cluster().split_off(6)].concat(), "--group-by team");
-    assert_eq!(browser.evaluate("document.querySelectorAll('.map a').length"), 5000);
-    browser.evaluate("document.querySelector('.map a.blocked').click()");
-    assert!(browser.shows("Pods to evict: 1."));
+    browser.evaluate("document.querySelector('#timeline .blocked button').click()");
+    assert!(browser.shows("Its drain never ends"));
+    let pdf = browser.printed();
+    std::fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join("page.pdf"), &pdf).unwrap();
+    let sheets = String::from_utf8_lossy(&pdf).matches("/Type /Page\n").count();
+    assert!((2..=6).contains(&sheets), "{sheets}");
+    browser.emulate("EmulatedMedia", json!({"media": "print"}));
+    assert!(!browser.shows("Its drain never ends"));
+    assert_eq!(
+        browser
+            .evaluate("getComputedStyle(document.querySelector('.track span')).printColorAdjust"),
+        "exact"
+    );
+
+    browser.emulate("EmulatedMedia", json!({"media": "screen"}));
+    browser.press(ESCAPE);
+    browser.emulate(
+        "DeviceMetricsOverride",
+        json!({"width": 390, "height": 1600, "deviceScaleFactor": 1, "mobile": false}),
+    );
+    assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), 390);
+    picture(&browser, "phone");
+}
+
+#[test]
+#[ignore = "needs Chromium and a control plane: use tests/run"]
+fn a_patch_that_is_copied_from_it_mends_its_cause() {
+    let plane = ControlPlane::with_nodes(2);
+    plane.apply("default", &deployment("web", 2, json!({}))).succeeds();
+    plane.apply("default", &budget("web", "web", json!({"minAvailable": 2}))).succeeds();
+    plane.wait_for_ready_pods("default", 2);
+    let browser = opened(&plane.run("drainable", "forecast -o html", "").stdout);
+    assert!(browser.shows("would not drain"));
+    browser.tab_to("Copy");
+    browser.press(ENTER);
+    let copied = browser.evaluate("getSelection().toString()");
+    run(plane.command("sh", "-c").arg(copied.as_str().unwrap()), "").succeeds();
+    plane.run("drainable", "forecast", "").succeeds();
+    plane.kubectl("drain node-1 --timeout=60s").succeeds();
 }

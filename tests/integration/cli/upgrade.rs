@@ -3,71 +3,8 @@
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::cli;
-use crate::support::objects::{autoscaler, budget, merged, namespace, node, object, workload};
-use crate::support::process::Outcome;
-
-/// A StatefulSet in the namespace, and its pods, each of which took `start` seconds to get ready.
-fn running(namespace: &str, name: &str, on: &[usize], start: u64, spec: Value) -> Vec<Value> {
-    let set = workload("StatefulSet", name, on.len(), json!({"app": name}), spec);
-    let pods = on.iter().enumerate().map(|(ordinal, node)| {
-        let since = |kind, seconds: u64| json!({"type": kind, "status": "True", "lastTransitionTime": format!("2026-01-01T00:{:02}:{:02}Z", seconds / 60, seconds % 60)});
-        let pod = json!({
-            "metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": name, "controller": true}]},
-            "spec": {"nodeName": format!("node-{node}")},
-            "status": {"phase": "Running", "conditions": [since("PodScheduled", 0), since("Ready", start)]},
-        });
-        merged(merged(object("v1", "Pod", &format!("{name}-{ordinal}"), json!({})), set["spec"]["template"].clone()), pod)
-    });
-    pods.chain([set.clone()]).map(|object| within(namespace, object)).collect()
-}
-
-fn within(namespace: &str, object: Value) -> Value {
-    merged(object, json!({"metadata": {"namespace": namespace}}))
-}
-
-fn requesting(cpu: &str) -> Value {
-    json!({"containers": [{"name": "app", "resources": {"requests": {"cpu": cpu}}}]})
-}
-
-pub fn nodes(count: usize) -> Vec<Value> {
-    let labelled = |index: usize| {
-        let labels = json!({"cloud.google.com/gke-nodepool": if index < 4 { "web" } else { "data" }, "topology.kubernetes.io/zone": format!("eu-{}", index % 2)});
-        merged(node(&format!("node-{index}")), json!({"metadata": {"labels": labels}}))
-    };
-    (0..count).map(labelled).collect()
-}
-
-/// Six nodes. `node-4` is blocked, `node-5` has a sole replica, and `node-0` is slow.
-pub fn cluster() -> Vec<Value> {
-    let team =
-        |name, team| merged(namespace(name), json!({"metadata": {"labels": {"team": team}}}));
-    let mut ledger = running("billing", "ledger", &[4], 20, requesting("2"));
-    ledger[1]["metadata"]["labels"] = json!({"team": "payments"});
-    let others = vec![
-        team("shop", "storefront"),
-        team("billing", "finance"),
-        within("shop", budget("web", "web", json!({"minAvailable": 4}))),
-        within(
-            "shop",
-            merged(
-                autoscaler("web", "web", 4),
-                json!({"spec": {"scaleTargetRef": {"kind": "StatefulSet"}}}),
-            ),
-        ),
-        within("billing", budget("ledger", "ledger", json!({"minAvailable": 1}))),
-    ];
-    let cart = running("shop", "cart", &[5], 5, requesting("1"));
-    [nodes(6), running("shop", "web", &[0, 0, 0, 1, 2], 90, requesting("1")), ledger, cart, others]
-        .concat()
-}
-
-pub fn forecast(objects: &[Value], flags: &str) -> Outcome {
-    cli(
-        &format!("forecast --snapshot - {flags}"),
-        objects.iter().map(Value::to_string).collect::<String>(),
-    )
-}
+use super::clusters::{cluster, forecast, nodes, requesting, running, within};
+use crate::support::objects::{budget, merged, namespace, node, workload};
 
 /// The nodes that are not clean, each with its codes.
 fn causes(flags: &str) -> Vec<String> {
@@ -88,8 +25,8 @@ fn causes(flags: &str) -> Vec<String> {
 #[test]
 fn times_follow_the_rounds_and_a_timeout_blocks() {
     let report = forecast(&cluster(), "-o json node-0").json();
-    // Two waits of 1 s to stop and 90 s to start, each until the next retry. Then the last pod stops.
-    let time = json!({"expectedSeconds": 95 + 95 + 1, "longestSeconds": 2 * (33 + 93 + 5) + 33, "slowest": "StatefulSet shop/web"});
+    // Two waits of 1 s to stop and 90 s to start, each until the next retry. Then the last pod is replaced.
+    let time = json!({"expectedSeconds": 95 + 95 + 91, "longestSeconds": 2 * (33 + 93 + 5) + 33 + 93, "slowest": "StatefulSet shop/web"});
     assert_eq!(report["nodes"][0]["time"], time);
     assert_eq!(causes("node-0 --timeout 295s"), [""; 0]);
     assert_eq!(causes("node-0 --timeout 294s"), ["node-0 timeout"]);
@@ -185,7 +122,7 @@ fn a_what_if_changes_only_what_applying_would() {
     let shown = forecast(&cluster(), "--with-fixes -o markdown").stdout;
     assert!(
         shown.contains("once the assumed changes are made")
-            && shown.contains("is applied first: kubectl patch"),
+            && shown.contains("## Applied first\n\npatch"),
         "{shown}"
     );
 }
@@ -200,7 +137,10 @@ fn batches_round_down_and_surges_round_up() {
         [nodes(2), vec![namespace("shop")], running("shop", "web", &[0, 1], 1, requesting("3"))]
             .concat();
     assert!(
-        forecast(&full, "--surge 1% --fail-on disruptive").succeeds().stdout.contains("2 clean")
+        forecast(&full, "--surge 1% --fail-on disruptive")
+            .succeeds()
+            .stdout
+            .contains("2 nodes would drain cleanly")
     );
     forecast(&full, "--roll 101%").could_not_run("a percentage up to 100%");
     forecast(&full, "--drainer cluster-autoscaler --surge 1").could_not_run("adds no node");
@@ -218,7 +158,7 @@ fn causes_are_grouped_by_team_and_a_namespace_hides_no_verdict() {
     ];
     assert_eq!(headings, expected);
     assert!(
-        shown.contains("| Pool data, zone eu-0 | 1 | 0 | 0 |")
+        shown.contains("| pool data, zone eu-0 | 1 | 0 | 0 | 0 |")
             && shown.contains("```sh\nkubectl patch"),
         "{shown}"
     );
@@ -246,31 +186,4 @@ fn bunching_is_a_note_unless_it_causes_an_outage() {
             .starts_with("# This will not move StatefulSet shop/web, whose pods have an emptyDir"),
         "{policy}"
     );
-}
-
-pub const HOSTILE: &str = "`</b><img src=x>[a](http://a) @all |\n# b";
-
-/// The name of a workload that has an outage, and of its node's pool.
-pub fn hostile_cluster() -> Vec<Value> {
-    let mut objects = [nodes(2), running("shop", HOSTILE, &[0], 1, json!({}))].concat();
-    objects[0]["metadata"]["labels"]["cloud.google.com/gke-nodepool"] = HOSTILE.into();
-    objects
-}
-
-#[test]
-fn names_stay_text_in_markdown() {
-    use pulldown_cmark::{Event, Options, Parser, Tag};
-    let shown = forecast(&hostile_cluster(), "-o markdown").stdout;
-    let mut spans = 0;
-    for event in Parser::new_ext(&shown, Options::ENABLE_TABLES) {
-        match event {
-            Event::Code(code) => spans += usize::from(code.contains(&HOSTILE.replace('\n', "\\n"))),
-            Event::Text(text) => assert!(!text.contains(['@', '<']), "{text}"),
-            Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Link { .. }) => {
-                panic!("{shown}")
-            }
-            _ => {}
-        }
-    }
-    assert_eq!(spans, 3, "{shown}");
 }

@@ -1,4 +1,5 @@
 pub mod api;
+pub mod browser;
 pub mod control_plane;
 pub mod foreign_webhook;
 pub mod http;

@@ -19,7 +19,7 @@ use trial::Trial;
 
 use crate::support::control_plane::{ControlPlane, Options};
 use crate::support::in_parallel;
-use crate::support::objects::{budget, deployment};
+use crate::support::objects::{budget, deployment, merged};
 
 /// Scenarios mostly wait, so many share a control plane.
 pub const AT_ONCE: usize = 16;
@@ -128,10 +128,10 @@ fn the_snapshot_command_in_the_help_gives_the_unrehearsed_forecast() {
     let command = help.split_once("kubectl get ").unwrap().1.split_once(" -o json >").unwrap().0;
     for format in ["json", "yaml"] {
         let snapshot = plane.kubectl(&format!("get {command} -o {format}")).succeeds().stdout;
-        assert_eq!(
-            plane.run("drainable", "forecast -o json --snapshot -", snapshot).stdout,
-            live.stdout
-        );
+        let saved = plane.run("drainable", "forecast -o json --snapshot -", snapshot);
+        let [saved, live] =
+            [&saved, &live].map(|it| merged(it.json(), json!({"cluster": null, "asOf": null})));
+        assert_eq!(saved, live);
     }
     assert_eq!(plane.api.pods("default"), before);
 }

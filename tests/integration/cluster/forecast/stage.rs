@@ -1,7 +1,7 @@
 //! One scenario on a control plane.
 
 use std::collections::BTreeSet;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -138,22 +138,28 @@ impl<'a> Stage<'a> {
                 .api
                 .call("POST", &format!("{}/binding", pod_path(pod)), &self.named(&binding))
                 .unwrap();
-            // The first pods start at once. Kubernetes deletes those whose node is missing for long.
-            let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-            let annotations = &pod["metadata"]["annotations"];
-            if !annotations[START_SECONDS].is_null() && annotations[NEVER_READY].is_null() {
-                let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": now});
-                let status = json!({"status": {"phase": "Running", "conditions": [ready]}});
-                self.plane
-                    .api
-                    .call("PATCH", &format!("{}/status", pod_path(pod)), &status)
-                    .unwrap();
-            }
+            self.start_at_once(pod);
             // Once its node exists, the pod could have to wait for a volume.
             wait_until("the pod to start", || {
                 self.plane.api.get(&pod_path(pod))["status"]["phase"] == "Running"
             });
         }
+    }
+
+    /// As if it had taken its time. Kubernetes deletes a pod whose node is missing for long.
+    fn start_at_once(&self, pod: &Value) {
+        let annotations = &pod["metadata"]["annotations"];
+        let Some(seconds) =
+            annotations[START_SECONDS].as_str().filter(|_| annotations[NEVER_READY].is_null())
+        else {
+            return;
+        };
+        let now = SystemTime::now();
+        let since = |kind, time| json!({"type": kind, "status": "True", "lastTransitionTime": humantime::format_rfc3339_seconds(time).to_string()});
+        let scheduled = now - Duration::from_secs(seconds.parse().unwrap());
+        let conditions = [since("Ready", now), since("PodScheduled", scheduled)];
+        let status = json!({"status": {"phase": "Running", "conditions": conditions}});
+        self.plane.api.call("PATCH", &format!("{}/status", pod_path(pod)), &status).unwrap();
     }
 
     pub fn destinations<'v>(&self, nodes: impl Iterator<Item = &'v Value>) -> BTreeSet<String> {

@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 
 use super::scenario::Scenario;
 use super::stage::Stage;
-use crate::support::in_parallel;
+use crate::support::api::is_ready;
+use crate::support::{in_parallel, wait_until};
+
+const RETRY_SECONDS: f64 = 5.0;
 
 fn taking(kind: &str, pods: usize, (start, sleep): (u64, u64), allowed: Option<usize>) -> Scenario {
     let lifecycle = (sleep > 0).then(|| json!({"preStop": {"sleep": {"seconds": sleep}}}));
@@ -41,18 +44,19 @@ fn drains_take_about_the_expected_time_and_no_more_than_the_longest() {
     let real = in_parallel(&stages, stages.len(), |stage| {
         let started = Instant::now();
         plane.kubectl(&format!("drain {} --timeout=300s", stage.drained[0])).succeeds();
+        wait_until("the replacements", || {
+            stage.pods().iter().filter(|pod| is_ready(pod)).count()
+                == stage.scenario.workloads[0].1.len()
+        });
         started.elapsed().as_secs_f64()
     });
     for ((stage, time), real) in stages.iter().zip(forecasts).zip(real) {
         let [expected, longest] =
             ["expectedSeconds", "longestSeconds"].map(|key| time[key].as_f64().unwrap());
         println!("{}: {real:.0} s, expected {expected}, longest {longest}", stage.name);
-        // A busy machine makes a drain miss retries, and so be later. Nothing makes it earlier.
-        assert!(
-            (expected * 0.6..=longest).contains(&real),
-            "{}: {real} s against {time}",
-            stage.name
-        );
+        // Nothing makes a drain much earlier. A busy machine can make it miss kubectl's next retry.
+        let on_time = expected * 0.9 - 1.0..=(expected * 1.1 + RETRY_SECONDS).min(longest);
+        assert!(on_time.contains(&real), "{}: {real} s against {time}", stage.name);
         assert!(time["slowest"].as_str().unwrap().ends_with("/web"));
     }
 }

@@ -17,7 +17,7 @@ use crate::support::api::is_ready;
 use crate::support::objects::{deployment, merged, node};
 use crate::support::{PATIENCE, in_parallel, wait_until};
 
-const REBOOT_SECONDS: u64 = 20;
+const REBOOT_SECONDS: u64 = 90;
 
 /// Twelve nodes in three zones, about half full.
 fn shop() -> Scenario {
