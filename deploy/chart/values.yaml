@@ -17,14 +17,14 @@ webhooks:
   # Refuse writes while the webhook cannot be reached. Mutation, scaling, autoscalers, Services,
   # updates of the kinds under the policy's `workloads`, and the bootstrap namespaces stay fail-open.
   failClosed: false
-  # What has to be able to start before the webhook can.
+  # What has to be able to start before the webhook can. Its own namespace always counts as one.
   bootstrapNamespaces: [kube-system]
   # The same, by the value of the label openshift.io/run-level.
   bootstrapRunLevels: ["0", "1"]
-  # Never reviewed. The webhook's own namespace is always left out.
+  # Never reviewed.
   excludedNamespaces: []
   # Have the API server skip the calls whose answer is known from `policy` above: with a built-in
-  # profile, both calls for most pods. Turn it off if you edit the policy's ConfigMap by hand.
+  # profile, both calls for most pods. While it is on, the policy's ConfigMap cannot be edited by hand.
   skipOrdinaryPods: true
   timeoutSeconds: 3
   # For both webhook configurations. AKS needs admissions.enforcer/disabled: "true".
@@ -117,8 +117,7 @@ resources:
   limits:
     memory: 256Mi
 
-# Install into this namespace, and not the release's. A parent chart needs it, because the webhook
-# never reviews the namespace that it runs in.
+# Install into this namespace, and not the release's.
 namespaceOverride: ""
 # Also render the Namespace, for installs without Helm or with namespaceOverride.
 createNamespace: false

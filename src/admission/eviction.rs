@@ -70,6 +70,6 @@ impl Request<EvictionBody> {
                     Some(StatusJson { code: 429, reason: "TooManyRequests", message });
             }
         }
-        response.into_review(self.api_version)
+        response.into_review()
     }
 }

@@ -10,6 +10,7 @@ use serde_json::error::Category;
 use serde_json::value::RawValue;
 use strum::IntoStaticStr;
 
+use super::response::API_VERSION;
 use super::{Decision, Knowledge};
 use crate::document::wire::{self, Wire};
 use crate::model::{Kind, Kinds, ObjectType};
@@ -52,8 +53,6 @@ pub enum Operation {
 }
 
 pub struct Request<T> {
-    /// Of the AdmissionReview, which the response has to repeat.
-    pub api_version: &'static str,
     pub uid: String,
     pub r#type: Type,
     pub operation: Operation,
@@ -118,11 +117,8 @@ impl<T: Payload> Request<T> {
                 _ => BadRequest::Syntax(error),
             }
         })?;
-        let api_version = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"]
-            .into_iter()
-            .find(|known| review.api_version == *known && review.kind == "AdmissionReview")
-            .ok_or(BadRequest::NotAReview)?;
-        Ok(Self { api_version, ..review.request })
+        let is_review = review.api_version == API_VERSION && review.kind == "AdmissionReview";
+        is_review.then_some(review.request).ok_or(BadRequest::NotAReview)
     }
 }
 
@@ -318,7 +314,6 @@ impl<'de, T: Payload> Visitor<'de> for &RequestVisitor<T> {
             .filter(|name| !name.is_empty())
             .or_else(|| Some(object.as_ref()?.namespace().to_owned()));
         Ok(Request {
-            api_version: "",
             uid,
             r#type,
             operation,

@@ -12,6 +12,8 @@ use crate::engine::Finding;
 use crate::model::ObjectId;
 use crate::policy::{Level, RuleId};
 
+pub(super) const API_VERSION: &str = "admission.k8s.io/v1";
+
 #[derive(Default)]
 pub struct Decision {
     pub object: Option<ObjectId>,
@@ -68,8 +70,12 @@ pub(super) struct StatusJson {
 }
 
 impl ResponseJson<'_> {
-    pub(super) fn into_review(self, api_version: &str) -> serde_json::Result<Vec<u8>> {
-        serde_json::to_vec(&ReviewJson { api_version, kind: "AdmissionReview", response: self })
+    pub(super) fn into_review(self) -> serde_json::Result<Vec<u8>> {
+        serde_json::to_vec(&ReviewJson {
+            api_version: API_VERSION,
+            kind: "AdmissionReview",
+            response: self,
+        })
     }
 }
 
@@ -132,7 +138,7 @@ impl Decision {
             warnings: self.warnings(),
             audit_annotations: annotations.into_iter().filter(|(_, ids)| !ids.is_empty()).collect(),
         };
-        response.into_review(request.api_version)
+        response.into_review()
     }
 }
 

@@ -11,7 +11,7 @@ use super::strays::OtherSets;
 use super::unknown_fields::UnknownFields;
 use super::{Judge, LocatedFinding, Omission, Outcome};
 use crate::engine::{Finding, unjudged};
-use crate::inventory::Inventory;
+use crate::inventory::{Inventory, apply};
 use crate::manifest::{Field, InputError, MOST_SELECTIONS, Manifests, Member, Origin, Selection};
 use crate::model::{Kind, Object, ObjectId};
 use crate::policy::{Level, RuleId};
@@ -95,9 +95,19 @@ impl Judge<'_> {
         let mut inventory: Inventory;
         let findings = match self.live {
             _ if selection.is_empty() => return Judged::default(),
-            Some(live) => {
+            Some((live, stored)) => {
                 inventory = live.clone();
-                self.engine.judge_overlay(&mut inventory, &selected.collect::<Vec<_>>())
+                let is_stored = |member: &&Member| stored.contains_key(objects[member.index].id());
+                let mut merged =
+                    input.manifests.json_at(selection.iter().filter(is_stored).map(|it| it.index));
+                apply::lay_over(&mut merged, stored);
+                // One with a variable that has no value is taken as it is.
+                let applied = selected.map(|own| {
+                    let decode =
+                        |json| apply::decode(own.id(), json, self.engine.policy.kinds).ok();
+                    merged.get(own.id()).and_then(decode).unwrap_or(own)
+                });
+                self.engine.judge_overlay(&mut inventory, &Vec::from_iter(applied))
             }
             None => {
                 inventory = selected.collect();

@@ -14,6 +14,7 @@ use strays::OtherSets;
 
 use crate::engine::{Engine, unjudged};
 use crate::inventory::Inventory;
+use crate::inventory::apply::Originals;
 use crate::policy::Level;
 use crate::repository::Input;
 
@@ -23,8 +24,8 @@ pub const CLUSTER: &str = "(cluster)";
 #[derive(Clone, Copy)]
 pub struct Judge<'a> {
     pub engine: Engine<'a>,
-    /// The cluster over which files are laid, if any.
-    pub live: Option<&'a Inventory>,
+    /// The cluster over which files are laid, if any, and its objects that they define too.
+    pub live: Option<(&'a Inventory, &'a Originals)>,
     /// Findings below this level are only counted.
     pub lowest_shown: Level,
 }

@@ -231,12 +231,16 @@ fn audit(args: &Args, judge: Judge) -> anyhow::Result<Outcome> {
 fn check_files(args: &Args, exclusions: &Exclusions, judge: Judge) -> anyhow::Result<Outcome> {
     let kinds = judge.engine.policy.kinds;
     let inputs = read_inputs(args, exclusions, kinds)?;
-    let objects = inputs.iter().flat_map(|input| &input.manifests.objects);
-    let namespaces: BTreeSet<&str> =
-        objects.map(|object| &*object.id().namespace).filter(|name| !name.is_empty()).collect();
-    let live = args.cluster.then(|| read_cluster(args, kinds, Some(Vec::from_iter(namespaces))));
-    let live = live.transpose()?;
-    Ok(Judge { live: live.as_ref(), ..judge }.inputs(&inputs))
+    if !args.cluster {
+        return Ok(judge.inputs(&inputs));
+    }
+    let ids = || inputs.iter().flat_map(|input| &input.manifests.objects).map(|object| object.id());
+    let namespaces =
+        BTreeSet::from_iter(ids().map(|id| &*id.namespace).filter(|it| !it.is_empty()));
+    let live = read_cluster(args, kinds, Some(Vec::from_iter(namespaces)))?;
+    let stored =
+        args.connection.as_json(kinds, ids().filter(|id| live.get(id).is_some()).collect())?;
+    Ok(Judge { live: Some((&live, &stored)), ..judge }.inputs(&inputs))
 }
 
 fn read_inputs(args: &Args, exclusions: &Exclusions, kinds: Kinds) -> anyhow::Result<Vec<Input>> {
@@ -250,7 +254,7 @@ fn read_inputs(args: &Args, exclusions: &Exclusions, kinds: Kinds) -> anyhow::Re
     );
     let namespace = match &args.namespace {
         Some(name) => name.clone(),
-        None if args.cluster => args.connection.access()?.default_namespace().to_owned(),
+        None if args.cluster => args.connection.access()?.default_namespace(),
         None => "default".to_owned(),
     };
     let rendering = Rendering {

@@ -1,7 +1,7 @@
 //! The flags that name a cluster, and calls to it from commands that are not asynchronous.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::terminal::Meter;
 use crate::forecast::{Rehearsal, Sample};
 use crate::inventory::Inventory;
-use crate::live::{self, Access, Listing, PluginCache};
+use crate::live::{self, Access, Listing};
 use crate::model::{Kinds, ObjectId};
 use crate::report::Kubectl;
 use crate::report::forecast::Origin;
@@ -23,7 +23,7 @@ pub struct Connection {
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
     #[arg(skip)]
-    plugins: Arc<PluginCache>,
+    access: OnceLock<Access>,
 }
 
 impl Connection {
@@ -38,9 +38,10 @@ impl Connection {
         Ok(Origin { cluster: self.access()?.describe(), kubectl: self.kubectl() })
     }
 
-    /// The kubeconfig is read each time, since a monitor outlives its credentials.
     pub fn access(&self) -> anyhow::Result<Access> {
-        Access::find(self.kubeconfig.as_deref(), self.context.as_deref(), &self.plugins)
+        let find = || Access::find(self.kubeconfig.as_deref(), self.context.as_deref());
+        let access = self.access.get().cloned().map_or_else(find, Ok)?;
+        Ok(self.access.get_or_init(|| access).clone())
     }
 
     pub fn read(&self, listing: &Listing) -> anyhow::Result<Inventory> {

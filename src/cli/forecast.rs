@@ -181,7 +181,7 @@ fn read_changes(args: &Args, kinds: Kinds) -> anyhow::Result<Manifests> {
     let namespace = match &args.namespace {
         Some(name) => name.clone(),
         None if args.snapshot.is_empty() && !args.with.is_empty() => {
-            args.connection.access()?.default_namespace().to_owned()
+            args.connection.access()?.default_namespace()
         }
         None => "default".to_owned(),
     };

@@ -2,7 +2,6 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -131,8 +130,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
 
 fn settings(args: Args) -> anyhow::Result<Settings> {
     let tls = args.tls;
-    let find_access =
-        || Access::find(args.kubeconfig.as_deref(), args.context.as_deref(), &Arc::default());
+    let find_access = || Access::find(args.kubeconfig.as_deref(), args.context.as_deref());
     let needs_access = args.cluster || args.hand_over || tls.tls_secret.is_some();
     let access = needs_access.then(find_access).transpose()?;
     let client = access.as_ref().map(Access::client).transpose()?;

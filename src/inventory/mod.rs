@@ -1,5 +1,6 @@
 //! Objects indexed by namespace, whether they came from files, lists or watches.
 
+pub mod apply;
 mod index;
 mod owners;
 mod scope;
@@ -40,17 +41,6 @@ impl Inventory {
     pub fn insert(&mut self, object: Object) {
         let scope = self.scopes.entry(object.id().namespace.clone()).or_default();
         Arc::make_mut(scope).insert(object);
-    }
-
-    /// Inserts a manifest as `kubectl apply` would: where it omits `replicas`, the size stays.
-    pub fn apply(&mut self, mut object: Object) {
-        if let Object::Workload(new) = &mut object
-            && new.omits_replicas
-            && let Some(Object::Workload(stored)) = self.get(&new.meta.id)
-        {
-            Arc::make_mut(new).replicas = stored.replicas;
-        }
-        self.insert(object);
     }
 
     /// For after a change that the disruption controller has not seen.

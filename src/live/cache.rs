@@ -184,7 +184,7 @@ impl Cache {
         if let Object::Unreadable(meta) = &object {
             tracing::warn!(
                 object = plain(&meta.id.to_string()),
-                "cannot read an object; rules that count replicas are silent in its namespace"
+                "cannot read an object; rules that count replicas report nothing in its namespace"
             );
         }
         let mut contents = self.0.write();

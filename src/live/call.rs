@@ -11,7 +11,6 @@ use kube::core::Status;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::access::with_advice;
 use super::page;
 
 /// The name under which `managedFields` records our writes.
@@ -64,10 +63,7 @@ impl Call {
             Ok(Ok(answer)) => Ok(answer),
             Ok(Err(kube::Error::Api(status))) => Err(self.refused(status)),
             Ok(Err(kube::Error::BuildRequest(error))) => Err(self.invalid(error)),
-            Ok(Err(other)) => {
-                let innermost = anyhow::Error::new(other).root_cause().to_string();
-                Err(self.unanswered(with_advice(&innermost)))
-            }
+            Ok(Err(other)) => Err(self.unanswered(anyhow::Error::new(other).root_cause())),
             Err(_) => Err(self.unanswered("no answer in time")),
         }
     }

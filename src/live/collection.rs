@@ -1,9 +1,7 @@
 //! Finding a kind in the API, and listing it page by page.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use kube::Client;
 use kube::api::ListParams;
-use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -26,27 +24,26 @@ impl Collection {
         if let Some(version) = kind.version() {
             return Ok(Some(Self { object_type, version: version.to_owned() }));
         }
-        let Some(group) = discover::<APIGroup>(client, kind.group()).await? else {
-            return Ok(None);
-        };
-        for served in group.preferred_version.into_iter().chain(group.versions) {
-            let resources = discover::<APIResourceList>(client, &served.group_version).await?;
-            let mut resources = resources.into_iter().flat_map(|list| list.resources);
-            match resources
-                .find(|resource| resource.kind == kind.name() && !resource.name.contains('/'))
-            {
-                Some(resource) if resource.name != kind.resource() => {
-                    let cause = format!(
-                        "the cluster calls them {}; set that as `resource` in the policy",
-                        resource.name
-                    );
-                    return Err(Call::new("list", kind.qualified_resource()).invalid(cause));
-                }
-                Some(_) => return Ok(Some(Self { object_type, version: served.version })),
-                None => {}
+        let discover = || async {
+            match kube::discovery::group(client, kind.group()).await {
+                Err(kube::Error::Discovery(_)) => Ok(None),
+                group => group.map(Some),
             }
+        };
+        let call = Call::new("get", format!("/apis/{}", kind.group())).of_add_on(true);
+        let Some(group) = call.repeat(discover).await? else { return Ok(None) };
+        let served =
+            group.recommended_resources().into_iter().chain(group.resources_by_stability());
+        match served.map(|(resource, _)| resource).find(|it| it.kind == kind.name()) {
+            Some(resource) if resource.plural != kind.resource() => {
+                let cause = format!(
+                    "the cluster calls them {}; set that as `resource` in the policy",
+                    resource.plural
+                );
+                Err(Call::new("list", kind.qualified_resource()).invalid(cause))
+            }
+            resource => Ok(resource.map(|it| Self { object_type, version: it.version })),
         }
-        Ok(None)
     }
 
     fn api_version(&self) -> String {
@@ -125,17 +122,4 @@ impl Collection {
 /// A single object is listed too, so that `list` is the only permission needed.
 pub fn by_name(id: &ObjectId) -> ListParams {
     ListParams::default().fields(&format!("metadata.name={}", id.name))
-}
-
-async fn discover<T: DeserializeOwned>(client: &Client, api: &str) -> Result<Option<T>, ApiError> {
-    let path = format!("/apis/{api}");
-    let fetch = || async {
-        let request =
-            hyper::Request::get(&path).body(Vec::new()).map_err(kube::Error::HttpError)?;
-        client.request(request).await
-    };
-    match Call::new("get", &path).of_add_on(true).repeat(fetch).await {
-        Err(error) if error.is_not_found() => Ok(None),
-        answer => answer.map(Some),
-    }
 }

@@ -12,7 +12,7 @@ mod rehearsal;
 mod tests;
 mod watch;
 
-pub use access::{Access, PluginCache};
+pub use access::Access;
 pub use cache::{Cache, Snapshot, State};
 pub use call::{ApiError, Call, FIELD_MANAGER};
 pub use collection::{Collection, by_name};

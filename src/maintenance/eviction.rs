@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use kube::api::{DeleteParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, EvictParams, Preconditions};
 use kube::core::Status;
 use serde::de::IgnoredAny;
-use serde_json::json;
 
 use super::api::{Cluster, Pod, Write};
 use crate::live::{ApiError, Call, is_denied_by_webhook, is_from_admission};
@@ -57,14 +56,8 @@ impl Cluster {
         let (call, request) = if removal.is_deletion {
             (Call::new("delete", "pods"), pods.delete(&id.name, &options))
         } else {
-            let eviction = json!({
-                "apiVersion": "policy/v1", "kind": "Eviction",
-                "metadata": {"namespace": id.namespace, "name": id.name}, "deleteOptions": options,
-            });
-            let body = eviction.to_string().into_bytes();
-            let request =
-                pods.create_subresource("eviction", &id.name, &PostParams::default(), body);
-            (Call::new("create", "pods/eviction"), request)
+            let params = EvictParams { delete_options: Some(options), ..EvictParams::default() };
+            (Call::new("create", "pods/eviction"), pods.evict(&id.name, &params))
         };
         match call.send::<IgnoredAny>(&self.client, request).await {
             Ok(_) => Ok(Reply::Accepted),

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::documents::{self, Strictness};
 use super::{Manifests, Origin};
 use crate::document::{Allowance, Cursor, Position, Span, Tree};
-use crate::model::{Object, ObjectId};
+use crate::model::ObjectId;
 
 /// Limits on how much source is shown, because a whole file can be one line of JSON.
 const CONTEXT_BYTES: usize = 120;
@@ -91,15 +91,24 @@ impl Manifests {
 
     /// The last definitions of those of the objects that it has, with all their fields.
     pub fn as_json(&self, ids: &HashSet<&ObjectId>) -> HashMap<ObjectId, serde_json::Value> {
-        let wanted = self
-            .objects
-            .iter()
-            .map(Object::id)
-            .zip(&self.origins)
-            .filter(|(id, _)| ids.contains(id));
+        self.json_at(
+            (0..self.objects.len()).filter(|&index| ids.contains(self.objects[index].id())),
+        )
+    }
+
+    /// The same, for the definitions with these indexes.
+    pub fn json_at(
+        &self,
+        indexes: impl Iterator<Item = usize>,
+    ) -> HashMap<ObjectId, serde_json::Value> {
+        let field = |index: usize| Field { origin: self.origins[index], path: "" };
         let (ids, fields): (Vec<_>, Vec<_>) =
-            wanted.map(|(id, &origin)| (id.clone(), Field { origin, path: "" })).unzip();
-        let values = self.map_trees(&fields, |_, tree| serde_json::Value::deserialize(tree).ok());
+            indexes.map(|index| (self.objects[index].id().clone(), field(index))).unzip();
+        let values = self.map_trees(&fields, |_, tree| {
+            let mut tree = tree.clone();
+            self.variables.iter().for_each(|variables| variables.fill(&mut tree, |_| {}));
+            serde_json::Value::deserialize(&tree).ok()
+        });
         ids.into_iter().zip(values).filter_map(|(id, value)| Some((id, value??))).collect()
     }
 

@@ -7,6 +7,8 @@ use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, Kinds, Labels, Sizing, group_of};
+use kube::core::Duration as GoDuration;
+use std::time::Duration;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectId {
@@ -295,9 +297,8 @@ impl Annotations {
     /// Whether a pod tells Karpenter to leave its node alone, for good or for a duration.
     pub fn opt_out_of_karpenter(&self) -> bool {
         let value = self.get(Self::DO_NOT_DISRUPT).unwrap_or_default();
-        let is_duration =
-            value.starts_with(|c: char| c.is_ascii_digit()) && value.ends_with(['s', 'm', 'h']);
-        value == "true" || (is_duration && value.contains(|c| ('1'..='9').contains(&c)))
+        let is_positive = |time: GoDuration| !time.is_negative() && !Duration::from(time).is_zero();
+        value == "true" || value.parse().is_ok_and(is_positive)
     }
 
     pub fn ignored_rules(&self) -> impl Iterator<Item = &str> {

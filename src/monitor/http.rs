@@ -1,57 +1,31 @@
 //! The monitor's two addresses: one for probes and Prometheus, and one for people.
 
-use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use hyper::body::Incoming;
 use hyper::header::HOST;
 use hyper::http::uri::Authority;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
 use hyper::{Method, Request, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
 
 use super::Latest;
-use crate::server::connections::Connections;
-use crate::server::limits;
+use crate::server::Site;
 use crate::server::reply::{self, OPEN_METRICS, Refusal, Response};
 
-type Route = fn(&Latest, &Request<Incoming>) -> Response;
+pub type Route = fn(&Latest, &Request<Incoming>) -> Response;
 
-pub async fn serve(listener: TcpListener, latest: Arc<Mutex<Latest>>, route: Route) {
-    let open = Arc::new(Connections::default());
-    loop {
-        let accepted = listener.accept().await;
-        if accepted.is_err() || open.len() >= limits::ADMIN_CONNECTIONS {
-            open.evict_one();
-            tokio::time::sleep(Duration::from_millis(1)).await;
+pub struct MonitorSite {
+    pub latest: Arc<Mutex<Latest>>,
+    pub route: Route,
+}
+
+impl Site for MonitorSite {
+    async fn answer(&self, request: Request<Incoming>) -> Response {
+        match *request.method() {
+            Method::GET | Method::HEAD => (self.route)(&self.latest.lock(), &request),
+            _ => Refusal::Method("GET, HEAD").response(),
         }
-        let Ok((stream, _)) = accepted else { continue };
-        let (seat, latest) = (open.seat(), latest.clone());
-        tokio::spawn(async move {
-            let service = service_fn(|request| {
-                seat.touch();
-                let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
-                let response = if is_read {
-                    route(&latest.lock(), &request)
-                } else {
-                    Refusal::Method("GET, HEAD").response()
-                };
-                std::future::ready(Ok::<_, Infallible>(response))
-            });
-            let connection = (http1::Builder::new().timer(TokioTimer::new()))
-                .header_read_timeout(limits::HEADER_TIME)
-                .max_buf_size(limits::HEADER_BYTES)
-                .serve_connection(TokioIo::new(stream), service);
-            tokio::select! {
-                _ = connection => {}
-                () = seat.evicted() => {}
-            }
-        });
     }
 }
 

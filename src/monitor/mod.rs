@@ -12,11 +12,10 @@ use anyhow::{Context, anyhow};
 use bytes::Bytes;
 use metrics::Figures;
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
 
 use crate::forecast::Forecast;
 use crate::report::forecast::{Origin, Report, html};
-use crate::server::Signals;
+use crate::server::{Listener, Shutdown, Signals};
 use crate::text::with_causes;
 
 pub struct Settings {
@@ -43,12 +42,20 @@ pub fn run(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let mut signals = Signals::listen().context("cannot listen for signals")?;
-        let admin = bind(settings.admin_listen, "--admin-listen").await?;
-        let report = bind(settings.report_listen, "--report-listen").await?;
-        tracing::info!(admin = %admin.local_addr()?, report = %report.local_addr()?, "listening");
-        let latest = Arc::new(Mutex::new(Latest::default()));
-        tokio::spawn(http::serve(admin, latest.clone(), http::admin));
-        tokio::spawn(http::serve(report, latest.clone(), http::report));
+        let (latest, shutdown) = (Arc::new(Mutex::new(Latest::default())), Shutdown::default());
+        let bind = |address, flag, route: http::Route| {
+            Listener::bind(
+                address,
+                flag,
+                http::MonitorSite { latest: latest.clone(), route },
+                &shutdown,
+            )
+        };
+        let admin = bind(settings.admin_listen, "--admin-listen", http::admin).await?;
+        let report = bind(settings.report_listen, "--report-listen", http::report).await?;
+        tracing::info!(admin = %admin.address, report = %report.address, "listening");
+        tokio::spawn(admin.clone().serve(report.open.clone()));
+        tokio::spawn(report.serve(admin.open.clone()));
         // A forecast keeps its thread busy for seconds, and probes must not wait for it.
         std::thread::Builder::new().spawn(move || {
             loop {
@@ -59,10 +66,6 @@ pub fn run(
         signals.next().await;
         Ok(())
     })
-}
-
-async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} ({flag})"))
 }
 
 fn one_round(

@@ -3,10 +3,25 @@
 use hyper::{Method, Request, StatusCode};
 
 use super::App;
+use super::listener::Site;
 use super::reply::{self, OPEN_METRICS, Refusal, Response};
 use crate::model::Kind;
+use hyper::body::Incoming;
+use std::sync::Arc;
 
-pub fn answer<B>(app: &App, request: &Request<B>) -> Response {
+pub struct AdminSite(pub(super) Arc<App>);
+
+impl Site for AdminSite {
+    async fn answer(&self, request: Request<Incoming>) -> Response {
+        answer(&self.0, &request)
+    }
+
+    fn count_dropped_connection(&self, reason: &'static str) {
+        self.0.metrics.count_dropped_connection(reason);
+    }
+}
+
+fn answer(app: &App, request: &Request<Incoming>) -> Response {
     let route: fn(&App) -> Response = match request.uri().path() {
         "/healthz" => |_| reply::text(StatusCode::OK, "ok"),
         "/readyz" => readiness,

@@ -3,10 +3,10 @@
 mod admin;
 mod body;
 pub mod certificates;
-pub mod connections;
+mod connections;
 mod hand_overs;
 mod lanes;
-pub mod limits;
+mod limits;
 mod listener;
 mod logging;
 mod metrics;
@@ -24,15 +24,16 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use admin::AdminSite;
 use anyhow::Context;
 use certificates::{development, managed};
 pub use hand_overs::HandOverSettings;
-use listener::{Listener, Role};
+pub use listener::{Listener, Site};
 pub use logging::{LogFormat, Logging};
 use parking_lot::RwLock;
 use reload::Files;
-use shutdown::Shutdown;
-pub use shutdown::{Exit, Signals};
+pub use shutdown::{Exit, Shutdown, Signals};
+use webhook::WebhookSite;
 
 use crate::live::Cache;
 use crate::policy::{Policy, PolicySource, Profile};
@@ -65,8 +66,6 @@ struct App {
     metrics: metrics::Metrics,
     body_room: body::BodyRoom,
     lanes: lanes::Lanes,
-    webhook_connections: Arc<connections::Connections>,
-    admin_connections: Arc<connections::Connections>,
     shutdown: Shutdown,
 }
 
@@ -93,8 +92,8 @@ impl App {
 /// Bound and configured, but not answering yet.
 pub struct Server {
     app: Arc<App>,
-    webhook: Listener,
-    admin: Listener,
+    webhook: Arc<Listener<WebhookSite>>,
+    admin: Arc<Listener<AdminSite>>,
     signals: Signals,
     settings: Settings,
 }
@@ -115,8 +114,6 @@ impl Server {
             metrics: metrics::Metrics::new(logging.dropped_lines.clone()),
             body_room: body::BodyRoom::default(),
             lanes: lanes::Lanes::default(),
-            webhook_connections: Arc::default(),
-            admin_connections: Arc::default(),
             shutdown: Shutdown::default(),
         });
         if let Some(settings) = settings.hand_overs.take() {
@@ -133,8 +130,16 @@ impl Server {
             let (certificate, key) = (certificate.clone(), key.clone());
             Files::KeyPair { certificate, key }.load_and_follow(&app)?;
         }
-        let webhook = Listener::bind(settings.listen, Role::Webhook).await?;
-        let admin = Listener::bind(settings.admin_listen, Role::Admin).await?;
+        let webhook =
+            Listener::bind(settings.listen, "--listen", WebhookSite(app.clone()), &app.shutdown)
+                .await?;
+        let admin = Listener::bind(
+            settings.admin_listen,
+            "--admin-listen",
+            AdminSite(app.clone()),
+            &app.shutdown,
+        )
+        .await?;
         if matches!(settings.certificate, CertificateSource::Development) {
             development::ensure(webhook.address.ip())?.load_and_follow(&app)?;
         }
@@ -151,10 +156,9 @@ impl Server {
         let version = env!("CARGO_PKG_VERSION");
         let hand_overs = app.hand_overs.get().is_some();
         tracing::info!(webhook = %webhook.address, admin = %admin.address, version, hand_overs, "listening");
-        for listener in [webhook, admin].map(Arc::new) {
-            let shared = app.clone();
-            app.supervise("listener", move || listener.clone().serve(shared.clone()));
-        }
+        let (of_webhook, of_admin) = (webhook.open.clone(), admin.open.clone());
+        app.supervise("listener", move || webhook.clone().serve(of_admin.clone()));
+        app.supervise("listener", move || admin.clone().serve(of_webhook.clone()));
         if let Some((client, cache)) = settings.cluster.zip(app.cache.clone()) {
             let (shared, watched) = (app.clone(), cache.clone());
             app.supervise("watch", move || {

@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 
 use super::limits::FINISH_TIME;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Shutdown {
     /// Readiness fails and every answer closes its connection, but requests are still served.
     pub draining: CancellationToken,

@@ -17,7 +17,9 @@ pub async fn keep_watching(app: Arc<App>, cache: Arc<Cache>, client: kube::Clien
     loop {
         let kinds = app.policy().kinds;
         cache.expect(kinds);
-        tracing::info!("the cache is cold; cross-object rules are silent until it is current");
+        tracing::info!(
+            "the cache is cold; until it is current, rules that need a second object report nothing"
+        );
         let mut watches = JoinSet::new();
         for kind in kinds.cached() {
             let (client, cache) = (client.clone(), cache.clone());

@@ -11,14 +11,34 @@ use tokio::task::yield_now;
 use super::App;
 use super::body::{BodySize, Buffered};
 use super::lanes::Lane;
+use super::listener::Site;
 use super::metrics::ReviewLabels;
 use super::reply::{self, Refusal, Response};
+use super::tls::Tls;
 use crate::admission::{Decision, Knowledge, Mutable, Request, Reviewed, Route};
 use crate::live::Snapshot;
 use crate::policy::Policy;
 use crate::text::{clip, plain};
 
-pub async fn answer(app: &Arc<App>, request: hyper::Request<Incoming>) -> Response {
+pub struct WebhookSite(pub(super) Arc<App>);
+
+impl Site for WebhookSite {
+    const MOST_CONNECTIONS: usize = super::limits::WEBHOOK_CONNECTIONS;
+
+    fn answer(&self, request: hyper::Request<Incoming>) -> impl Future<Output = Response> + Send {
+        answer(&self.0, request)
+    }
+
+    fn tls(&self) -> Option<&Tls> {
+        Some(&self.0.tls)
+    }
+
+    fn count_dropped_connection(&self, reason: &'static str) {
+        self.0.metrics.count_dropped_connection(reason);
+    }
+}
+
+async fn answer(app: &Arc<App>, request: hyper::Request<Incoming>) -> Response {
     let result = match (request.uri().path(), app.hand_overs.get()) {
         ("/mutate", _) => review::<Mutable>(app, request).await,
         ("/validate", _) => review::<Reviewed>(app, request).await,

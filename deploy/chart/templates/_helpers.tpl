@@ -24,11 +24,6 @@ system:serviceaccount:{{ include "drainable.namespace" . }}:{{ include "drainabl
 {{ if .Values.webhooks.url }}outside{{ else }}{{ .Values.certificates.mode }}{{ end }}
 {{- end }}
 
-{{/* Takes root and name. An upgrade with --reuse-values has no `ports`. */}}
-{{- define "drainable.port" -}}
-{{ get (.root.Values.ports | default dict) .name | default (get (dict "webhook" 8443 "admin" 8080) .name) }}
-{{- end }}
-
 {{- define "drainable.labels" -}}
 app.kubernetes.io/name: {{ .Chart.Name }}{{ include "drainable.suffix" . }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -43,16 +43,22 @@ clientConfig:
   caBundle: {{ required "certificates.mode=existing needs certificates.caBundle" $values.certificates.caBundle | b64enc }}
   {{- end }}
   {{- end }}
-namespaceSelector:
-  matchExpressions:
-    - key: kubernetes.io/metadata.name
-      operator: NotIn
-      values: {{ prepend $values.webhooks.excludedNamespaces (include "drainable.namespace" .root) | toJson }}
-    {{- range .namespaces }}
-    {{- if .values }}
-    - {{ toJson . }}
-    {{- end }}
-    {{- end }}
+{{- $expressions := list }}
+{{- $excluded := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" $values.webhooks.excludedNamespaces }}
+{{- range prepend (.namespaces | default list) $excluded }}
+  {{- if .values }}
+    {{- $expressions = append $expressions . }}
+  {{- end }}
+{{- end }}
+namespaceSelector: {{ if $expressions }}{{ dict "matchExpressions" $expressions | toJson }}{{ else }}{}{{ end }}
+{{- end }}
+
+{{/* Its namespace may be shared, as with a parent chart. */}}
+{{- define "drainable.notItself" -}}
+- name: not-drainable-itself
+  expression: >-
+    request.namespace != '{{ include "drainable.namespace" . }}' ||
+    !object.metadata.?generateName.orValue(request.name).startsWith('{{ include "drainable.releaseName" . }}')
 {{- end }}
 
 {{/*
@@ -86,6 +92,7 @@ length, a match condition has the webhook called instead.
   {{- end }}
 {{- end }}
 {{- $unusualFields = without (uniq $unusualFields) "metadata" "spec" "status" -}}
+{{ include "drainable.notItself" . }}
 {{ include "drainable.notNodeBound" . }}
 - name: changes-what-rules-read
   expression: >-

@@ -1,8 +1,8 @@
 {{- if not .Values.webhooks.url }}
 {{- $name := include "drainable.name" . }}
 {{- $certificates := .Values.certificates }}
-{{- $webhookPort := include "drainable.port" (dict "root" . "name" "webhook") }}
-{{- $adminPort := include "drainable.port" (dict "root" . "name" "admin") }}
+{{- $webhookPort := int .Values.ports.webhook }}
+{{- $adminPort := int .Values.ports.admin }}
 {{- if eq $webhookPort $adminPort }}
   {{- fail "ports.webhook and ports.admin must differ" }}
 {{- end }}
@@ -11,8 +11,11 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "drainable.metadata" . | nindent 2 }}
-  # It goes on answering after SIGTERM by itself.
-  annotations: {drainable.io/ignore: no-shutdown-delay}
+  annotations:
+    # It goes on answering after SIGTERM by itself.
+    drainable.io/ignore: no-shutdown-delay
+    # Its budget protects it, and needs no webhook to be up.
+    drainable.io/hand-over: "false"
 spec:
   replicas: {{ .Values.replicas }}
   strategy:

@@ -1,4 +1,3 @@
-{{- /* An upgrade with --reuse-values has no `monitor`. */}}
 {{- with .Values.monitor }}
 {{- if .enabled }}
 {{- $name := printf "%s-monitor" (include "drainable.name" $) }}
@@ -106,7 +105,7 @@ spec:
           args:
             - monitor
             - --admin-listen={{ $.Values.listenAddress }}:8080
-            - --interval={{ required "the monitor's defaults are missing: upgrade with --reset-then-reuse-values" .interval }}
+            - --interval={{ .interval }}
             - --policy=/etc/drainable/policy/policy.yaml
             - --log-level={{ $.Values.logLevel }}
             {{- range .args }}

@@ -53,7 +53,7 @@ spec:
           for: 1h
           labels: {severity: warning}
           annotations: {summary: An object would stall a drain. Run drainable check --cluster.}
-        {{- if (.Values.handOver | default dict).enabled }}
+        {{- if (.Values.handOver).enabled }}
         {{- $handOverJob := printf "job=%q" (printf "%s-hand-over" (include "drainable.name" .)) }}
         - alert: DrainableEvictionHeld
           expr: max(drainable_hand_over_longest_hold_seconds{ {{- $handOverJob -}} }) > 300
@@ -68,7 +68,7 @@ spec:
           labels: {severity: warning}
           annotations: {summary: Evictions may go ahead without a hand-over. See the hand-over webhook's logs.}
         {{- end }}
-        {{- if (.Values.monitor | default dict).enabled }}
+        {{- if .Values.monitor.enabled }}
         {{- $monitorJob := printf "job=%q" (printf "%s-monitor" (include "drainable.name" .)) }}
         - alert: DrainableNodeBlocked
           expr: max by (node) (drainable_forecast_node_verdict{ {{- $monitorJob -}}, verdict="blocked"}) == 1

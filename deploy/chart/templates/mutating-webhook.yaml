@@ -19,6 +19,7 @@ webhooks:
         operations: [CREATE, UPDATE]
         scope: Namespaced
     matchConditions:
+      {{- include "drainable.notItself" . | nindent 6 }}
       {{- include "drainable.notNodeBound" . | nindent 6 }}
       - name: changes-the-template
         expression: >-

@@ -3,15 +3,13 @@
 {{- $entries := list (dict "name" "validate" "failurePolicy" "Ignore" "rules" (printf "%s\n%s" $objects $advisory)) }}
 {{- with .Values.webhooks }}
 {{- if .failClosed }}
-{{- $named := dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" .bootstrapNamespaces }}
+{{- $named := dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" (append (.bootstrapNamespaces | default list) (include "drainable.namespace" $)) }}
 {{- $early := dict "key" "openshift.io/run-level" "operator" "In" "values" .bootstrapRunLevels }}
 {{- $notNamed := set (deepCopy $named) "operator" "NotIn" }}
 {{- $notEarly := set (deepCopy $early) "operator" "NotIn" }}
 {{- $entries = list (dict "name" "validate" "failurePolicy" "Fail" "rules" $objects "namespaces" (list $notNamed $notEarly)) }}
 {{- /* A selector cannot say "or", so each kind of bootstrap namespace has its own entry. */}}
-{{- if .bootstrapNamespaces }}
 {{- $entries = append $entries (dict "name" "bootstrap.validate" "failurePolicy" "Ignore" "rules" $objects "namespaces" (list $named)) }}
-{{- end }}
 {{- if .bootstrapRunLevels }}
 {{- $entries = append $entries (dict "name" "run-level.validate" "failurePolicy" "Ignore" "rules" $objects "namespaces" (list $notNamed $early)) }}
 {{- end }}

@@ -57,7 +57,8 @@ pub fn list(simulation: &Simulation, chosen: &[NodeId]) -> Vec<String> {
         );
     }
     if is_roll && question.work_time.is_none() {
-        all.push("upgrading a node takes no time: give yours with --work-time".to_owned());
+        let time = if drainer.platform().is_some() { "only that pause" } else { "no time" };
+        all.push(format!("upgrading a node takes {time}: give yours with --work-time"));
     }
     let is_untimed = |pod: &Pod| {
         pod.fate == Fate::Replaced

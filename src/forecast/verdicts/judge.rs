@@ -12,6 +12,7 @@ use crate::forecast::cluster::{Fate, World};
 use crate::forecast::question::{Code, Drainer, Question, Verdict, is_expendable};
 use crate::forecast::simulation::{Incident, Log, Simulation};
 use crate::scheduling::{NodeId, PodId};
+use std::collections::BTreeSet;
 
 /// Without its indexes, it tells only what the simulation shows.
 pub struct Judge(Option<(Doubts, Balancers)>);
@@ -152,9 +153,13 @@ impl Hearing<'_, '_> {
         if let Some((resource, forecast)) = reason.lacks.clone().zip(self.forecasts.get_mut(&node))
         {
             let requests = self.simulation.world.replacement_of(pod).spec.requests.total();
-            let amount = requests.get(&*resource).copied().unwrap_or(1000);
-            let sum = forecast.missing.entry(resource).or_default();
-            *sum = sum.saturating_add(amount);
+            let missing = forecast.missing.entry(reason.workload.clone()).or_default();
+            for name in BTreeSet::from(["cpu", "memory", &resource]) {
+                let amount =
+                    if name == "pods" { 1000 } else { requests.get(name).copied().unwrap_or(0) };
+                let sum = missing.entry(name.to_owned()).or_default();
+                *sum = sum.saturating_add(amount);
+            }
         }
         self.report(node, [reason]);
     }

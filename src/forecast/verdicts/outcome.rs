@@ -83,8 +83,8 @@ pub struct NodeForecast {
     pub moves: Vec<Move>,
     /// The pods whose eviction is refused to the end.
     pub stuck: Vec<String>,
-    /// By resource: what the pods that lack room request, in thousandths.
-    pub missing: BTreeMap<String, i64>,
+    /// By workload and resource: what the pods that lack room request, in thousandths.
+    pub missing: BTreeMap<WorkloadId, BTreeMap<String, i64>>,
     /// What `drainable drain` does with each pod, and with each workload. Empty for other drainers.
     pub plan: Vec<PlannedPod>,
     pub workloads: BTreeMap<WorkloadId, WorkloadPlan>,

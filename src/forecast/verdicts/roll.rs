@@ -64,7 +64,8 @@ impl<'j> Roller<'j> {
 
     fn time(&self, question: &Question, drained: &[NodeForecast]) -> Batch {
         let mut batch = Batch::of(drained);
-        let work = Time::exactly(question.work_time.unwrap_or_default().as_secs());
+        let pause = question.drainer.platform().map_or(0, |platform| platform.pause_seconds);
+        let work = Time::exactly(question.work_time.map_or(pause, |time| time.as_secs()));
         let overhead = if question.is_ours() { OWN_OVERHEAD } else { Time::default() };
         if drained.iter().any(|node| node.time.is_some()) {
             let time = &mut batch.time;

@@ -2,10 +2,10 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::apply::{Originals, decode};
 use crate::fix::Patch;
 use crate::forecast::{Code, Forecast, NodeForecast, Reason, Verdict};
 use crate::inventory::WorkloadId;
+use crate::inventory::apply::{Originals, decode};
 use crate::model::{Kinds, ObjectId};
 
 /// How bad it is for one workload: its worst verdict, whether it has an outage, and how many of its causes

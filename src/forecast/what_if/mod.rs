@@ -1,6 +1,5 @@
 //! Changes the cluster before it is forecast: manifests are applied, and controllers do their work.
 
-mod apply;
 mod fixes;
 mod question;
 

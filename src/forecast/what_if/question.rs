@@ -2,13 +2,13 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::apply::{self, Originals};
 use super::change;
 use super::fixes::{self, Harm, PatchKey, key_of};
 use crate::fix::Patch;
 use crate::forecast::{
     Forecast, Mode, NodeForecast, ProgressCallback, Question, Verdict, forecast,
 };
+use crate::inventory::apply::{self, Originals};
 use crate::inventory::{Inventory, WorkloadId};
 use crate::model::ObjectId;
 use crate::policy::Policy;
@@ -41,7 +41,7 @@ impl WhatIf<'_> {
         fixes: Option<PatchWriter>,
     ) -> anyhow::Result<Forecast> {
         let stored = self.as_stored(manifests.keys().collect())?;
-        let unrecorded = apply::lay_over(&mut manifests, stored);
+        let unrecorded = apply::lay_over(&mut manifests, &stored);
         let mut assumptions = Vec::from_iter((!unrecorded.is_empty()).then(|| {
             let ids = listing(unrecorded);
             format!("a manifest replaces the whole spec where no earlier apply is recorded: {ids}")

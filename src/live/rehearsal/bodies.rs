@@ -94,15 +94,6 @@ fn unmerge_label_keys(value: &mut Value) {
     }
 }
 
-/// The query says `dryRun` too. A webhook may look at only one of the two.
-pub fn eviction(namespace: &str, name: &str) -> Value {
-    json!({
-        "apiVersion": "policy/v1", "kind": "Eviction",
-        "metadata": {"namespace": namespace, "name": name},
-        "deleteOptions": {"dryRun": ["All"]},
-    })
-}
-
 pub fn access_review(namespace: &str, subresource: &str) -> Value {
     let attributes = json!({"verb": "create", "resource": "pods", "subresource": subresource, "namespace": namespace});
     json!({

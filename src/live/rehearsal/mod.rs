@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use kube::Client;
-use kube::api::PostParams;
+use kube::api::{DeleteParams, EvictParams, PostParams};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub use refusal::{is_denied_by_webhook, is_from_admission};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::Mutex;
@@ -147,10 +148,17 @@ impl Stage {
         if self.is_known_as_forbidden(namespace, "eviction") {
             return Answer::NotTried(Call::new("create", "pods/eviction").missing_permission());
         }
-        let path =
-            format!("{}/{}/eviction", pods_path(namespace), utf8_percent_encode(name, ESCAPED));
-        let (client, eviction) = (&self.client, bodies::eviction(namespace, name));
-        let Err(error) = self.post(client, "pods/eviction", path, &eviction).await else {
+        // A webhook may look for the dry run in only one of its two places.
+        let params = EvictParams {
+            delete_options: Some(DeleteParams::default().dry_run()),
+            post_options: PostParams { dry_run: true, ..PostParams::default() },
+        };
+        let (client, request) =
+            (&self.client, kube::core::Request::new(pods_path(namespace)).evict(name, &params));
+        self.pace.lock().await.tick().await;
+        let Err(error) =
+            Call::new("create", "pods/eviction").send::<IgnoredAny>(client, request).await
+        else {
             return Answer::Admitted(());
         };
         match error.status() {

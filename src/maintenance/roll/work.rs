@@ -144,7 +144,7 @@ impl Roll<'_> {
     }
 
     async fn await_until(&self, name: &str, limit: Duration) -> Result<String, Stop> {
-        let (started, mut pulse) = (Instant::now(), Pulse::default());
+        let (started, mut pulse) = (Instant::now(), Pulse::start());
         let look = async || {
             let sight = async {
                 let trusts_ready = self.work.until == Until::Ready && !self.work.command.is_empty();

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::{Report, place_of};
-use crate::forecast::{Code, Mode, NodeForecast, Reason, Verdict};
+use super::{Report, shortage};
+use crate::forecast::{Code, NodeForecast, Reason, Verdict};
 use crate::inventory::WorkloadId;
-use crate::text::{count, listing, natural_key};
+use crate::text::{count, natural_key};
 
 pub struct Team<'a> {
     /// None where causes are not grouped.
@@ -30,9 +30,8 @@ pub struct Cause<'a> {
     pub nodes: Vec<&'a NodeForecast>,
 }
 
-/// What reasons share if they are one cause. A shortage of room has its resource in place of a verdict
-/// and a message.
-type Sameness<'a> = (Option<Verdict>, Code, &'a str, String, Vec<(String, String)>);
+/// What reasons share if they are one cause. In a shortage of room, verdicts and messages may differ.
+type Sameness<'a> = (Code, Option<(Verdict, &'a str)>, String, Vec<(String, String)>);
 
 impl Cause<'_> {
     /// Its workload, or how many it has.
@@ -63,11 +62,15 @@ impl Cause<'_> {
 impl<'a> Report<'a> {
     /// The teams with the gravest causes come first.
     pub(super) fn teams(&self) -> Vec<Team<'a>> {
-        // A workload's cause can be worded differently for each node. The first wording stands for all.
+        // A workload's cause can be worded differently for each node. Where it blocks nothing, the first
+        // wording stands for all.
         let mut by_workload: HashMap<_, (&Reason, Vec<_>)> = HashMap::default();
         for node in &self.forecast.nodes {
             for reason in self.reasons_of(node) {
-                let key = (&reason.workload, reason.code, reason.verdict, reason.lacks.is_some());
+                let is_told_in_full =
+                    reason.verdict > Verdict::Disruptive && reason.lacks.is_none();
+                let wording = is_told_in_full.then_some(&reason.message);
+                let key = (&reason.workload, reason.code, reason.verdict, &reason.lacks, wording);
                 by_workload.entry(key).or_insert((reason, Vec::new())).1.push(node);
             }
         }
@@ -98,10 +101,12 @@ impl<'a> Report<'a> {
         let (fix, mut patches) =
             (reason.fix.to_string(), self.origin.kubectl.patch_lines(reason.fix.patches()));
         patches.iter_mut().skip(1).for_each(|(label, _)| label.insert_str(0, "or "));
-        match &reason.lacks {
-            Some(resource) => (None, reason.code, resource, fix, patches),
-            None => (Some(reason.verdict), reason.code, &reason.message, fix, patches),
-        }
+        (
+            reason.code,
+            reason.lacks.is_none().then_some((reason.verdict, &*reason.message)),
+            fix,
+            patches,
+        )
     }
 
     fn cause(
@@ -109,8 +114,10 @@ impl<'a> Report<'a> {
         key: Sameness,
         mut members: Vec<(&'a Reason, Vec<&'a NodeForecast>)>,
     ) -> Cause<'a> {
-        let (verdict, code, text, fix, patches) = key;
-        members.sort_by_cached_key(|&(it, _)| (Reverse(it.verdict), order_of(&it.workload)));
+        let (code, text, fix, patches) = key;
+        members.sort_by_cached_key(|&(it, _)| {
+            (Reverse(it.verdict), order_of(&it.workload), &it.lacks)
+        });
         let nodes = members
             .iter()
             .flat_map(|(it, nodes)| nodes.iter().map(|&node| (Reverse(it.verdict), node)));
@@ -125,58 +132,13 @@ impl<'a> Report<'a> {
             .map(|&(reason, _)| reason)
             .filter(|it| seen_workloads.insert(&it.workload));
         let reasons = Vec::from_iter(reasons);
-        let message = match verdict {
-            Some(_) => text.to_owned(),
-            None => self.shortage(text, &reasons, &nodes),
-        };
+        let message = text
+            .map_or_else(|| shortage::describe(self.forecast, &members), |(_, it)| it.to_owned());
         Cause { verdict: reasons[0].verdict, code, message, fix, patches, reasons, nodes }
-    }
-
-    /// How much is missing at the worst moment, and where.
-    fn shortage(&self, resource: &str, reasons: &[&Reason], nodes: &[&NodeForecast]) -> String {
-        let missing = |node: &NodeForecast| node.missing.get(resource).copied().unwrap_or(0);
-        let by_name: HashMap<_, _> = nodes.iter().map(|node| (&node.name, missing(node))).collect();
-        let sum =
-            |amounts: &mut dyn Iterator<Item = &i64>| amounts.copied().fold(0, i64::saturating_add);
-        let most = match (&self.forecast.roll, self.forecast.mode) {
-            (Some(roll), _) => roll
-                .batches
-                .iter()
-                .map(|it| sum(&mut it.nodes.iter().filter_map(|it| by_name.get(it))))
-                .max(),
-            (None, Mode::Alone) => by_name.values().copied().max(),
-            (None, _) => Some(sum(&mut by_name.values())),
-        };
-        let amount = describe_amount(resource, most.unwrap_or(0));
-        let places = BTreeSet::from_iter(nodes.iter().filter_map(|node| place_of(node)));
-        let places = Vec::from_iter(places.iter().map(|place| format!("in {place}")));
-        let place =
-            if places.is_empty() { String::new() } else { format!(", {}", listing(places)) };
-        let blocking = reasons.iter().filter(|reason| reason.verdict == Verdict::Blocked).count();
-        match (reasons, blocking) {
-            ([only], _) => format!("{}. Up to {amount} is missing{place}", only.message),
-            (_, 0) => format!("replacements find no room. Up to {amount} is missing{place}"),
-            _ => format!(
-                "replacements find no room, and the drain waits for {blocking} of these. Up to {amount} is missing{place}"
-            ),
-        }
     }
 }
 
 /// By namespace and name, as people would sort them.
 pub fn order_of(id: &WorkloadId) -> impl Ord + use<'_> {
     (natural_key(&id.namespace), natural_key(&id.name), id)
-}
-
-fn describe_amount(resource: &str, thousandths: i64) -> String {
-    let (units, mebibytes) =
-        (thousandths as f64 / 1000.0, (thousandths as u64).div_ceil(1000 << 20));
-    match resource {
-        "pods" => format!("room for {}", count(thousandths as u64 / 1000, "pod")),
-        "memory" | "ephemeral-storage" if mebibytes >= 10 << 10 => {
-            format!("{}Gi of {resource}", mebibytes.div_ceil(1024))
-        }
-        "memory" | "ephemeral-storage" => format!("{mebibytes}Mi of {resource}"),
-        _ => format!("{units} {resource}"),
-    }
 }

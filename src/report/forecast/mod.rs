@@ -6,6 +6,7 @@ pub mod html;
 pub mod json;
 pub mod markdown;
 mod sections;
+mod shortage;
 mod summary;
 pub mod text;
 

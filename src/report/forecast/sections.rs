@@ -32,7 +32,7 @@ impl<'a> Report<'a> {
         let steps = || nodes.iter().flat_map(|node| &node.plan);
         let lines = |line: &dyn Fn(&PlannedPod) -> Option<String>| {
             let shown = steps().filter(|step| self.shows(&step.pod.namespace));
-            let mut lines = Vec::from_iter(shown.filter_map(|step| line(step)));
+            let mut lines = Vec::from_iter(shown.filter_map(line));
             lines.sort_by(|a, b| (natural_key(a), a).cmp(&(natural_key(b), b)));
             lines.dedup();
             lines

@@ -74,7 +74,9 @@ impl Report<'_> {
             what_if,
             self.expected_time(),
             self.longest_time(),
-            roll.as_ref().and_then(largest_batch),
+            roll.as_ref()
+                .filter(|it| it.largest_batch == Some(0) || tally(nodes)[1] == 0)
+                .and_then(largest_batch),
             hidden,
         ];
         all.into_iter().flatten().collect()
@@ -128,6 +130,9 @@ fn largest_batch(roll: &Roll) -> Option<String> {
             "One node at a time finishes, but no node is spare: some pod is not replaced meanwhile."
                 .to_owned()
         }
-        size => format!("The largest batch that adds no harm is {}.", count(size, "node")),
+        size => format!(
+            "The largest batch that leaves room for every pod and adds no outage is {}.",
+            count(size, "node")
+        ),
     })
 }

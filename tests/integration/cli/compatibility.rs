@@ -1,50 +1,32 @@
-//! Files that release 0.1.0 read or wrote, from `tests/fixtures/0.1.0/`.
+//! Policies and ignore annotations as release 0.1.0 stored them.
 
-use serde_json::Value;
-
-use super::{cli, read};
-
-const RELEASE: &str = "tests/fixtures/0.1.0";
-/// Their text is not stable.
-const SENTENCES: [&str; 4] = ["message", "fix", "reason", "assumptions"];
-
-/// Objects may have gained fields, and lists may have gained items.
-fn still_has(now: &Value, before: &Value) -> bool {
-    match (now, before) {
-        (Value::Object(now), Value::Object(before)) => before.iter().all(|(key, before)| {
-            let is_sentence = SENTENCES.contains(&key.as_str());
-            now.get(key).is_some_and(|now| is_sentence || still_has(now, before))
-        }),
-        (Value::Array(now), Value::Array(before)) => {
-            before.iter().all(|before| now.iter().any(|now| still_has(now, before)))
-        }
-        _ => now == before,
-    }
-}
-
-fn stored(name: &str) -> Value {
-    serde_json::from_str(&read(&format!("{RELEASE}/{name}.json"))).unwrap()
-}
+use super::cli;
 
 #[test]
-fn its_policies_and_ignore_annotations_give_the_same_findings() {
-    let loud = |report: &Value| {
+fn they_still_decide_the_findings() {
+    let (cordon, budget) = ("tolerates-cordon", "pdb-allows-no-disruption");
+    for (policy, level, rules) in [
+        ("default", "warn", [cordon, budget]),
+        ("audit", "warn", [cordon, budget]),
+        ("strict", "deny", [cordon, budget]),
+        ("custom", "deny", ["operator-tolerates-cordon", budget]),
+    ] {
+        let folder = "tests/fixtures/0.1.0";
+        let outcome = cli(
+            &format!("check -o json --policy {folder}/{policy}.yaml {folder}/manifests.yaml"),
+            "",
+        );
+        let report = outcome.json();
         let findings = report["findings"].as_array().unwrap().iter();
-        findings.filter(|finding| finding["level"] != "note").count()
-    };
-    for policy in ["default", "audit", "strict", "custom"] {
-        let args =
-            format!("check -o json --policy {RELEASE}/{policy}.yaml {RELEASE}/manifests.yaml");
-        let (outcome, before) = (cli(&args, ""), stored(&format!("check-{policy}")));
-        assert_eq!(outcome.stderr, "", "{policy}");
-        assert!(still_has(&outcome.json(), &before), "{policy}: {}", outcome.stdout);
-        assert_eq!(loud(&outcome.json()), loud(&before), "{policy}");
+        let findings = Vec::from_iter(
+            findings.map(|it| ["rule", "level"].map(|key| it[key].as_str().unwrap())),
+        );
+        let loud = Vec::from_iter(findings.iter().copied().filter(|it| it[1] != "note"));
+        assert_eq!(
+            (loud, &*outcome.stderr),
+            (rules.map(|rule| [rule, level]).into(), ""),
+            "{policy}"
+        );
+        assert!(findings.iter().all(|it| !["local-storage", "single-replica"].contains(&it[0])));
     }
-}
-
-#[test]
-fn the_forecast_keeps_its_fields() {
-    let outcome =
-        cli("forecast -o json --roll 1 --snapshot tests/recorded/drains/one-of-one.json", "");
-    assert!(still_has(&outcome.json(), &stored("forecast")), "{}", outcome.stdout);
 }

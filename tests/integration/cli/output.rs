@@ -22,7 +22,32 @@ fn a_realistic_cluster_fits_on_a_screen() {
 fn one_shortage_of_room_is_one_cause() {
     let shown = forecast(&crowded_cluster(), "-o text").stdout;
     assert_eq!(shown.matches("[unschedulable]").count(), 1, "{shown}");
-    assert!(shown.contains("Up to 3.9 cpu is missing") && shown.lines().count() <= 60, "{shown}");
+    assert!(
+        shown.contains("3.9 cpu for pool data; 3.9 cpu for pool web")
+            && shown.lines().count() <= 60,
+        "{shown}"
+    );
+}
+
+#[test]
+fn a_blocker_that_differs_by_node_is_told_for_each() {
+    let slow = |seconds| json!({"containers": [{"name": "app", "lifecycle": {"preStop": {"sleep": {"seconds": seconds}}}}], "terminationGracePeriodSeconds": seconds});
+    let mut objects = running("shop", "web", &[0, 1], 1, slow(400));
+    json_patch::merge(&mut objects[1]["spec"], &slow(2400));
+    let shown =
+        forecast(&[nodes(3), vec![namespace("shop")], objects].concat(), "--timeout 5m").stdout;
+    assert!(shown.contains("can take 6m") && shown.contains("can take 40m"), "{shown}");
+}
+
+#[test]
+fn a_platforms_pauses_count() {
+    let total = |flags| {
+        forecast(&cluster(), &format!("node-1 node-2 -o json --drainer gke{flags}")).json()["time"]
+            ["expectedSeconds"]
+            .as_u64()
+            .unwrap()
+    };
+    assert_eq!(total(""), total(" --work-time 0s") + 2 * 120);
 }
 
 #[test]

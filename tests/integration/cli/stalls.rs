@@ -100,10 +100,10 @@ fn a_flood_of_large_reviews_is_judged_in_little_memory_and_delays_no_small_one()
 
     // As many tolerations as fit in the 3 MiB that an API server takes.
     let largest = update(&tolerating((3 << 20) / r#"{"operator":"Exists"},"#.len()));
-    let statuses = in_parallel(&[(); 8], 8, |()| {
-        server.connect().post("/validate", &largest).map(|reply| reply.status).ok()
-    });
-    assert!(statuses.contains(&Some(200)), "{statuses:?}");
+    // As many as have room at once. A further one could wait for longer than its limit.
+    let statuses =
+        in_parallel(&[(); 6], 6, |()| server.connect().post("/validate", &largest).unwrap().status);
+    assert_eq!(statuses, [200; 6]);
     assert!(server.process.memory("VmHWM") < 230 * MEGABYTE);
 }
 

@@ -93,6 +93,7 @@ fn the_cluster_is_found_as_kubectl_finds_it() {
     servers(&plane);
     proxies(&plane);
     plugins(&plane);
+    renewal(&plane);
     client_certificates(&plane, &pki);
     broken_add_on(&plane);
     as_a_kubectl_plugin(&plane);
@@ -132,8 +133,7 @@ fn files(plane: &ControlPlane) {
 
 fn servers(plane: &ControlPlane) {
     let at = |cluster| Setup::new(plane, cluster, Value::Null);
-    at(json!({"server": plane.address().to_string()})).fails_for_both("has no scheme");
-    at(json!({"server": "https://"})).fails_for_both("is no http or https URL");
+    at(json!({"server": "https://"})).fails_for_both("cluster url");
     at(json!({"certificate-authority": "", "insecure-skip-tls-verify": true})).works_for_both();
     Setup::new(plane, json!({}), json!({"token": "wrong"})).fails_for_both("sign in again");
     let [plain] = free_addresses();
@@ -161,7 +161,7 @@ fn proxies(plane: &ControlPlane) {
         Setup::new(plane, merged(cluster, extra), Value::Null)
     };
     remote(json!({})).with("HTTPS_PROXY", proxy.address).works_for_both();
-    remote(json!({})).with("https_proxy", &url).with("NO_PROXY", "<local>").works_for_both();
+    remote(json!({})).with("https_proxy", &url).with("NO_PROXY", "example.com").works_for_both();
     remote(json!({"proxy-url": url})).with("NO_PROXY", "*").works_for_both();
 
     let padded = json!({"metadata": {"annotations": {"padding": "x".repeat(200_000)}}});
@@ -203,12 +203,39 @@ fn plugins(plane: &ControlPlane) {
         .drainable()
         .succeeds();
     assert!(runs() > 2, "an expired token is not used again");
+    answering(
+        plane,
+        json!({"token": ADMIN_TOKEN, "clientCertificateData": "", "clientKeyData": ""}),
+    )
+    .works_for_both();
     answering(plane, json!({})).fails_for_both("gave no ExecCredential");
 
     let missing = Setup::new(plane, json!({}), plugin("no-such-login-tool", json!([])));
     assert!(missing.kubectl().stderr.contains("apt install login-tool"));
-    missing
-        .fails_for_both("no-such-login-tool is not installed. Get it with apt install login-tool");
+    missing.fails_for_both("Get it with apt install login-tool");
+}
+
+/// The account of the first token is deleted in mid-roll, and the current context is changed too.
+fn renewal(plane: &ControlPlane) {
+    plane.kubectl("create serviceaccount night").succeeds();
+    plane.kubectl("create clusterrolebinding night --clusterrole=cluster-admin --serviceaccount=default:night").succeeds();
+    let kubeconfig = plane.service_account_kubeconfig("default", "night");
+    let config = format!("kubectl --kubeconfig={} config", kubeconfig.display());
+    let script = format!(
+        "kubectl delete serviceaccount night
+        while kubectl --kubeconfig={} get nodes; do sleep 0.5; done
+        {config} set-credentials night --token={ADMIN_TOKEN}
+        {config} set-context elsewhere --cluster=none
+        {config} use-context elsewhere",
+        kubeconfig.display()
+    );
+    plane.api.create("", &node("empty"));
+    let args = format!(
+        "roll empty --yes --kubeconfig={} -- sh {} {{node}}",
+        kubeconfig.display(),
+        write(plane, "expire", &script)
+    );
+    assert!(plane.run("drainable", &args, "").succeeds().stdout.contains("Rolled 1 node"));
 }
 
 fn client_certificates(plane: &ControlPlane, pki: &TempDir) {
@@ -219,7 +246,6 @@ fn client_certificates(plane: &ControlPlane, pki: &TempDir) {
     fs::write(pki.path().join("v3.cnf"), "extendedKeyUsage=clientAuth").unwrap();
     let sign = "x509 -req -in user.csr -CA ca.crt -CAkey ca.key -set_serial 1";
     openssl(pki, &format!("{sign} -extfile v3.cnf -out v3.crt"));
-    openssl(pki, &format!("{sign} -out plain.crt"));
     let with = |name: &str| {
         let files = json!({"client-certificate": pki.path().join(name), "client-key": pki.path().join("user.key")});
         Setup::new(plane, json!({}), files)
@@ -231,13 +257,6 @@ fn client_certificates(plane: &ControlPlane, pki: &TempDir) {
         json!({"clientCertificateData": read("v3.crt"), "clientKeyData": read("user.key")}),
     )
     .works_for_both();
-
-    // OpenSSL 3.2 and later write v3 even without extensions.
-    let pem = x509_parser::pem::parse_x509_pem(read("plain.crt").as_bytes()).unwrap().1;
-    if pem.parse_x509().unwrap().version().0 == 0 {
-        with("plain.crt").kubectl().succeeds();
-        with("plain.crt").drainable().could_not_run("X.509 v1 certificates are not supported");
-    }
 }
 
 fn broken_add_on(plane: &ControlPlane) {

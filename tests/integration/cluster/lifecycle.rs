@@ -230,39 +230,59 @@ fn secret_of_the_first_release() -> Value {
     }})
 }
 
-/// With `RELEASED_BINARY`, the old replicas are that program. Otherwise today's stands in for it.
 #[test]
-#[ignore = "needs a control plane and helm: use tests/run"]
-fn no_write_fails_in_an_upgrade_from_the_first_release() {
-    const RELEASE: &str = "tests/fixtures/0.1.0";
+#[ignore = "needs a control plane: use tests/run"]
+fn a_secret_of_the_first_release_is_kept() {
+    let plane = ControlPlane::start(&Options::default());
+    let mut webhook = Installation::applied(&plane);
+    let given =
+        plane.api.call("PATCH", SECRET, &secret_of_the_first_release()).unwrap()["data"].take();
+    webhook.start_replicas(1);
+    assert_eq!(plane.api.get(SECRET)["data"], given);
+    assert!(bundles(&plane.api).iter().all(|bundle| *bundle == given["ca.crt"]));
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
+fn a_shared_namespace_is_reviewed_and_a_policy_edit_that_would_not_apply_is_refused() {
+    let plane = ControlPlane::start(&Options::default());
+    plane.run("helm", &format!("{HELM} --set policy.extends=strict"), "").succeeds();
+    let mut webhook = Installation::of_stored_objects(&plane);
+    webhook.start_replicas(1);
+    let violating = |name| plane.dry_run("drainable", &deployment(name, 2, tolerating_cordon()));
+    violating("shop").is_rejected("tolerates-cordon", &[]);
+    violating("drainable-monitor").succeeds();
+
+    let edit = || {
+        plane.kubectl(r#"patch configmap drainable -n drainable --dry-run=server -p {"data":{"policy.yaml":"{}"}}"#)
+    };
+    wait_until("the edit to be refused", || edit().stderr.contains("skipOrdinaryPods=false"));
+    plane.run("helm", &format!("{HELM} --set policy.extends=audit"), "").succeeds();
+    plane.run("helm", &format!("{HELM} --set webhooks.skipOrdinaryPods=false"), "").succeeds();
+    edit().succeeds();
+}
+
+/// `LAST_RELEASE` is a folder with that release's source and its program.
+#[test]
+#[ignore = "needs the last release: use tests/upgrade"]
+fn no_write_fails_in_an_upgrade_from_the_last_release() {
+    let release = std::env::var("LAST_RELEASE").unwrap();
     let plane = ControlPlane::start(&Options::default());
     let api = &plane.api;
-    let values = format!(
-        "-f {RELEASE}/chart/values.yaml --set webhooks.failClosed=true,webhooks.timeoutSeconds=20,policy.extends=strict"
-    );
-    plane
-        .run(
-            "helm",
-            &format!("install drainable {RELEASE}/chart -n drainable --create-namespace {values}"),
-            "",
-        )
-        .succeeds();
+    let values = "webhooks.failClosed=true,webhooks.timeoutSeconds=20,policy.extends=strict";
+    let install =
+        format!("install drainable {release}/deploy/chart -n drainable --create-namespace");
+    plane.run("helm", &format!("{install} --set {values}"), "").succeeds();
     let mut webhook = Installation::of_stored_objects(&plane);
-    webhook.program = std::env::var_os("RELEASED_BINARY").map(Into::into);
-    if webhook.program.is_none() {
-        api.call("PATCH", SECRET, &secret_of_the_first_release()).unwrap();
-        // Today's cache needs today's permissions.
-        webhook.args.retain(|arg| arg != "--cluster");
-    }
-    let given = api.get(SECRET)["data"].take();
+    webhook.program = Some(format!("{release}/drainable").into());
     webhook.start_replicas(2);
+    assert_ne!(webhook.replicas[0].logged("listening")[0]["version"], env!("CARGO_PKG_VERSION"));
     let (stored, writes) = (api.get(SECRET)["data"].take(), Writes::start(api));
-    assert!(given.is_null() || given == stored);
 
     webhook.program = None;
-    for flags in ["--reuse-values", &values] {
-        plane.run("helm", &format!("{HELM} {flags}"), "").succeeds();
-        webhook.read_arguments();
+    plane.run("helm", &format!("{HELM} --reset-then-reuse-values"), "").succeeds();
+    webhook.read_arguments();
+    for _ in 0..2 {
         webhook.start_replicas(1);
         let mut old = webhook.replicas.remove(0);
         old.process.signal("TERM");

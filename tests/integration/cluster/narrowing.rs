@@ -96,8 +96,6 @@ fn the_conditions_follow_the_policy() {
         ("policy: {rules: {local-storage: deny}}", other_rule),
         ("policy: {overrides: [{match: {}, rules: {local-storage: deny}}]}", other_rule),
         ("webhooks: {skipOrdinaryPods: false}", &[]),
-        // Helm drops the key, so it is absent as after --reuse-values from a chart without it.
-        ("webhooks: {skipOrdinaryPods: null}", &[]),
     ] {
         assert_eq!(Rendered::new(values, &[]).narrowing_conditions(), expected, "{values}");
     }

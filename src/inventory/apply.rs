@@ -21,7 +21,7 @@ pub struct Invalid {
     cause: String,
 }
 
-pub(super) fn decode(id: &ObjectId, json: &Value, kinds: Kinds) -> Result<Object, Invalid> {
+pub fn decode(id: &ObjectId, json: &Value, kinds: Kinds) -> Result<Object, Invalid> {
     let invalid = |cause: serde_json::Error| Invalid { id: id.clone(), cause: cause.to_string() };
     let raw = serde_json::value::to_raw_value(json).map_err(invalid)?;
     // A budget's empty selector means another thing in policy/v1beta1.
@@ -36,10 +36,10 @@ pub(super) fn decode(id: &ObjectId, json: &Value, kinds: Kinds) -> Result<Object
 
 /// Turns `manifests` into the objects that applying them would store. Returns those that have no
 /// record of an earlier apply, and whose manifest is therefore taken for their whole spec.
-pub fn lay_over(manifests: &mut Originals, stored: Originals) -> Vec<ObjectId> {
+pub fn lay_over(manifests: &mut Originals, stored: &Originals) -> Vec<ObjectId> {
     let mut unrecorded = Vec::new();
-    for (id, mut object) in stored {
-        let Some(manifest) = manifests.get_mut(&id) else { continue };
+    for (id, manifest) in manifests {
+        let Some(mut object) = stored.get(id).cloned() else { continue };
         let record = object["metadata"]["annotations"][LAST_APPLIED].as_str();
         let last_applied =
             record.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_else(|| {
