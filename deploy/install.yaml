@@ -182,8 +182,11 @@ metadata:
   labels:
     app.kubernetes.io/name: drainable
     app.kubernetes.io/instance: "drainable"
-  # It goes on answering after SIGTERM by itself.
-  annotations: {drainable.io/ignore: no-shutdown-delay}
+  annotations:
+    # It goes on answering after SIGTERM by itself.
+    drainable.io/ignore: no-shutdown-delay
+    # Its budget protects it, and needs no webhook to be up.
+    drainable.io/hand-over: "false"
 spec:
   replicas: 2
   strategy:
@@ -207,7 +210,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: drainable
-          image: "drainable:0.2.0"
+          image: "drainable:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -278,11 +281,7 @@ webhooks:
         namespace: "drainable"
         port: 8443
         path: /mutate
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["drainable"]
+    namespaceSelector: {}
     reinvocationPolicy: IfNeeded
     rules:
       - apiGroups: [""]
@@ -297,6 +296,10 @@ webhooks:
         operations: [CREATE, UPDATE]
         scope: Namespaced
     matchConditions:
+      - name: not-drainable-itself
+        expression: >-
+          request.namespace != 'drainable' ||
+          !object.metadata.?generateName.orValue(request.name).startsWith('drainable')
       - name: no-daemonset-or-mirror-pod
         expression: >-
           !(request.resource.group == '' && request.resource.resource == 'pods') || !(
@@ -331,11 +334,7 @@ webhooks:
         namespace: "drainable"
         port: 8443
         path: /validate
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["drainable"]
+    namespaceSelector: {}
     rules:
       - apiGroups: [""]
         apiVersions: ["v1"]
@@ -453,6 +452,10 @@ webhooks:
         operations: [UPDATE]
         scope: Namespaced
     matchConditions:
+      - name: not-drainable-itself
+        expression: >-
+          request.namespace != 'drainable' ||
+          !object.metadata.?generateName.orValue(request.name).startsWith('drainable')
       - name: no-daemonset-or-mirror-pod
         expression: >-
           !(request.resource.group == '' && request.resource.resource == 'pods') || !(

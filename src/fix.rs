@@ -15,13 +15,13 @@ pub struct Fix(Vec<Remedy>);
 
 #[derive(Debug, Clone)]
 pub struct Remedy {
-    action: Action,
+    action: RemedyKind,
     /// What follows "which", such as "trades the hang for a short outage".
     cost: Option<&'static str>,
 }
 
 #[derive(Debug, Clone)]
-enum Action {
+enum RemedyKind {
     /// It takes a person's judgement.
     Advice(String),
     Edit(Target, Edit),
@@ -125,7 +125,7 @@ impl<R: Into<Remedy>> From<R> for Fix {
 
 impl From<String> for Remedy {
     fn from(advice: String) -> Self {
-        Self { action: Action::Advice(advice), cost: None }
+        Self { action: RemedyKind::Advice(advice), cost: None }
     }
 }
 
@@ -153,7 +153,7 @@ impl Target {
 
 impl Remedy {
     pub fn edit(target: impl Into<Target>, edit: Edit) -> Self {
-        Self { action: Action::Edit(target.into(), edit), cost: None }
+        Self { action: RemedyKind::Edit(target.into(), edit), cost: None }
     }
 
     pub fn costing(self, cost: &'static str) -> Self {
@@ -165,7 +165,7 @@ impl Remedy {
     }
 
     pub fn patch(&self) -> Option<Patch<'_>> {
-        let Action::Edit(Target { id, is_stored, managed_by }, edit) = &self.action else {
+        let RemedyKind::Edit(Target { id, is_stored, managed_by }, edit) = &self.action else {
             return None;
         };
         let is_immutable = *is_stored && [Kind::POD, Kind::JOB].contains(&id.kind);
@@ -258,8 +258,8 @@ impl Edit {
 impl fmt::Display for Remedy {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.action {
-            Action::Advice(advice) => f.write_str(advice)?,
-            Action::Edit(Target { id, managed_by, .. }, edit) => {
+            RemedyKind::Advice(advice) => f.write_str(advice)?,
+            RemedyKind::Edit(Target { id, managed_by, .. }, edit) => {
                 f.write_str(&edit.describe(id))?;
                 if let Some(owner) = managed_by {
                     write!(f, " (through {owner})")?;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::response::Unjudged;
+use super::response::Unreviewed;
 use crate::engine::Finding;
 use crate::model::ObjectId;
 use crate::policy::{Level, RuleId};
@@ -19,7 +19,7 @@ const NAME_CHARS: usize = 88;
 
 pub fn denial<'a>(findings: impl Iterator<Item = &'a Finding>, contact: Option<&str>) -> String {
     let findings = Vec::from_iter(findings);
-    let line = |finding| Line { finding, written: None, prefix: "" }.fit(DENIAL_CHARS);
+    let line = |finding| FindingLine { finding, written: None, prefix: "" }.fit(DENIAL_CHARS);
     let mut lines = at_most(MOST_DENIALS, findings.iter().copied(), line);
     let rules = BTreeSet::from_iter(findings.iter().map(|finding| finding.rule));
     let commands = Vec::from_iter(rules.iter().map(|rule| format!("`drainable explain {rule}`")));
@@ -34,19 +34,19 @@ pub fn denial<'a>(findings: impl Iterator<Item = &'a Finding>, contact: Option<&
 pub fn warnings<'a>(
     findings: impl Iterator<Item = &'a Finding>,
     written: Option<&ObjectId>,
-    unjudged: Option<Unjudged>,
+    unjudged: Option<Unreviewed>,
 ) -> Vec<String> {
     let line = |finding: &'a Finding| {
         let prefix = if finding.level == Level::Deny { "would be denied: " } else { "" };
-        Line { finding, written, prefix }.fit(WARNING_CHARS)
+        FindingLine { finding, written, prefix }.fit(WARNING_CHARS)
     };
     let unjudged = unjudged.map(|unjudged| match unjudged {
-        Unjudged::Budgets(budgets) => format!(
+        Unreviewed::Budgets(budgets) => format!(
             "[{}] {} of these pods went unjudged: `drainable check --cluster` judges all",
             RuleId::PdbOverlap,
             count(budgets, "further budget")
         ),
-        Unjudged::UnreadableObject => {
+        Unreviewed::UnreadableObject => {
             "[drainable] not judged: a field has a value that is not valid. `drainable check` names it".to_owned()
         }
     });
@@ -83,14 +83,14 @@ enum Omit {
     AllButTheBestFix,
 }
 
-struct Line<'a> {
+struct FindingLine<'a> {
     finding: &'a Finding,
     /// The object under review, whose name its author knows.
     written: Option<&'a ObjectId>,
     prefix: &'static str,
 }
 
-impl Line<'_> {
+impl FindingLine<'_> {
     /// If leaving things out is not enough, the end of the message goes.
     fn fit(&self, limit: usize) -> String {
         let message = plain(&self.finding.problem.message);

@@ -11,7 +11,7 @@ use super::request::{Operation, Type};
 use super::{Decision, Knowledge, Payload, Request, Route};
 use crate::document::wire;
 use crate::model::{Kind, Labels, Meta, Toleration};
-use crate::mutation::{Shutdown, StoppedContainer, shutdown_delay_patch, toleration_patch};
+use crate::mutation::{ShutdownFields, StoppedContainer, shutdown_delay_patch, toleration_patch};
 use crate::policy::Policy;
 
 /// Objects are mutated before they are validated, so as little as possible is read of them.
@@ -29,7 +29,7 @@ struct TemplateSummary {
 }
 
 #[derive(Deserialize)]
-struct Holder<Spec> {
+struct WithSpec<Spec> {
     #[serde(default)]
     metadata: Meta,
     spec: Option<Spec>,
@@ -56,13 +56,14 @@ impl Payload for Mutable {
         let Type::Known(known) = of else { return IgnoredAny::deserialize(from).map(|_| None) };
         let mut object = match known.kind {
             kind if kind == Kind::POD => {
-                let Holder { metadata: meta, spec } = Holder::deserialize(from)?;
+                let WithSpec { metadata: meta, spec } = WithSpec::deserialize(from)?;
                 Self { meta, spec, template: None }
             }
             kind if kind == Kind::DEPLOYMENT || kind == Kind::STATEFUL_SET => {
-                let Holder { metadata: meta, spec } = Holder::<TemplateOnly>::deserialize(from)?;
+                let WithSpec { metadata: meta, spec } =
+                    WithSpec::<TemplateOnly>::deserialize(from)?;
                 let Some(text) = spec.and_then(|spec| spec.template) else { return Ok(None) };
-                let Holder { metadata, spec } =
+                let WithSpec { metadata, spec } =
                     wire::typed().deserialize(text).map_err(Error::custom)?;
                 let mut hasher = DefaultHasher::new();
                 hasher.write(text.get().as_bytes());
@@ -123,7 +124,7 @@ pub(super) fn mutate(
     let mut patch = toleration_patch(path, &spec.tolerations, wanted);
     // Templates stay as they are, so that GitOps sees no drift.
     if template.is_none() {
-        let shutdown = Shutdown {
+        let shutdown = ShutdownFields {
             containers: &spec.containers,
             init_containers: &spec.init_containers,
             restart_policy: &spec.restart_policy,

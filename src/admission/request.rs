@@ -192,7 +192,7 @@ struct UserInfo {
 
 #[derive(Deserialize)]
 #[serde(field_identifier, rename_all = "camelCase")]
-enum Field {
+enum RequestField {
     Uid,
     Kind,
     Operation,
@@ -285,21 +285,21 @@ impl<'de, T: Payload> Visitor<'de> for &RequestVisitor<T> {
         let (mut object, mut old_object) = (Slot::<T>::Null, Slot::<T>::Null);
         while let Some(field) = map.next_key()? {
             match field {
-                Field::Uid => uid = map.next_value()?,
-                Field::Kind => {
+                RequestField::Uid => uid = map.next_value()?,
+                RequestField::Kind => {
                     let named: Option<GroupVersionKind> = map.next_value_seed(wire::typed())?;
                     r#type = named.map(|named| Type::identify(self.0, named));
                 }
-                Field::Operation => operation = map.next_value()?,
-                Field::Resource => resource = map.next_value_seed(wire::typed())?,
-                Field::SubResource => subresource = map.next_value()?,
-                Field::Namespace => namespace = map.next_value()?,
-                Field::Name => name = map.next_value()?,
-                Field::UserInfo => user = map.next_value_seed(wire::typed())?,
-                Field::DryRun => dry_run = map.next_value()?,
-                Field::Object => object = Slot::read(&mut map, r#type)?,
-                Field::OldObject => old_object = Slot::read(&mut map, r#type)?,
-                Field::Other => drop(map.next_value::<IgnoredAny>()?),
+                RequestField::Operation => operation = map.next_value()?,
+                RequestField::Resource => resource = map.next_value_seed(wire::typed())?,
+                RequestField::SubResource => subresource = map.next_value()?,
+                RequestField::Namespace => namespace = map.next_value()?,
+                RequestField::Name => name = map.next_value()?,
+                RequestField::UserInfo => user = map.next_value_seed(wire::typed())?,
+                RequestField::DryRun => dry_run = map.next_value()?,
+                RequestField::Object => object = Slot::read(&mut map, r#type)?,
+                RequestField::OldObject => old_object = Slot::read(&mut map, r#type)?,
+                RequestField::Other => drop(map.next_value::<IgnoredAny>()?),
             }
         }
         let uid = uid.filter(|uid| !uid.is_empty()).ok_or_else(|| Error::missing_field("uid"))?;

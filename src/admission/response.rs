@@ -23,7 +23,7 @@ pub struct Decision {
     pub exempted: Vec<RuleId>,
     /// Whether the policy is only being tried, so that denials are sent as warnings.
     pub is_trial: bool,
-    pub unjudged: Option<Unjudged>,
+    pub unjudged: Option<Unreviewed>,
     /// The policy's, for a denial.
     pub contact: Option<String>,
     pub patch: Patch,
@@ -31,7 +31,7 @@ pub struct Decision {
 
 /// What a review left out, of which its author is warned.
 #[derive(Clone, Copy)]
-pub enum Unjudged {
+pub enum Unreviewed {
     /// This many of the write's budgets were too many.
     Budgets(usize),
     UnreadableObject,

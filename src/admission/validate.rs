@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::request::{Operation, Type};
-use super::response::Unjudged;
+use super::response::Unreviewed;
 use super::write::Write;
 use super::{Decision, Knowledge, Payload, Request, Route};
 use crate::engine::Engine;
@@ -83,7 +83,7 @@ pub(super) fn validate(
         return Decision::default();
     };
     if matches!(object, Object::Unreadable(_)) {
-        let unjudged = Some(Unjudged::UnreadableObject);
+        let unjudged = Some(Unreviewed::UnreadableObject);
         return Decision { object: Some(object.id().clone()), unjudged, ..Decision::default() };
     }
     // Its controller was judged. Pods are the exception: they are what runs.

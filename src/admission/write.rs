@@ -1,6 +1,6 @@
 //! The findings that a write takes part in or causes.
 
-use super::response::Unjudged;
+use super::response::Unreviewed;
 use super::{Decision, Knowledge};
 use crate::budget::{Member, Population};
 use crate::engine::{Engine, Finding};
@@ -34,7 +34,7 @@ impl<'a> Write<'a> {
         let mut decision = Decision {
             object: Some(self.object.id().clone()),
             is_trial: !self.engine.policy.enforce,
-            unjudged: (unjudged_budgets > 0).then_some(Unjudged::Budgets(unjudged_budgets)),
+            unjudged: (unjudged_budgets > 0).then_some(Unreviewed::Budgets(unjudged_budgets)),
             ..Decision::default()
         };
         for mut finding in self.findings(&neighbours) {

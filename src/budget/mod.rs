@@ -10,7 +10,7 @@ mod population;
 
 pub use advice::OVERLAP_ADVICE;
 pub use member::Member;
-pub use operators::{OPERATOR_ADVICE, Obstacle, Stance};
+pub use operators::{OPERATOR_ADVICE, OperatorObstacle, Stance};
 pub use population::Population;
 
 use crate::model::Limit;

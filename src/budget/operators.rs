@@ -16,16 +16,16 @@ pub enum Stance {
     CanAct,
     /// The operator made the budget, and leaves it to Kubernetes like any other.
     Ordinary,
-    Stuck(Obstacle),
+    Stuck(OperatorObstacle),
 }
 
 /// Why an operator will never open its budget.
-pub struct Obstacle {
+pub struct OperatorObstacle {
     pub cause: String,
     pub fix: Fix,
 }
 
-impl Obstacle {
+impl OperatorObstacle {
     /// For a workload of one pod whose operator makes a budget for it. `kind` is that workload's.
     pub fn single_instance(kind: Kind, target: Target) -> Self {
         let path = kind.shape().map_or("", |shape| shape.size_path);
@@ -55,18 +55,18 @@ impl<'a> Population<'a> {
         obstacle.map_or(Stance::CanAct, Stance::Stuck)
     }
 
-    fn lack_of_replica(&self) -> Option<Obstacle> {
+    fn lack_of_replica(&self) -> Option<OperatorObstacle> {
         let meta = &self.budget.meta;
         let cluster = self.view.owners(meta).next()?;
         let (instances, target) = match cluster.object {
             Some(object) => (object.replicas as usize, Target::from(&object.meta)),
             None => (self.view.pods_under(cluster).count(), Target::controller_of(meta)?),
         };
-        (instances == 1).then_some(Obstacle::single_instance(cluster.kind?, target))
+        (instances == 1).then_some(OperatorObstacle::single_instance(cluster.kind?, target))
     }
 
     /// ECK allows no eviction while only one node has a role that the cluster cannot do without.
-    fn lack_of_spare_role(&self) -> Option<Obstacle> {
+    fn lack_of_spare_role(&self) -> Option<OperatorObstacle> {
         let holders = |role: &str| -> u32 {
             let has_role = |pods: &Arc<Workload>| {
                 pods.pod_labels().value(&format!("elasticsearch.k8s.elastic.co/node-{role}"))
@@ -82,7 +82,7 @@ impl<'a> Population<'a> {
         let owner = |meta: &'a Meta| {
             self.view.owners(meta).next().map(|owner| format!(" to {}", owner.short()))
         };
-        Some(Obstacle {
+        Some(OperatorObstacle {
             cause: format!("ECK has only one {role} node, and will not let it go"),
             fix: format!(
                 "add a second {role} node{}",

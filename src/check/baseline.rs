@@ -77,7 +77,7 @@ impl Makeup {
 }
 
 /// What a run was asked to look at.
-pub struct Scope<'a> {
+pub struct RunScope<'a> {
     pub paths: &'a [PathBuf],
     pub exclusions: &'a Exclusions,
 }
@@ -101,7 +101,7 @@ impl BaselineEntry {
     }
 
     /// `other` has the same rule and object.
-    fn is_in_set_of(&self, other: &Self, scope: &Scope) -> bool {
+    fn is_in_set_of(&self, other: &Self, scope: &RunScope) -> bool {
         let encloses =
             |outer: &str, inner: &str| outer == PLAIN_FILES || Path::new(inner).starts_with(outer);
         match (&self.file, &other.file) {
@@ -115,7 +115,7 @@ impl BaselineEntry {
     }
 
     /// Whether the run would have found it, if it were still there.
-    fn was_looked_for(&self, outcome: &Outcome, scope: &Scope) -> bool {
+    fn was_looked_for(&self, outcome: &Outcome, scope: &RunScope) -> bool {
         match &self.file {
             Some(file) => scope.covers(file) && outcome.errors.is_empty(),
             None => was_looked_at(&self.set, outcome, scope),
@@ -124,7 +124,7 @@ impl BaselineEntry {
 }
 
 /// Whether the set was judged, or is gone. One that is not rendered hides all that it deploys.
-fn was_looked_at(set: &str, outcome: &Outcome, scope: &Scope) -> bool {
+fn was_looked_at(set: &str, outcome: &Outcome, scope: &RunScope) -> bool {
     let hides_it = |other: &String| {
         set.strip_prefix(other).is_some_and(|rest| rest.is_empty() || rest.starts_with(DEPLOYS))
     };
@@ -151,7 +151,7 @@ fn broken_sets(outcome: &Outcome) -> impl Iterator<Item = &String> {
     broken.flat_map(|omission| &omission.sets)
 }
 
-impl Scope<'_> {
+impl RunScope<'_> {
     /// `name` is a path from the working directory, or a set's name in parentheses.
     fn covers(&self, name: &str) -> bool {
         let path = Path::new(name);
@@ -198,7 +198,7 @@ impl Baseline {
     }
 
     /// Records the outcome's findings in the file. Its entries for what was not judged stay.
-    pub fn update(path: &Path, outcome: &Outcome, scope: &Scope) -> anyhow::Result<Self> {
+    pub fn update(path: &Path, outcome: &Outcome, scope: &RunScope) -> anyhow::Result<Self> {
         ensure!(
             outcome.errors.is_empty(),
             "the baseline was not written, because the input has errors"
@@ -239,7 +239,7 @@ impl Baseline {
     }
 
     /// Takes its findings out of the outcome, and tells the outcome which entries found no use.
-    pub fn apply(&self, outcome: &mut Outcome, scope: &Scope, lowest_shown: Level) {
+    pub fn apply(&self, outcome: &mut Outcome, scope: &RunScope, lowest_shown: Level) {
         let mut by_subject: HashMap<_, Vec<&BaselineEntry>> = HashMap::default();
         for entry in &self.entries {
             by_subject

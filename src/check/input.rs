@@ -9,10 +9,12 @@ use rayon::prelude::*;
 use super::baseline::Makeup;
 use super::strays::OtherSets;
 use super::unknown_fields::UnknownFields;
-use super::{Judge, LocatedFinding, Omission, Outcome};
+use super::{Checker, LocatedFinding, Omission, Outcome};
 use crate::engine::{Finding, unjudged};
 use crate::inventory::{Inventory, apply};
-use crate::manifest::{Field, InputError, MOST_SELECTIONS, Manifests, Member, Origin, Selection};
+use crate::manifest::{
+    Definition, Field, InputError, MOST_SELECTIONS, Manifests, Origin, Selection,
+};
 use crate::model::{Kind, Object, ObjectId};
 use crate::policy::{Level, RuleId};
 use crate::repository::{Input, Lineage, Severity, name_from_working_directory};
@@ -30,7 +32,7 @@ struct Judged {
     omissions: Vec<(Omission, Option<Origin>)>,
 }
 
-impl Judge<'_> {
+impl Checker<'_> {
     pub(super) fn input(self, input: &Input, others: &OtherSets) -> Outcome {
         let manifests = &input.manifests;
         let (selections, left_out) = manifests.selections();
@@ -89,7 +91,7 @@ impl Judge<'_> {
 
     fn selection(self, input: &Input, selection: &Selection, others: &OtherSets) -> Judged {
         let Manifests { objects, origins, .. } = &input.manifests;
-        let members: HashMap<&ObjectId, &Member> =
+        let members: HashMap<&ObjectId, &Definition> =
             selection.iter().map(|member| (objects[member.index].id(), member)).collect();
         let selected = selection.iter().map(|member| objects[member.index].clone());
         let mut inventory: Inventory;
@@ -97,7 +99,8 @@ impl Judge<'_> {
             _ if selection.is_empty() => return Judged::default(),
             Some((live, stored)) => {
                 inventory = live.clone();
-                let is_stored = |member: &&Member| stored.contains_key(objects[member.index].id());
+                let is_stored =
+                    |member: &&Definition| stored.contains_key(objects[member.index].id());
                 let mut merged =
                     input.manifests.json_at(selection.iter().filter(is_stored).map(|it| it.index));
                 apply::lay_over(&mut merged, stored);

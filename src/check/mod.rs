@@ -7,7 +7,7 @@ mod shut_budgets;
 mod strays;
 mod unknown_fields;
 
-pub use baseline::{Baseline, BaselineEntry, Scope};
+pub use baseline::{Baseline, BaselineEntry, RunScope};
 pub use outcome::{LocatedFinding, Occurrence, Omission, Outcome};
 use rayon::prelude::*;
 use strays::OtherSets;
@@ -22,7 +22,7 @@ use crate::repository::Input;
 pub const CLUSTER: &str = "(cluster)";
 
 #[derive(Clone, Copy)]
-pub struct Judge<'a> {
+pub struct Checker<'a> {
     pub engine: Engine<'a>,
     /// The cluster over which files are laid, if any, and its objects that they define too.
     pub live: Option<(&'a Inventory, &'a Originals)>,
@@ -30,7 +30,7 @@ pub struct Judge<'a> {
     pub lowest_shown: Level,
 }
 
-impl Judge<'_> {
+impl Checker<'_> {
     /// A finding that several sets share is in the outcome once for each of them.
     pub fn inputs(self, inputs: &[Input]) -> Outcome {
         let others = OtherSets::new(inputs);

@@ -1,6 +1,6 @@
 //! Findings on budgets that are known only from the values of a remote chart, or from a patch.
 
-use super::{Judge, LocatedFinding};
+use super::{Checker, LocatedFinding};
 use crate::inventory::Inventory;
 use crate::policy::RuleId;
 use crate::repository::{Input, ShutBudget};
@@ -8,7 +8,7 @@ use crate::repository::{Input, ShutBudget};
 /// The objects are made up beyond these, so any other finding on them would be too.
 const RULES: [RuleId; 2] = [RuleId::PdbAllowsNoDisruption, RuleId::PdbTooTight];
 
-impl Judge<'_> {
+impl Checker<'_> {
     pub(super) fn shut_budgets(self, input: &Input) -> Vec<LocatedFinding> {
         let judge = |budget: &ShutBudget| {
             let objects = budget.objects(self.engine.policy.kinds, input.manifests.namespace());

@@ -9,7 +9,7 @@ use clap::ValueEnum;
 
 use super::cluster::Connection;
 use super::{Status, load_policy, terminal};
-use crate::check::{Baseline, Judge, Outcome, Scope};
+use crate::check::{Baseline, Checker, Outcome, RunScope};
 use crate::engine::Engine;
 use crate::inventory::Inventory;
 use crate::live::{Listing, Need};
@@ -23,7 +23,7 @@ use crate::text::listing;
 const POLICY_FILE: &str = ".drainable.yaml";
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CheckArgs {
     /// Files, directories, or - for standard input. Each thing that they deploy is judged by itself
     #[arg(value_name = "PATH", required_unless_present = "cluster")]
     paths: Vec<PathBuf>,
@@ -108,7 +108,7 @@ enum FailOnLevel {
     Never,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<Status> {
+pub fn run(args: &CheckArgs) -> anyhow::Result<Status> {
     let Connection { kubeconfig, context, .. } = &args.connection;
     ensure!(
         args.cluster || (kubeconfig.is_none() && context.is_none()),
@@ -130,9 +130,12 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     let exclusions = exclusions
         .and_under(directory_of(policy_file.unwrap_or(Path::new(""))), &policy.exclude)
         .context("cannot use the policy's `exclude`")?;
-    let scope = Scope { paths: &args.paths, exclusions: &exclusions };
-    let judge =
-        Judge { engine: Engine { policy: &policy, floor: Level::Note }, live: None, lowest_shown };
+    let scope = RunScope { paths: &args.paths, exclusions: &exclusions };
+    let judge = Checker {
+        engine: Engine { policy: &policy, floor: Level::Note },
+        live: None,
+        lowest_shown,
+    };
     let mut outcome = if args.paths.is_empty() {
         audit(args, judge)?
     } else {
@@ -175,7 +178,7 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
 }
 
 /// A pass must not stand for something that was not looked at.
-fn ensure_it_judged(args: &Args, outcome: &Outcome, is_empty: bool) -> anyhow::Result<()> {
+fn ensure_it_judged(args: &CheckArgs, outcome: &Outcome, is_empty: bool) -> anyhow::Result<()> {
     let failed = || outcome.omissions.iter().filter(|omission| omission.fails());
     if let Some(unfinished) = failed().find(|omission| omission.severity == Severity::Unfinished) {
         bail!("not everything was rendered: {}", unfinished.reason);
@@ -221,14 +224,18 @@ fn find_policy() -> anyhow::Result<Option<PathBuf>> {
     Ok(found)
 }
 
-fn audit(args: &Args, judge: Judge) -> anyhow::Result<Outcome> {
+fn audit(args: &CheckArgs, judge: Checker) -> anyhow::Result<Outcome> {
     let namespace = args.namespace.as_deref();
     let live = read_cluster(args, judge.engine.policy.kinds, namespace.map(|name| vec![name]))?;
     ensure_namespace_exists(&live, namespace)?;
     Ok(judge.cluster(&live))
 }
 
-fn check_files(args: &Args, exclusions: &Exclusions, judge: Judge) -> anyhow::Result<Outcome> {
+fn check_files(
+    args: &CheckArgs,
+    exclusions: &Exclusions,
+    judge: Checker,
+) -> anyhow::Result<Outcome> {
     let kinds = judge.engine.policy.kinds;
     let inputs = read_inputs(args, exclusions, kinds)?;
     if !args.cluster {
@@ -240,10 +247,14 @@ fn check_files(args: &Args, exclusions: &Exclusions, judge: Judge) -> anyhow::Re
     let live = read_cluster(args, kinds, Some(Vec::from_iter(namespaces)))?;
     let stored =
         args.connection.as_json(kinds, ids().filter(|id| live.get(id).is_some()).collect())?;
-    Ok(Judge { live: Some((&live, &stored)), ..judge }.inputs(&inputs))
+    Ok(Checker { live: Some((&live, &stored)), ..judge }.inputs(&inputs))
 }
 
-fn read_inputs(args: &Args, exclusions: &Exclusions, kinds: Kinds) -> anyhow::Result<Vec<Input>> {
+fn read_inputs(
+    args: &CheckArgs,
+    exclusions: &Exclusions,
+    kinds: Kinds,
+) -> anyhow::Result<Vec<Input>> {
     let given = &args.rendering;
     for file in &given.values {
         file.metadata().with_context(|| format!("cannot read {}", file.display()))?;
@@ -278,7 +289,7 @@ fn read_inputs(args: &Args, exclusions: &Exclusions, kinds: Kinds) -> anyhow::Re
 }
 
 fn read_cluster(
-    args: &Args,
+    args: &CheckArgs,
     kinds: Kinds,
     namespaces: Option<Vec<&str>>,
 ) -> anyhow::Result<Inventory> {

@@ -12,7 +12,7 @@ use crate::inventory::Inventory;
 use crate::live::{self, Access, Listing};
 use crate::model::{Kinds, ObjectId};
 use crate::report::Kubectl;
-use crate::report::forecast::Origin;
+use crate::report::forecast::ForecastOrigin;
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -34,8 +34,8 @@ impl Connection {
         Kubectl { flags: kubeconfig.chain(context).collect() }
     }
 
-    pub fn origin(&self) -> anyhow::Result<Origin> {
-        Ok(Origin { cluster: self.access()?.describe(), kubectl: self.kubectl() })
+    pub fn origin(&self) -> anyhow::Result<ForecastOrigin> {
+        Ok(ForecastOrigin { cluster: self.access()?.describe(), kubectl: self.kubectl() })
     }
 
     pub fn access(&self) -> anyhow::Result<Access> {

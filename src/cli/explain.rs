@@ -10,7 +10,7 @@ use crate::report::{policy_summary, rule_docs};
 use crate::rules::{rule, unknown_rule};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExplainArgs {
     /// A rule id, such as pdb-too-tight
     rule: Option<String>,
     /// Show the levels in force under a policy file, or under default, audit or strict
@@ -18,7 +18,7 @@ pub struct Args {
     policy: Option<PathBuf>,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<Status> {
+pub fn run(args: &ExplainArgs) -> anyhow::Result<Status> {
     let policy = load_policy(args.policy.as_deref())?;
     let parse = |name: &String| name.parse::<RuleId>().map_err(|_| anyhow!(unknown_rule(name)));
     let chosen = args.rule.as_ref().map(parse).transpose()?;

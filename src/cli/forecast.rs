@@ -17,7 +17,7 @@ use crate::live::Listing;
 use crate::manifest::Manifests;
 use crate::model::{Kind, Kinds, Object, ObjectId};
 use crate::policy::{Policy, Profile};
-use crate::report::forecast::{self as report, Origin, Report};
+use crate::report::forecast::{self as report, ForecastOrigin, Report};
 use crate::text::listing;
 
 const ARCHIVES: [&str; 7] = ["bz2", "gz", "tar", "tgz", "xz", "zip", "zst"];
@@ -25,7 +25,7 @@ const ARCHIVES: [&str; 7] = ["bz2", "gz", "tar", "tgz", "xz", "zip", "zst"];
 #[derive(clap::Args)]
 // Never wrapped, so that the command can be pasted.
 #[command(after_help = snapshot_help(), term_width = 0)]
-pub struct Args {
+pub struct ForecastArgs {
     #[command(flatten)]
     question: QuestionArgs,
     /// Read a JSON or YAML dump, a directory of them, or - for standard input, and not the live cluster. Repeatable
@@ -78,7 +78,7 @@ enum FailOnVerdict {
     Never,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<Status> {
+pub fn run(args: &ForecastArgs) -> anyhow::Result<Status> {
     let (started, policy) = (SystemTime::now(), load_policy(args.policy.as_deref())?);
     let (kinds, mut question) = (policy.kinds.for_forecast(), args.question.to_question()?);
     let changes = read_changes(args, kinds)?;
@@ -127,11 +127,11 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     let origin = match &args.snapshot[..] {
         [] => args.connection.origin()?,
         [path] if path.as_os_str() == "-" => {
-            Origin { cluster: "standard input".to_owned(), ..Origin::default() }
+            ForecastOrigin { cluster: "standard input".to_owned(), ..ForecastOrigin::default() }
         }
-        paths => Origin {
+        paths => ForecastOrigin {
             cluster: format!("the snapshot {}", listing(paths.iter().map(|it| it.display()))),
-            ..Origin::default()
+            ..ForecastOrigin::default()
         },
     };
     let saved =
@@ -177,7 +177,7 @@ fn read_whole(paths: &[PathBuf], kinds: Kinds, namespace: &str) -> anyhow::Resul
     Ok(manifests)
 }
 
-fn read_changes(args: &Args, kinds: Kinds) -> anyhow::Result<Manifests> {
+fn read_changes(args: &ForecastArgs, kinds: Kinds) -> anyhow::Result<Manifests> {
     let namespace = match &args.namespace {
         Some(name) => name.clone(),
         None if args.snapshot.is_empty() && !args.with.is_empty() => {

@@ -35,19 +35,19 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the admission webhook
-    Serve(Box<serve::Args>),
+    Serve(Box<serve::ServeArgs>),
     /// Find what would get in a drain's way, in manifests or a cluster
-    Check(Box<check::Args>),
+    Check(Box<check::CheckArgs>),
     /// Simulate a drain: which nodes would hang, why, and what would go down
-    Forecast(Box<forecast::Args>),
+    Forecast(Box<forecast::ForecastArgs>),
     /// Empty nodes, and start a replacement first where an eviction would hang or be an outage
-    Drain(Box<drain::Args>),
+    Drain(Box<drain::DrainArgs>),
     /// Take nodes through their maintenance: drain each, run a command, and put it back
-    Roll(Box<roll::Args>),
+    Roll(Box<roll::RollArgs>),
     /// Repeat the forecast, and serve it as metrics and as a page
-    Monitor(Box<monitor::Args>),
+    Monitor(Box<monitor::MonitorArgs>),
     /// List the rules and their levels, or explain one
-    Explain(explain::Args),
+    Explain(explain::ExplainArgs),
     /// Print a shell completion script
     Completions { shell: clap_complete::Shell },
 }

@@ -13,13 +13,13 @@ use super::{Status, load_policy};
 use crate::forecast;
 use crate::forecast::what_if::WhatIf;
 use crate::live::Listing;
-use crate::monitor::{self, Settings};
+use crate::monitor::{self, MonitorSettings};
 use crate::report::Kubectl;
-use crate::report::forecast::Origin;
+use crate::report::forecast::ForecastOrigin;
 use crate::server::{LogFormat, Logging};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct MonitorArgs {
     /// The pause between forecasts
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = super::positive_duration)]
     interval: Duration,
@@ -44,14 +44,14 @@ pub struct Args {
     log_level: LevelFilter,
 }
 
-pub fn run(args: Args) -> anyhow::Result<Status> {
+pub fn run(args: MonitorArgs) -> anyhow::Result<Status> {
     ensure!(
         args.report_listen.ip().is_loopback(),
         "--report-listen must be a loopback address, since the report names every workload; use kubectl port-forward"
     );
     load_policy(args.policy.as_deref())?;
     let question = args.question.to_question()?;
-    let settings = Settings {
+    let settings = MonitorSettings {
         interval: args.interval,
         admin_listen: args.admin_listen,
         report_listen: args.report_listen,
@@ -75,7 +75,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
             progress: &|_, _, _| {},
         };
         // Its flags would name files in the monitor's own pod.
-        let origin = Origin { kubectl: Kubectl::default(), ..connection.origin()? };
+        let origin = ForecastOrigin { kubectl: Kubectl::default(), ..connection.origin()? };
         Ok((what_if.forecast(Default::default(), None)?, origin))
     };
     let outcome = monitor::run(settings, forecast);

@@ -21,7 +21,7 @@ use crate::text::shell_word;
 const MOST_WORKERS: usize = 2;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ServeArgs {
     /// Where to answer /mutate and /validate, over TLS
     #[arg(
         long,
@@ -106,7 +106,7 @@ struct TlsArgs {
     ca_validity: Duration,
 }
 
-pub fn run(args: Args) -> anyhow::Result<Status> {
+pub fn run(args: ServeArgs) -> anyhow::Result<Status> {
     let logging = Logging::start(args.log_level, args.log_format);
     let workers =
         std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_WORKERS));
@@ -128,7 +128,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     Ok(Status::failed_if(matches!(exit?, Exit::Forced)))
 }
 
-fn settings(args: Args) -> anyhow::Result<Settings> {
+fn settings(args: ServeArgs) -> anyhow::Result<Settings> {
     let tls = args.tls;
     let find_access = || Access::find(args.kubeconfig.as_deref(), args.context.as_deref());
     let needs_access = args.cluster || args.hand_over || tls.tls_secret.is_some();

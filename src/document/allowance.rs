@@ -11,15 +11,15 @@ pub const BYTES_PER_VALUE: usize = 64;
 /// The values that may still be copied. Its clones draw on the same number, so that many small
 /// files cannot do what one may not.
 #[derive(Clone)]
-pub struct Allowance(Arc<AtomicUsize>);
+pub struct CopyAllowance(Arc<AtomicUsize>);
 
-impl Default for Allowance {
+impl Default for CopyAllowance {
     fn default() -> Self {
         Self(Arc::new(MOST_COPIED_VALUES.into()))
     }
 }
 
-impl Allowance {
+impl CopyAllowance {
     pub(super) fn left(&self) -> usize {
         self.0.load(Relaxed)
     }

@@ -12,7 +12,7 @@ pub mod yaml;
 
 use std::ops::Range;
 
-pub use allowance::Allowance;
+pub use allowance::CopyAllowance;
 pub use encoding::decode_text;
 pub use position::{Cursor, Position};
 pub use tree::{Entry, Tree, Value, steps};

@@ -16,7 +16,7 @@ pub use unjudged::{Unjudged, unjudged};
 use crate::budget::{OPERATOR_ADVICE, Population, Stance};
 use crate::inventory::{Moment, View};
 use crate::model::Object;
-use crate::policy::{Answer, Level, Policy, RuleId, Subject};
+use crate::policy::{Level, Matches, Policy, RuleId, Subject};
 use crate::rules::{
     self, Check, Needs, Problem, Problems, RULES, Rule, Surroundings, WorkloadCase,
 };
@@ -125,7 +125,7 @@ impl Engine<'_> {
             // The workload whose template it borrows is judged in its place.
             Object::Workload(workload) if workload.template_ref().is_some() => Vec::new(),
             Object::Workload(workload) => {
-                let is_cluster_operator = self.policy.is_cluster_operator(subject) == Answer::Yes;
+                let is_cluster_operator = self.policy.is_cluster_operator(subject) == Matches::Yes;
                 let case = WorkloadCase {
                     workload,
                     is_movable: view.is_movable(workload),
@@ -180,7 +180,7 @@ impl Engine<'_> {
         }
         // If it is a ClusterOperator after all, the other cordon rule's level holds.
         if rule == RuleId::ToleratesCordon
-            && self.policy.is_cluster_operator(subject) == Answer::Undecided
+            && self.policy.is_cluster_operator(subject) == Matches::Undecided
         {
             let as_operator = self.policy.ruling(RuleId::OperatorToleratesCordon, subject);
             return as_operator.level.max(Level::Warn);

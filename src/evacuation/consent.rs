@@ -113,10 +113,10 @@ pub fn check_sharing(inventory: &Inventory, pod: &Workload) -> Result<(), LeftAl
 /// The objects to which a change of a pod's `pod-template-hash` can matter. A cluster has few.
 pub struct HashReaders<'a> {
     unlisted: Option<Kind>,
-    readers: Vec<(&'a ObjectId, Reader)>,
+    readers: Vec<(&'a ObjectId, ConsentReader)>,
 }
 
-enum Reader {
+enum ConsentReader {
     Selector {
         selector: Selector,
         is_in_any_namespace: bool,
@@ -135,7 +135,7 @@ impl<'a> HashReaders<'a> {
         let kinds = Self::SELECTING.into_iter().chain(Self::ADOPTING);
         let objects = kinds.flat_map(|kind| inventory.of_kind(kind));
         let readers = objects.flat_map(|object| {
-            Reader::all_of(object).into_iter().map(|reader| (object.id(), reader))
+            ConsentReader::all_of(object).into_iter().map(|reader| (object.id(), reader))
         });
         Self {
             unlisted: Self::SELECTING
@@ -154,23 +154,23 @@ impl<'a> HashReaders<'a> {
         self.readers.iter().try_for_each(|(id, reader)| {
             let is_near = id.namespace == pod.id.namespace;
             match reader {
-                Reader::Selector { selector, is_in_any_namespace }
+                ConsentReader::Selector { selector, is_in_any_namespace }
                     if (is_near || *is_in_any_namespace)
                         && selector.matches(&pod.labels) != selector.matches(&released) =>
                 {
                     Err(LeftAlone::SelectedByHash(id.short()))
                 }
-                Reader::Adopter(selector) if is_near && selector.matches(&released) => {
+                ConsentReader::Adopter(selector) if is_near && selector.matches(&released) => {
                     Err(LeftAlone::WouldBeAdopted(id.short()))
                 }
-                Reader::Unreadable if is_near => Err(LeftAlone::Unverified(id.short())),
+                ConsentReader::Unreadable if is_near => Err(LeftAlone::Unverified(id.short())),
                 _ => Ok(()),
             }
         })
     }
 }
 
-impl Reader {
+impl ConsentReader {
     fn all_of(object: &Object) -> Vec<Self> {
         let in_own_namespace = |selector| (selector, false);
         let selectors: Vec<(Selector, bool)> = match object {

@@ -15,5 +15,5 @@ mod tests;
 pub use consent::{Consent, HashReaders, LeftAlone, check_consent, check_sharing, consent_of};
 pub use hold::{DEFAULT_HOLD_LIMIT, HOLDING_WEBHOOK, hold_limit};
 pub use plan::{DEFAULT_READY_TIMEOUT, HandOver, WorkloadPlan};
-pub use state::{BudgetState, LeavingPod, Readiness, Refusal, Released, State, Turn};
+pub use state::{BudgetStance, EvictionRefusal, LeavingPod, Readiness, Released, State, Turn};
 pub use step::{Awaited, Impasse, SETTLE_TIME, Step, next_step};

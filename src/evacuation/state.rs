@@ -25,7 +25,7 @@ pub struct State {
     pub allows_hand_over: bool,
     pub turn: Turn,
     /// The answer to the last eviction, if that was a refusal.
-    pub refusal: Option<Refusal>,
+    pub refusal: Option<EvictionRefusal>,
     /// Whether the work has stopped, and only released pods are left to deal with.
     pub is_called_off: bool,
     /// Since the last step that changed something, or since it last gained an available pod.
@@ -35,7 +35,7 @@ pub struct State {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct LeavingPod {
     pub readiness: Readiness,
-    pub budget: BudgetState,
+    pub budget: BudgetStance,
     pub release: Option<Released>,
 }
 
@@ -50,7 +50,7 @@ pub enum Readiness {
 
 /// What a pod's budget says of its going, with only available pods counted as healthy.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum BudgetState {
+pub enum BudgetStance {
     /// Also for a pod without a budget.
     Open,
     /// It has no room, and one of its pods is on its way.
@@ -83,7 +83,7 @@ pub enum Turn {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Refusal {
+pub struct EvictionRefusal {
     /// Whether its Retry-After has passed.
     pub is_retry_due: bool,
     /// Whether its code says that asking again will not help.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{BudgetState, HandOver, LeavingPod, Readiness, Released, State, Turn, WorkloadPlan};
+use super::{BudgetStance, HandOver, LeavingPod, Readiness, Released, State, Turn, WorkloadPlan};
 
 /// How long something that is usually over in a moment is waited for: a readiness flap, or a
 /// controller that has yet to act.
@@ -94,7 +94,7 @@ fn reason_to_pause(state: &State, plan: &WorkloadPlan, pod: &LeavingPod) -> Opti
 fn move_pod(state: &State, plan: &WorkloadPlan, index: usize, pod: &LeavingPod) -> Step {
     let is_last =
         pod.is_serving() && !state.is_unwanted && state.spare_after(pod.readiness).is_none();
-    let is_held = is_last || pod.budget != BudgetState::Open;
+    let is_held = is_last || pod.budget != BudgetStance::Open;
     if let Some(release) = pod.release
         && release.is_scaled_down
         && is_held
@@ -104,7 +104,7 @@ fn move_pod(state: &State, plan: &WorkloadPlan, index: usize, pod: &LeavingPod) 
     }
     let awaits_replacement = (state.missing > 0 && (is_held || pod.release.is_some()))
         || (state.is_starting && is_last)
-        || pod.budget == BudgetState::Refilling;
+        || pod.budget == BudgetStance::Refilling;
     if awaits_replacement {
         return await_replacement(state, plan);
     }
@@ -113,10 +113,10 @@ fn move_pod(state: &State, plan: &WorkloadPlan, index: usize, pod: &LeavingPod) 
     }
     let is_outage = is_last && !plan.may_go_down;
     match pod.budget {
-        BudgetState::Shut if is_outage && pod.release.is_none() => Step::Wait(Awaited::Budget),
+        BudgetStance::Shut if is_outage && pod.release.is_none() => Step::Wait(Awaited::Budget),
         _ if is_outage && state.waited < SETTLE_TIME => Step::Wait(Awaited::Sibling),
         _ if is_outage => Step::Stop(Impasse::UnplannedOutage),
-        BudgetState::Overridden => Step::Delete(index),
+        BudgetStance::Overridden => Step::Delete(index),
         // A shut budget is asked too. An operator's webhook may act on the request.
         _ => evict(state, plan, index, pod),
     }
@@ -171,7 +171,7 @@ fn undo(state: &State, index: usize, pod: &LeavingPod) -> Step {
 
 fn is_safe_to_give_back(state: &State, pod: &LeavingPod, release: Released) -> bool {
     let can_lose = |victim: Readiness| {
-        let budget_allows = pod.budget == BudgetState::Open || release.is_scaled_down;
+        let budget_allows = pod.budget == BudgetStance::Open || release.is_scaled_down;
         match victim {
             Readiness::Finished | Readiness::Unready => true,
             Readiness::Ready => state.spare_after(victim).is_some(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use Awaited::*;
-use BudgetState::*;
+use BudgetStance::*;
 use Impasse::*;
 use Readiness::{Available, Finished, Ready, Unready};
 use Step::*;
@@ -40,8 +40,8 @@ fn release_of(state: &mut State) -> &mut Released {
     state.pods[0].release.as_mut().unwrap()
 }
 
-fn refusal(is_retry_due: bool, is_final: bool) -> Option<Refusal> {
-    Some(Refusal { is_retry_due, is_final })
+fn refusal(is_retry_due: bool, is_final: bool) -> Option<EvictionRefusal> {
+    Some(EvictionRefusal { is_retry_due, is_final })
 }
 
 #[test]

@@ -15,13 +15,13 @@ pub mod what_if;
 pub use cluster::{ChoiceError, Time, has_load_balancer};
 use cluster::{World, choose};
 pub use question::{
-    Answer, Answers, Code, DrainFlags, Drainer, Mode, NodeCount, Permits, Question, Rehearsal,
-    Sample, Verdict,
+    Answers, Code, DrainFlags, Drainer, DryRunAnswer, Mode, NodeCount, Permits, Question,
+    Rehearsal, Sample, Verdict,
 };
 pub use simulation::DrainTime;
 pub use verdicts::{
     Action, Batch, Bunching, Forecast, Harms, Move, NodeForecast, OwnerName, PlannedPod,
-    ProgressCallback, Reason, Resident, Roll, Underway,
+    ProgressCallback, Reason, Resident, RollForecast, Underway,
 };
 
 use crate::inventory::Inventory;

@@ -12,7 +12,7 @@ use crate::text::plain;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
-pub enum State {
+pub enum SyncState {
     /// Not listed yet.
     #[default]
     Cold,
@@ -27,7 +27,7 @@ pub enum State {
 /// How far one kind is in step with the cluster.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct KindSync {
-    pub state: State,
+    pub state: SyncState,
     pub has_been_listed: bool,
     /// The last one seen, if it is a number.
     pub resource_version: i64,
@@ -51,7 +51,7 @@ pub struct Snapshot {
     pub is_current: bool,
 }
 
-impl State {
+impl SyncState {
     fn is_up_to_date(self) -> bool {
         matches!(self, Self::Current | Self::Absent)
     }
@@ -63,7 +63,7 @@ impl Contents {
     fn update_is_current(&mut self) {
         let is_usable = |(kind, sync): (&Kind, &KindSync)| {
             sync.state.is_up_to_date()
-                || (kind.declaration().is_some() && sync.state != State::Cold)
+                || (kind.declaration().is_some() && sync.state != SyncState::Cold)
         };
         self.is_current = self.kinds.iter().all(is_usable);
     }
@@ -102,8 +102,8 @@ impl Cache {
         let mut inventory = contents.inventory.clone();
         for (&kind, sync) in &contents.kinds {
             match sync.state {
-                State::Current => drop(inventory.listed.insert(kind)),
-                State::Absent => {}
+                SyncState::Current => drop(inventory.listed.insert(kind)),
+                SyncState::Absent => {}
                 state => drop(
                     inventory
                         .unlisted
@@ -120,7 +120,7 @@ impl Cache {
         let mut earlier = std::mem::take(&mut contents.kinds);
         for kind in kinds.cached() {
             let sync = earlier.remove(&kind).unwrap_or_default();
-            contents.kinds.insert(kind, KindSync { state: State::Cold, ..sync });
+            contents.kinds.insert(kind, KindSync { state: SyncState::Cold, ..sync });
         }
         contents.is_current = false;
         drop(contents);
@@ -152,7 +152,7 @@ impl Cache {
         std::mem::take(&mut self.0.write().changed_namespaces)
     }
 
-    pub(super) fn set_state(&self, kind: Kind, state: State) {
+    pub(super) fn set_state(&self, kind: Kind, state: SyncState) {
         let mut contents = self.0.write();
         contents.kinds.entry(kind).or_default().state = state;
         let was_current = contents.is_current;

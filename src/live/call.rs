@@ -34,11 +34,11 @@ pub struct Call {
 #[derive(Debug)]
 pub struct ApiError {
     call: Call,
-    cause: Cause,
+    cause: CallFailure,
 }
 
 #[derive(Debug)]
-enum Cause {
+enum CallFailure {
     Status(Box<Status>),
     NoAnswer(String),
     /// The request or the answer makes no sense, and would not the next time either.
@@ -115,15 +115,15 @@ impl Call {
     }
 
     pub(super) fn refused(&self, status: Box<Status>) -> ApiError {
-        ApiError { call: self.clone(), cause: Cause::Status(status) }
+        ApiError { call: self.clone(), cause: CallFailure::Status(status) }
     }
 
     pub(super) fn unanswered(&self, cause: impl ToString) -> ApiError {
-        ApiError { call: self.clone(), cause: Cause::NoAnswer(cause.to_string()) }
+        ApiError { call: self.clone(), cause: CallFailure::NoAnswer(cause.to_string()) }
     }
 
     pub fn invalid(&self, cause: impl ToString) -> ApiError {
-        ApiError { call: self.clone(), cause: Cause::Invalid(cause.to_string()) }
+        ApiError { call: self.clone(), cause: CallFailure::Invalid(cause.to_string()) }
     }
 
     pub fn missing_permission(&self) -> String {
@@ -135,7 +135,7 @@ impl ApiError {
     /// None where the API server did not answer.
     pub fn status(&self) -> Option<&Status> {
         match &self.cause {
-            Cause::Status(status) => Some(status),
+            CallFailure::Status(status) => Some(status),
             _ => None,
         }
     }
@@ -166,7 +166,7 @@ impl ApiError {
 
     /// Whether trying again cannot help.
     pub fn is_lasting(&self) -> bool {
-        matches!(self.cause, Cause::Invalid(_))
+        matches!(self.cause, CallFailure::Invalid(_))
     }
 
     /// Admission answers a write with 403 too, and has its own reason.
@@ -183,11 +183,11 @@ impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let cause = match &self.cause {
             _ if self.lacks_permission() => return f.write_str(&self.call.missing_permission()),
-            Cause::Status(status) if status.code == 401 => {
+            CallFailure::Status(status) if status.code == 401 => {
                 "the API server does not accept the credentials; sign in again"
             }
-            Cause::Status(status) => &status.message,
-            Cause::NoAnswer(cause) | Cause::Invalid(cause) => cause,
+            CallFailure::Status(status) => &status.message,
+            CallFailure::NoAnswer(cause) | CallFailure::Invalid(cause) => cause,
         };
         write!(f, "cannot {} {}: {cause}", self.call.verb, self.call.resource)
     }

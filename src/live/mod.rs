@@ -13,7 +13,7 @@ mod tests;
 mod watch;
 
 pub use access::Access;
-pub use cache::{Cache, Snapshot, State};
+pub use cache::{Cache, Snapshot, SyncState};
 pub use call::{ApiError, Call, FIELD_MANAGER};
 pub use collection::{Collection, by_name};
 pub use listing::{Listing, Need, read_as_json};

@@ -21,7 +21,7 @@ pub(super) struct ListMeta {
     pub r#continue: String,
 }
 
-pub(super) struct Page<T> {
+pub(super) struct ListPage<T> {
     pub metadata: ListMeta,
     pub items: Vec<T>,
 }
@@ -32,7 +32,7 @@ pub(super) async fn fetch<T: Send + 'static>(
     client: &Client,
     request: hyper::Request<Vec<u8>>,
     decode: impl Fn(&RawValue) -> T + Send + 'static,
-) -> kube::Result<Option<Page<T>>> {
+) -> kube::Result<Option<ListPage<T>>> {
     let mut body = std::pin::pin!(client.request_stream(request).await?.compat());
     let (mut sender, receiver) = tokio::io::duplex(CHUNK_BYTES);
     let reader = BufReader::with_capacity(CHUNK_BYTES, SyncIoBridge::new(receiver));
@@ -49,20 +49,20 @@ pub(super) async fn fetch<T: Send + 'static>(
 
 type Decode<'d, T> = &'d dyn Fn(&RawValue) -> T;
 
-fn read_page<T>(reader: impl Read, decode: Decode<T>) -> Option<Page<T>> {
+fn read_page<T>(reader: impl Read, decode: Decode<T>) -> Option<ListPage<T>> {
     serde_json::Deserializer::from_reader(reader).deserialize_map(PageOf(decode)).ok()
 }
 
 struct PageOf<'d, T>(Decode<'d, T>);
 
 impl<'de, T> Visitor<'de> for PageOf<'_, T> {
-    type Value = Page<T>;
+    type Value = ListPage<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a list")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Page<T>, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<ListPage<T>, A::Error> {
         let (mut metadata, mut items) = (None, Vec::new());
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
@@ -71,7 +71,7 @@ impl<'de, T> Visitor<'de> for PageOf<'_, T> {
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
-        Ok(Page {
+        Ok(ListPage {
             metadata: metadata.ok_or_else(|| serde::de::Error::missing_field("metadata"))?,
             items,
         })

@@ -40,7 +40,7 @@ impl Watched {
         answer(&self.listener, expected_query, status, body).await
     }
 
-    async fn wait_for(&self, state: State) {
+    async fn wait_for(&self, state: SyncState) {
         let poll = async {
             while self.cache.sync(KIND).state != state {
                 tokio::time::sleep(Duration::from_millis(5)).await;
@@ -105,10 +105,10 @@ async fn a_lost_watch_resumes_from_the_last_version() {
     let watched = Watched::start().await;
     watched.answer("resourceVersion=1", 200, event("ADDED", budget("2", "second"))).await;
     watched.answer("resourceVersion=2", 429, failure(429)).await;
-    assert_ne!(watched.cache.sync(KIND).state, State::Current);
+    assert_ne!(watched.cache.sync(KIND).state, SyncState::Current);
     let _open =
         watched.answer("resourceVersion=2", 200, event("DELETED", budget("3", "first"))).await;
-    watched.wait_for(State::Current).await;
+    watched.wait_for(SyncState::Current).await;
     assert_eq!(watched.names(), ["second"]);
 }
 
@@ -122,7 +122,7 @@ async fn an_expired_version_calls_for_a_list() {
         watched.answer("limit=250", 200, list_of("9", "other")).await;
         let _open =
             watched.answer("resourceVersion=9", 200, event("BOOKMARK", budget("10", ""))).await;
-        watched.wait_for(State::Current).await;
+        watched.wait_for(SyncState::Current).await;
         assert_eq!(watched.names(), ["other"]);
     }
 }
@@ -132,13 +132,13 @@ async fn a_connection_that_goes_silent_is_given_up() {
     let watched = Watched::start().await;
     let bookmark = || event("BOOKMARK", budget("1", ""));
     let _silent = watched.answer("resourceVersion=1", 200, bookmark()).await;
-    watched.wait_for(State::Current).await;
+    watched.wait_for(SyncState::Current).await;
     tokio::time::pause();
     tokio::time::advance(Duration::from_secs(75)).await;
     tokio::time::resume();
-    watched.wait_for(State::Stale).await;
+    watched.wait_for(SyncState::Stale).await;
     let _open = watched.answer("resourceVersion=1", 200, bookmark()).await;
-    watched.wait_for(State::Current).await;
+    watched.wait_for(SyncState::Current).await;
 }
 
 #[tokio::test]

@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::page::ListMeta;
-use super::{ApiError, Cache, Call, Collection, State};
+use super::{ApiError, Cache, Call, Collection, SyncState};
 use crate::model::{Kind, Object, ObjectType};
 
 /// A connection that dies silently is noticed when its watch fails to end on time.
@@ -32,7 +32,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
-struct Event<'a> {
+struct WatchEvent<'a> {
     r#type: &'a str,
     #[serde(borrow)]
     object: &'a RawValue,
@@ -67,12 +67,12 @@ pub async fn keep_current(client: Client, cache: Arc<Cache>, object_type: Object
         }
         let before = watch.cache.sync(kind).state;
         let state = if error.is_forbidden() {
-            State::Forbidden
-        } else if before == State::Cold && kind.declaration().is_none() {
+            SyncState::Forbidden
+        } else if before == SyncState::Cold && kind.declaration().is_none() {
             // The other kinds wait for a cold one, and must not for a custom resource that fails.
-            State::Cold
+            SyncState::Cold
         } else {
-            State::Stale
+            SyncState::Stale
         };
         watch.cache.set_state(kind, state);
         let cause = error.to_string();
@@ -80,7 +80,7 @@ pub async fn keep_current(client: Client, cache: Arc<Cache>, object_type: Object
             tracing::warn!(%kind, cause, "cannot watch; retrying");
         }
         last_cause = cause;
-        if before == State::Current && started.elapsed() > LONGEST_RETRY {
+        if before == SyncState::Current && started.elapsed() > LONGEST_RETRY {
             delays = backoff.build();
         }
         sleep(delays.next().unwrap_or(LONGEST_RETRY)).await;
@@ -101,7 +101,7 @@ struct Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.cache.set_state(self.kind, State::Stale);
+            self.cache.set_state(self.kind, SyncState::Stale);
         }
     }
 }
@@ -125,7 +125,7 @@ impl Watch {
             // The API server answers 429 while it fills its own cache of a new kind. That must not
             // count as a lost watch.
             let is_first =
-                catch_up_time.is_zero() && self.cache.sync(self.kind).state != State::Current;
+                catch_up_time.is_zero() && self.cache.sync(self.kind).state != SyncState::Current;
             let stream = if is_first {
                 self.call.repeat(open).await?
             } else {
@@ -145,15 +145,15 @@ impl Watch {
         let mut listed = HashSet::default();
         let store = |object: Object| {
             // The API has been installed since the last look, and its objects are not all here yet.
-            if listed.is_empty() && self.cache.sync(self.kind).state == State::Absent {
-                self.cache.set_state(self.kind, State::Stale);
+            if listed.is_empty() && self.cache.sync(self.kind).state == SyncState::Absent {
+                self.cache.set_state(self.kind, SyncState::Stale);
             }
             listed.insert(object.id().clone());
             self.cache.apply(object);
         };
         let Some(collection) = Collection::find(&self.client, self.object_type).await? else {
             self.cache.finish_list(self.kind, &HashSet::default());
-            self.cache.set_state(self.kind, State::Absent);
+            self.cache.set_state(self.kind, SyncState::Absent);
             sleep(DISCOVERY_INTERVAL).await;
             return Ok(());
         };
@@ -180,17 +180,17 @@ impl Watch {
                 }
                 () = sleep_until(caught_up_at), if !has_caught_up => {
                     has_caught_up = true;
-                    self.cache.set_state(self.kind, State::Current);
+                    self.cache.set_state(self.kind, SyncState::Current);
                 }
             }
         }
     }
 
     fn handle(&mut self, line: &str) -> Result<(), ApiError> {
-        let event = serde_json::from_str(line).and_then(|event: Event| {
+        let event = serde_json::from_str(line).and_then(|event: WatchEvent| {
             Ok((EventHeader::deserialize(event.object)?.metadata.resource_version, event))
         });
-        let Ok((version, Event { r#type, object })) = event else {
+        let Ok((version, WatchEvent { r#type, object })) = event else {
             // Resuming could bring the same event again.
             self.resume_at = None;
             return Err(self.failed("an event is malformed"));

@@ -37,18 +37,18 @@ pub struct Stored<T> {
     pub status: Value,
 }
 
-pub type Pod = Stored<Workload>;
-pub type Node = Stored<model::Node>;
+pub type StoredPod = Stored<Workload>;
+pub type StoredNode = Stored<model::Node>;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Write {
+pub enum WriteMode {
     Stored,
     DryRun,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Parts {
+struct UnmodelledFields {
     metadata: ObjectMeta,
     spec: Value,
     status: Value,
@@ -99,11 +99,11 @@ impl Cluster {
         Ok(*self.clocks.lock().insert([ours, theirs]))
     }
 
-    pub(super) async fn node(&self, name: &str) -> Result<Option<Node>, ApiError> {
+    pub(super) async fn node(&self, name: &str) -> Result<Option<StoredNode>, ApiError> {
         Ok(self.nodes(by_name(&ObjectId::new(Kind::NODE, "", name))).await?.pop())
     }
 
-    pub(super) async fn nodes(&self, params: ListParams) -> Result<Vec<Node>, ApiError> {
+    pub(super) async fn nodes(&self, params: ListParams) -> Result<Vec<StoredNode>, ApiError> {
         let as_node = |object| if let Object::Node(node) = object { Some(node) } else { None };
         self.list(Kind::NODE, None, params, as_node).await
     }
@@ -139,7 +139,7 @@ impl Cluster {
     }
 
     /// By namespace and name.
-    pub(super) async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, ApiError> {
+    pub(super) async fn pods_on(&self, node: &str) -> Result<Vec<StoredPod>, ApiError> {
         let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
         self.workloads(Kind::POD, None, on_node).await
     }
@@ -148,7 +148,7 @@ impl Cluster {
         &self,
         namespace: Option<&str>,
         selector: &Selector,
-    ) -> Result<Vec<Pod>, ApiError> {
+    ) -> Result<Vec<StoredPod>, ApiError> {
         let labels = if selector.is_empty() { String::new() } else { selector.to_string() };
         self.workloads(Kind::POD, namespace, ListParams::default().labels(&labels)).await
     }
@@ -159,11 +159,11 @@ impl Cluster {
         kind: Kind,
         read: &ObjectMeta,
         mut changes: Value,
-        write: Write,
+        write: WriteMode,
     ) -> Result<bool, ApiError> {
         let preconditions = json!({"uid": read.uid, "resourceVersion": read.resource_version});
         json_patch::merge(&mut changes["metadata"], &preconditions);
-        let params = PatchParams { dry_run: write == Write::DryRun, ..patch_params() };
+        let params = PatchParams { dry_run: write == WriteMode::DryRun, ..patch_params() };
         let collection = self.collection(kind).await?;
         let name = read.name.as_deref().unwrap_or_default();
         let request = collection.request(read.namespace.as_deref()).patch(
@@ -177,9 +177,13 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn annotate(&self, pod: &Pod, annotations: Value) -> Result<bool, ApiError> {
+    pub(super) async fn annotate(
+        &self,
+        pod: &StoredPod,
+        annotations: Value,
+    ) -> Result<bool, ApiError> {
         let changes = json!({"metadata": {"annotations": annotations}});
-        self.patch(Kind::POD, &pod.metadata, changes, Write::Stored).await
+        self.patch(Kind::POD, &pod.metadata, changes, WriteMode::Stored).await
     }
 
     async fn list<T: Send + Sync + 'static>(
@@ -193,8 +197,8 @@ impl Cluster {
         let decode = move |raw: &RawValue| {
             let object = object_type.decode_or_name(raw);
             let unreadable = format!("a field of {} is not valid", object.id());
-            let (model, Parts { metadata, spec, status }) =
-                pick(object).zip(Parts::deserialize(raw).ok()).ok_or(unreadable)?;
+            let (model, UnmodelledFields { metadata, spec, status }) =
+                pick(object).zip(UnmodelledFields::deserialize(raw).ok()).ok_or(unreadable)?;
             Ok::<_, String>(Stored { model, metadata, spec, status })
         };
         let (collection, mut found) = (self.collection(kind).await?, Vec::new());

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::api::{Cluster, Pod};
+use super::api::{Cluster, StoredPod};
 use super::replicas::Replicas;
 use crate::live::ApiError;
 
@@ -39,7 +39,7 @@ pub struct Claims {
 /// The annotation's value.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Claim {
+struct ClaimMark {
     run: String,
     /// Tells a run's claims apart.
     nonce: u32,
@@ -61,8 +61,8 @@ impl Claims {
         Self { run, first_seen: Arc::default(), turn: Arc::default() }
     }
 
-    pub fn is_ours(&self, pod: &Pod) -> bool {
-        Claim::on(pod).is_some_and(|claim| claim.run == self.run)
+    pub fn is_ours(&self, pod: &StoredPod) -> bool {
+        ClaimMark::on(pod).is_some_and(|claim| claim.run == self.run)
     }
 
     /// Whether another run has claimed a pod of the workload or of its budget.
@@ -74,11 +74,11 @@ impl Claims {
     /// Of the evictions that have claimed pods at the same moment, one keeps its claim while the others
     /// yield. A drain yields to none.
     pub fn has_precedence(&self, replicas: &Replicas) -> bool {
-        let mut claims = replicas.pods.iter().chain(&replicas.neighbours).filter_map(Claim::on);
+        let mut claims = replicas.pods.iter().chain(&replicas.neighbours).filter_map(ClaimMark::on);
         claims.all(|claim| claim.run.starts_with(EVICTION_RUN) && claim.run >= self.run)
     }
 
-    fn has_expired(&self, pod: &Pod) -> bool {
+    fn has_expired(&self, pod: &StoredPod) -> bool {
         let key = format!("{}{}", pod.uid(), pod.annotation(ANNOTATION).unwrap_or_default());
         let mut first_seen = self.first_seen.lock();
         first_seen.retain(|_, seen| seen.elapsed() < 30 * LIFETIME);
@@ -86,19 +86,19 @@ impl Claims {
     }
 }
 
-impl Pod {
+impl StoredPod {
     pub fn is_claimed(&self) -> bool {
-        Claim::on(self).is_some()
+        ClaimMark::on(self).is_some()
     }
 
     pub fn is_claimed_by_drain(&self) -> bool {
-        Claim::on(self).is_some_and(|claim| !claim.run.starts_with(EVICTION_RUN))
+        ClaimMark::on(self).is_some_and(|claim| !claim.run.starts_with(EVICTION_RUN))
     }
 }
 
-impl Claim {
+impl ClaimMark {
     /// One that cannot be read belongs to no run, and so expires.
-    fn on(pod: &Pod) -> Option<Self> {
+    fn on(pod: &StoredPod) -> Option<Self> {
         let text = pod.annotation(ANNOTATION).filter(|_| !pod.is_terminating())?;
         Some(serde_json::from_str(text).unwrap_or_default())
     }
@@ -107,7 +107,7 @@ impl Claim {
 /// Each returns false if the pod has changed since it was read.
 impl Cluster {
     /// All reviews of one pod's eviction are one run, whichever replica of the webhook gets them.
-    pub(super) fn for_eviction_of(&self, pod: &Pod) -> Self {
+    pub(super) fn for_eviction_of(&self, pod: &StoredPod) -> Self {
         let mut cluster = self.clone();
         cluster.claims.run = format!("{EVICTION_RUN}{}", pod.uid());
         cluster
@@ -120,9 +120,9 @@ impl Cluster {
         cluster
     }
 
-    pub(super) async fn claim(&self, pod: &Pod, remover: Remover) -> Result<bool, ApiError> {
+    pub(super) async fn claim(&self, pod: &StoredPod, remover: Remover) -> Result<bool, ApiError> {
         let lowers_deletion_cost = remover == Remover::ReplicaSet;
-        let claim = Claim {
+        let claim = ClaimMark {
             run: self.claims.run.clone(),
             nonce: fastrand::u32(..),
             lowers_deletion_cost,
@@ -136,8 +136,8 @@ impl Cluster {
         self.annotate(pod, annotations).await
     }
 
-    pub(super) async fn drop_claim(&self, pod: &Pod) -> Result<bool, ApiError> {
-        let Some(claim) = Claim::on(pod) else { return Ok(true) };
+    pub(super) async fn drop_claim(&self, pod: &StoredPod) -> Result<bool, ApiError> {
+        let Some(claim) = ClaimMark::on(pod) else { return Ok(true) };
         let mut annotations = json!({ANNOTATION: null});
         if claim.lowers_deletion_cost {
             annotations[DELETION_COST] = json!(claim.earlier_deletion_cost);
@@ -160,7 +160,7 @@ impl Cluster {
         let Self { claims, .. } = self;
         let expired = (replicas.pods.iter().chain(&replicas.neighbours))
             .filter(|pod| pod.is_claimed() && !claims.is_ours(pod) && claims.has_expired(pod));
-        let expired: Vec<&Pod> = expired.collect();
+        let expired: Vec<&StoredPod> = expired.collect();
         for pod in &expired {
             self.drop_claim(pod).await?;
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 use kube::api::ListParams;
 
-use super::api::{Pod, unless_unreadable};
+use super::api::{StoredPod, unless_unreadable};
 use super::owners::Owners;
 use super::replicas::Replicas;
 use super::session::Session;
@@ -21,13 +21,13 @@ type Checked<T> = Result<Result<T, LeftAlone>, ApiError>;
 
 impl Owners {
     /// By the annotations and the policy alone.
-    pub async fn consent(&self, session: &Session<'_>, pod: &Pod) -> Checked<Consent> {
+    pub async fn consent(&self, session: &Session<'_>, pod: &StoredPod) -> Checked<Consent> {
         let inventory = self.with_namespace(session, pod).await?;
         let view = inventory.view(&pod.model.meta.id.namespace);
         Ok(self.living_deployment(pod).and_then(|it| consent_of(view, session.policy, it)))
     }
 
-    fn living_deployment(&self, pod: &Pod) -> Result<&Arc<Workload>, LeftAlone> {
+    fn living_deployment(&self, pod: &StoredPod) -> Result<&Arc<Workload>, LeftAlone> {
         let deployment = self.deployment_of(pod).map(|found| &found.model);
         deployment.filter(|found| !found.meta.is_terminating).ok_or(LeftAlone::NotADeployment)
     }
@@ -35,7 +35,7 @@ impl Owners {
     async fn with_namespace(
         &self,
         session: &Session<'_>,
-        pod: &Pod,
+        pod: &StoredPod,
     ) -> Result<Inventory, ApiError> {
         let id = ObjectId::new(Kind::NAMESPACE, "", &pod.model.meta.id.namespace);
         let mut inventory = self.inventory.clone();
@@ -48,7 +48,7 @@ impl Owners {
 
 impl Replicas {
     /// The owners may have changed their minds since a plan was made.
-    pub async fn check_consent(&self, session: &Session<'_>, pod: &Pod) -> Checked<Consent> {
+    pub async fn check_consent(&self, session: &Session<'_>, pod: &StoredPod) -> Checked<Consent> {
         let inventory = self.owners.with_namespace(session, pod).await?;
         let view = inventory.view(&pod.model.meta.id.namespace);
         let deployment = self.owners.living_deployment(pod);
@@ -57,7 +57,7 @@ impl Replicas {
 
     /// What a plan would have checked, for a hand-over that has none. Whether the replacement finds
     /// room and is admitted shows once it is made.
-    pub async fn check_surroundings(&self, session: &Session<'_>, pod: &Pod) -> Checked<()> {
+    pub async fn check_surroundings(&self, session: &Session<'_>, pod: &StoredPod) -> Checked<()> {
         if self.owners.deployment_of(pod).is_some_and(|it| it.model.spec.node_name.is_some()) {
             return Ok(Err(LeftAlone::ReturnsToNode));
         } else if !self.replacement_opens_budget(pod) {

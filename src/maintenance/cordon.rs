@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::{Cluster, Node, Write};
+use super::api::{Cluster, StoredNode, WriteMode};
 use super::session::{Look, Session, Stop};
 use crate::inventory::WorkloadId;
 use crate::live::FIELD_MANAGER;
@@ -57,7 +57,7 @@ impl WireGoal {
     }
 }
 
-fn was_cordoned_by_another(node: &Node) -> bool {
+fn was_cordoned_by_another(node: &StoredNode) -> bool {
     let mut managers = node.metadata.managed_fields.iter().flatten().filter(|entry| {
         let fields = entry.fields_v1.as_ref();
         fields.is_some_and(|fields| !fields.0["f:spec"]["f:unschedulable"].is_null())
@@ -89,7 +89,7 @@ impl Session<'_> {
 /// Each write returns false if the node has changed since it was read.
 impl Cluster {
     /// A mark outlives a `kubectl uncordon`, and says nothing about a later cordon.
-    pub(super) fn mark_of(&self, node: &Node) -> Result<DrainMark, Stop> {
+    pub(super) fn mark_of(&self, node: &StoredNode) -> Result<DrainMark, Stop> {
         let Some(text) = node.annotation(ANNOTATION).filter(|_| node.model.is_cordoned) else {
             return Ok(DrainMark::default());
         };
@@ -104,7 +104,7 @@ impl Cluster {
         Ok(DrainMark { cordoned, awaited: awaited.iter().map(|it| it.read(self.kinds)).collect() })
     }
 
-    pub(super) async fn cordon(&self, node: &Node) -> Result<bool, Stop> {
+    pub(super) async fn cordon(&self, node: &StoredNode) -> Result<bool, Stop> {
         if node.model.is_cordoned {
             return Ok(true);
         }
@@ -112,7 +112,7 @@ impl Cluster {
         self.mark(node, mark, json!({"unschedulable": true})).await
     }
 
-    pub(super) async fn set_goals(&self, node: &Node, awaited: Goals) -> Result<bool, Stop> {
+    pub(super) async fn set_goals(&self, node: &StoredNode, awaited: Goals) -> Result<bool, Stop> {
         let mark = self.mark_of(node)?;
         if mark.awaited == awaited {
             return Ok(true);
@@ -121,7 +121,7 @@ impl Cluster {
     }
 
     /// Removes the mark, and the cordon if that is ours.
-    pub(super) async fn unmark(&self, node: &Node) -> Result<bool, Stop> {
+    pub(super) async fn unmark(&self, node: &StoredNode) -> Result<bool, Stop> {
         if node.annotation(ANNOTATION).is_none() {
             return Ok(true);
         }
@@ -131,12 +131,12 @@ impl Cluster {
     }
 
     /// A mark that says nothing is removed.
-    async fn mark(&self, node: &Node, mark: DrainMark, spec: Value) -> Result<bool, Stop> {
+    async fn mark(&self, node: &StoredNode, mark: DrainMark, spec: Value) -> Result<bool, Stop> {
         let text = (mark.cordoned || !mark.awaited.is_empty()).then(|| {
             let awaited = mark.awaited.into_iter().map(WireGoal::of).collect();
             json!(WireMark { version: MARK_VERSION, cordoned: mark.cordoned, awaited }).to_string()
         });
         let changes = json!({"metadata": {"annotations": {ANNOTATION: text}}, "spec": spec});
-        Ok(self.patch(Kind::NODE, &node.metadata, changes, Write::Stored).await?)
+        Ok(self.patch(Kind::NODE, &node.metadata, changes, WriteMode::Stored).await?)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use futures_util::{StreamExt, stream};
 
-use super::api::{Node, Pod};
+use super::api::{StoredNode, StoredPod};
 use super::cordon::Goals;
 use super::event::{Event, EventKind, Wait};
 use super::mover::{Mover, Task};
@@ -30,7 +30,7 @@ struct Drain<'a> {
     returned: HashMap<String, WorkloadId>,
 }
 
-pub struct Outcome {
+pub struct DrainOutcome {
     pub goals: Goals,
     /// The uids of the replacements that came back to the node, as the plan foresaw.
     pub returned: Vec<String>,
@@ -38,7 +38,7 @@ pub struct Outcome {
 
 impl Session<'_> {
     /// Returns once the node is empty and each of its workloads has been available again.
-    pub async fn drain(&self, plan: &NodeForecast, permits: Permits) -> Result<Outcome, Stop> {
+    pub async fn drain(&self, plan: &NodeForecast, permits: Permits) -> Result<DrainOutcome, Stop> {
         let mut drain = Drain {
             session: self,
             plan,
@@ -53,17 +53,17 @@ impl Session<'_> {
             return Err(Stop::Returned(Box::new(workload.clone())));
         }
         let goals = drain.movers.into_iter().filter_map(|(id, mover)| Some((id, mover.goal()?)));
-        Ok(Outcome { goals: goals.collect(), returned: drain.returned.into_keys().collect() })
+        Ok(DrainOutcome { goals: goals.collect(), returned: drain.returned.into_keys().collect() })
     }
 
-    pub fn tell_of_return(&self, workload: &WorkloadId, pod: &Pod) {
+    pub fn tell_of_return(&self, workload: &WorkloadId, pod: &StoredPod) {
         let message = "it is on the drained node, and stays";
         self.tell(Event::of_workload(EventKind::Returned, workload, message).about(pod));
     }
 
     /// The running pods that only `--pod-selector` keeps on the node.
     pub async fn count_unselected(&self) -> Result<usize, Stop> {
-        let is_unselected = |pod: &Pod| {
+        let is_unselected = |pod: &StoredPod| {
             let pod = &pod.model;
             pod.is_active_pod() && !pod.meta.is_skipped_by_drains() && !self.flags.selects(pod)
         };
@@ -72,7 +72,7 @@ impl Session<'_> {
     }
 
     /// The pods that the drain has to see gone.
-    pub async fn pods_to_drain(&self) -> Result<Vec<Pod>, Stop> {
+    pub async fn pods_to_drain(&self) -> Result<Vec<StoredPod>, Stop> {
         let (mut pods, now) = (self.cluster.pods_on(self.node).await?, self.cluster.now().await?);
         let margin = self.flags.skip_wait_for_delete;
         pods.retain(|pod| {
@@ -126,7 +126,7 @@ impl Drain<'_> {
         failure.map_or(Ok(waits), Err)
     }
 
-    async fn record_goals(&self, node: &Node, mut goals: Goals) -> Result<(), Stop> {
+    async fn record_goals(&self, node: &StoredNode, mut goals: Goals) -> Result<(), Stop> {
         for (workload, mover) in self.movers.iter().filter(|(_, mover)| !mover.is_done) {
             if let Some(goal) = mover.goal() {
                 let recorded = goals.entry(workload.clone()).or_default();
@@ -138,9 +138,9 @@ impl Drain<'_> {
 
     /// Gives each pod to its workload's mover. A pod that arrives late has to go too, unless it
     /// replaces one that this drain has moved, and would only come back again.
-    async fn take_on(&mut self, pods: &[Pod]) -> Result<(), Stop> {
+    async fn take_on(&mut self, pods: &[StoredPod]) -> Result<(), Stop> {
         self.identify(pods).await?;
-        let mut leaving: BTreeMap<WorkloadId, Vec<&Pod>> = BTreeMap::new();
+        let mut leaving: BTreeMap<WorkloadId, Vec<&StoredPod>> = BTreeMap::new();
         for pod in
             pods.iter().filter(|pod| !self.returned.contains_key(pod.uid())).collect::<Vec<_>>()
         {
@@ -184,7 +184,7 @@ impl Drain<'_> {
         })
     }
 
-    async fn identify(&mut self, pods: &[Pod]) -> Result<(), Stop> {
+    async fn identify(&mut self, pods: &[StoredPod]) -> Result<(), Stop> {
         let new: Vec<_> =
             pods.iter().filter(|pod| !self.workloads.contains_key(&identity(pod))).collect();
         let mut owners = Owners::default();
@@ -194,7 +194,7 @@ impl Drain<'_> {
     }
 
     /// Only a forecast can tell what it costs to move a pod.
-    fn check_is_in_plan(&self, pod: &Pod, workload: &WorkloadId) -> Result<(), Stop> {
+    fn check_is_in_plan(&self, pod: &StoredPod, workload: &WorkloadId) -> Result<(), Stop> {
         let is_shown = |code| {
             self.plan
                 .reasons
@@ -211,7 +211,7 @@ impl Drain<'_> {
     }
 }
 
-fn identity(pod: &Pod) -> (String, String) {
+fn identity(pod: &StoredPod) -> (String, String) {
     let mut owners = pod.metadata.owner_references.iter().flatten();
     let controller = owners.find(|owner| owner.controller == Some(true));
     (pod.uid().to_owned(), controller.map(|owner| owner.uid.clone()).unwrap_or_default())

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use strum::IntoStaticStr;
 
-use super::api::Pod;
+use super::api::StoredPod;
 use super::roll::{Standing, Summary};
 use crate::forecast::Forecast;
 use crate::inventory::WorkloadId;
@@ -117,7 +117,7 @@ impl Event {
         Self { workload: Some(id.clone()), ..Self::of_node(kind, message) }
     }
 
-    pub(super) fn about(self, pod: &Pod) -> Self {
+    pub(super) fn about(self, pod: &StoredPod) -> Self {
         Self { pod: Some((pod.model.meta.id.clone(), pod.uid().to_owned())), ..self }
     }
 }
@@ -135,12 +135,18 @@ impl Wait {
         Self { workload: Some(id.clone()), ..Self::new(reason, message) }
     }
 
-    pub(super) fn about(self, pod: &Pod) -> Self {
+    pub(super) fn about(self, pod: &StoredPod) -> Self {
         Self { pod: Some(pod.model.meta.id.clone()), ..self }
     }
 
-    pub fn is_for_termination(&self) -> bool {
-        self.reason == WaitReason::Termination
+    /// Of several waits, the one with the highest explains most. An eviction often waits for a replacement.
+    pub fn weight(&self) -> (u8, Duration) {
+        let rank = match self.reason {
+            WaitReason::Termination => 0,
+            WaitReason::Eviction => 1,
+            _ => 2,
+        };
+        (rank, self.so_far)
     }
 
     pub fn key(&self) -> WaitKey {

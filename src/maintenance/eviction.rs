@@ -6,7 +6,7 @@ use kube::api::{DeleteParams, EvictParams, Preconditions};
 use kube::core::Status;
 use serde::de::IgnoredAny;
 
-use super::api::{Cluster, Pod, Write};
+use super::api::{Cluster, StoredPod, WriteMode};
 use crate::live::{ApiError, Call, is_denied_by_webhook, is_from_admission};
 use crate::model::Kind;
 
@@ -17,7 +17,7 @@ pub struct Removal {
     /// Whether it fails if the pod has changed at all since it was read.
     pub is_fenced: bool,
     pub grace_seconds: Option<u64>,
-    pub write: Write,
+    pub write: WriteMode,
 }
 
 pub enum Reply {
@@ -37,10 +37,14 @@ pub struct Denial {
 }
 
 impl Cluster {
-    pub(super) async fn remove(&self, pod: &Pod, removal: Removal) -> Result<Reply, ApiError> {
+    pub(super) async fn remove(
+        &self,
+        pod: &StoredPod,
+        removal: Removal,
+    ) -> Result<Reply, ApiError> {
         let id = &pod.model.meta.id;
         let options = DeleteParams {
-            dry_run: removal.write == Write::DryRun,
+            dry_run: removal.write == WriteMode::DryRun,
             grace_period_seconds: removal.grace_seconds.and_then(|seconds| seconds.try_into().ok()),
             preconditions: Some(Preconditions {
                 uid: pod.metadata.uid.clone(),

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::api::{Pod, Stored};
+use super::api::{Stored, StoredPod};
 use super::replicas::{Replicas, count};
 use crate::evacuation::Released;
 use crate::model::{Kind, ObjectId, Phase, Release, Workload};
@@ -12,7 +12,7 @@ use crate::model::{Kind, ObjectId, Phase, Release, Workload};
 const ROLLOUT_REACTION: Duration = Duration::from_secs(5);
 
 impl Replicas {
-    pub fn released(&self, pod: &Pod, release: &Release) -> Released {
+    pub fn released(&self, pod: &StoredPod, release: &Release) -> Released {
         Released {
             victim: self.victim(pod, release).map(|victim| self.readiness(victim)),
             is_scaled_down: self.size.is_some_and(|size| size < release.ready_needed)
@@ -25,7 +25,7 @@ impl Replicas {
     }
 
     /// None if it is gone or going.
-    pub fn replica_set_of(&self, pod: &Pod, release: &Release) -> Option<&Stored<Workload>> {
+    pub fn replica_set_of(&self, pod: &StoredPod, release: &Release) -> Option<&Stored<Workload>> {
         let namespace = &pod.model.meta.id.namespace;
         let id = ObjectId::new(Kind::REPLICA_SET, namespace, &release.replica_set.name);
         self.owners.get(&id).filter(|set| !set.model.meta.is_terminating)
@@ -33,7 +33,7 @@ impl Replicas {
 
     /// The pod that the ReplicaSet would delete. It takes one that has got least far, and of those
     /// it can be made to take the newest, which is the replacement.
-    pub fn victim<'a>(&'a self, pod: &'a Pod, release: &Release) -> Option<&'a Pod> {
+    pub fn victim<'a>(&'a self, pod: &'a StoredPod, release: &Release) -> Option<&'a StoredPod> {
         let Some(set) = self.replica_set_of(pod, release) else { return Some(pod) };
         let held =
             self.owned().filter(|it| it.model.meta.creator().as_ref() == Some(&set.model.meta.id));

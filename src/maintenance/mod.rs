@@ -34,6 +34,6 @@ mod waits;
 pub use acceptance::Acceptance;
 pub use api::Cluster;
 pub use event::{Event, EventKind, Update, Wait, WaitKey};
-pub use hold::{Eviction, Holder, Ruling};
+pub use hold::{Eviction, EvictionHolder, HoldRuling};
 pub use roll::{Roll, RollRequest, Standing, Summary, Unfinished, Until};
-pub use run::{Ending, Request, Run};
+pub use run::{DrainRequest, Ending, Run};

@@ -3,9 +3,9 @@
 use foldhash::HashSet;
 
 use super::cordon::Goals;
-use super::drain::Outcome;
+use super::drain::DrainOutcome;
 use super::event::{Event, EventKind};
-use super::notices::Stage;
+use super::notices::DrainStage;
 use super::owners::Owners;
 use super::planning::Consequence;
 use super::run::Run;
@@ -36,8 +36,9 @@ impl Run<'_> {
             session.tell(Event::of_node(EventKind::Drained, "it has left the cluster"));
             return Ok(());
         }
-        self.cluster.set_conditions(session.node, Stage::Draining).await;
-        let Outcome { goals, returned } = self.empty(session, plan, &mut achieved.goals).await?;
+        self.cluster.set_conditions(session.node, DrainStage::Draining).await;
+        let DrainOutcome { goals, returned } =
+            self.empty(session, plan, &mut achieved.goals).await?;
         session.await_detachment(self.request.detach_timeout).await?;
         // A workload that moved early may have failed since.
         achieved.goals.extend(goals);
@@ -45,12 +46,12 @@ impl Run<'_> {
             achieved.goals.remove(&given_up);
         }
         let (stage, message) = match (session.count_unselected().await?, returned.len()) {
-            (0, 0) => (Stage::Drained, String::new()),
+            (0, 0) => (DrainStage::Drained, String::new()),
             (0, pods) => {
-                (Stage::Drained, format!("but {} came back to it", count(pods, "replacement")))
+                (DrainStage::Drained, format!("but {} came back to it", count(pods, "replacement")))
             }
             (pods, _) => (
-                Stage::PartlyDrained,
+                DrainStage::PartlyDrained,
                 format!("but --pod-selector leaves {} on it", count(pods, "pod")),
             ),
         };
@@ -67,7 +68,7 @@ impl Run<'_> {
         session: &Session<'_>,
         mut plan: Option<NodeForecast>,
         earlier_goals: &mut Goals,
-    ) -> Result<Outcome, Stop> {
+    ) -> Result<DrainOutcome, Stop> {
         let mut plans = 0;
         loop {
             let plan = match plan.take() {

@@ -22,7 +22,7 @@ const IN_PROGRESS: &str = "DrainInProgress";
 const DRAINED: &str = "Drained";
 
 #[derive(Clone, Copy)]
-pub enum Stage {
+pub enum DrainStage {
     Draining,
     Drained,
     /// Only some of its pods were to go.
@@ -86,7 +86,7 @@ impl Cluster {
         let _ = timeout(PATIENCE, stream::iter(events).for_each_concurrent(AT_ONCE, record)).await;
     }
 
-    pub(super) async fn set_conditions(&self, node: &str, stage: Stage) {
+    pub(super) async fn set_conditions(&self, node: &str, stage: DrainStage) {
         let condition = |kind, holds: bool, reason| {
             json!({
                 "type": kind, "status": if holds { "True" } else { "False" }, "reason": reason,
@@ -97,11 +97,11 @@ impl Cluster {
             [condition(IN_PROGRESS, is_in_progress, reason), condition(DRAINED, is_drained, reason)]
         };
         let conditions = match stage {
-            Stage::Draining => both("DrainStarted", true, false),
-            Stage::Drained => both("DrainFinished", false, true),
-            Stage::PartlyDrained => both("PodsLeft", false, false),
-            Stage::Stopped => both("DrainStopped", false, false),
-            Stage::Undone => {
+            DrainStage::Draining => both("DrainStarted", true, false),
+            DrainStage::Drained => both("DrainFinished", false, true),
+            DrainStage::PartlyDrained => both("PodsLeft", false, false),
+            DrainStage::Stopped => both("DrainStopped", false, false),
+            DrainStage::Undone => {
                 [IN_PROGRESS, DRAINED].map(|kind| json!({"type": kind, "$patch": "delete"}))
             }
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::api::ListParams;
 
-use super::api::{Cluster, Pod, Stored, unless_unreadable};
+use super::api::{Cluster, Stored, StoredPod, unless_unreadable};
 use crate::inventory::{Inventory, View, WorkloadId};
 use crate::live::ApiError;
 use crate::model::{Kind, Meta, Object, ObjectId, Workload};
@@ -25,19 +25,19 @@ impl Owners {
         self.looked_up.get(id)?.as_ref()
     }
 
-    pub fn view(&self, pod: &Pod) -> View<'_> {
+    pub fn view(&self, pod: &StoredPod) -> View<'_> {
         self.inventory.view(&pod.model.meta.id.namespace)
     }
 
-    pub fn workload_of(&self, pod: &Pod) -> WorkloadId {
+    pub fn workload_of(&self, pod: &StoredPod) -> WorkloadId {
         self.view(pod).serving_workload_of(&pod.model).into()
     }
 
-    pub fn deployment_of(&self, pod: &Pod) -> Option<&Stored<Workload>> {
+    pub fn deployment_of(&self, pod: &StoredPod) -> Option<&Stored<Workload>> {
         self.get(&self.view(pod).deployment_of(&pod.model.meta)?.meta.id)
     }
 
-    pub fn min_ready_of(&self, pod: &Pod) -> Duration {
+    pub fn min_ready_of(&self, pod: &StoredPod) -> Duration {
         let ancestors = self.view(pod).ancestors(&pod.model.meta);
         let controllers = ancestors.filter_map(|ancestor| self.get(&ancestor.meta.id));
         let seconds = (controllers.chain(self.deployment_of(pod)))
@@ -51,7 +51,11 @@ impl Owners {
     }
 
     /// Reads the chains above the pods, as far as they are not known yet.
-    pub async fn read_above(&mut self, cluster: &Cluster, pods: &[&Pod]) -> Result<(), ApiError> {
+    pub async fn read_above(
+        &mut self,
+        cluster: &Cluster,
+        pods: &[&StoredPod],
+    ) -> Result<(), ApiError> {
         loop {
             let known = self.looked_up.values().flatten();
             let metas = pods.iter().copied().chain(known).map(|object| &object.model.meta);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::bail;
 
 use super::Acceptance;
-use super::api::Write;
+use super::api::WriteMode;
 use super::event::Update;
 use super::eviction::{Removal, Reply};
 use super::owners::Owners;
@@ -218,7 +218,7 @@ impl Session<'_> {
     }
 
     async fn try_out_pod(&self, planned: &PlannedPod) -> Result<(), Stop> {
-        let (cluster, write) = (self.cluster, Write::DryRun);
+        let (cluster, write) = (self.cluster, WriteMode::DryRun);
         let Some(pod) = cluster.workload(&planned.pod).await? else { return Ok(()) };
         if planned.action == Action::Delete {
             let removal =

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use super::api::Pod;
+use super::api::StoredPod;
 use crate::evacuation::Readiness;
 use crate::model::{Kind, Node, Phase};
 use crate::scheduling::NodeRules;
@@ -14,7 +14,7 @@ const REACTION_TIME: Duration = Duration::from_secs(5);
 /// How long a kubelet may take beyond a pod's grace period.
 const CLEAN_UP_TIME: Duration = Duration::from_secs(30);
 
-impl Pod {
+impl StoredPod {
     pub fn name(&self) -> String {
         self.model.meta.id.qualified_name()
     }

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
-use super::api::{Cluster, Pod, Stored, Write};
+use super::api::{Cluster, Stored, StoredPod, WriteMode};
 use super::hold::HELD_SINCE;
 use super::replicas::Replicas;
 use super::session::Stop;
@@ -14,7 +14,7 @@ use crate::model::{
     TEMPLATE_HASH_LABEL, Workload,
 };
 
-impl Pod {
+impl StoredPod {
     /// None for a pod that is not released.
     pub fn release(&self) -> Result<Option<Release>, Stop> {
         self.model.meta.release().transpose().map_err(|cause| Stop::DamagedMark {
@@ -28,7 +28,7 @@ impl Pod {
 impl Replicas {
     /// How many available pods the workload has once `pod` is replaced. None if releasing `pod` would
     /// bring no replacement, as when its ReplicaSet has too many pods already.
-    pub fn needed_once_released(&self, pod: &Pod) -> Option<u32> {
+    pub fn needed_once_released(&self, pod: &StoredPod) -> Option<u32> {
         let needed =
             self.owned_available() + u32::from(self.readiness(pod) != Readiness::Available);
         self.size.is_none_or(|size| size >= needed).then_some(needed)
@@ -43,10 +43,10 @@ impl Cluster {
     /// `kubectl drain` without `--force` evict it.
     pub(super) async fn release(
         &self,
-        pod: &Pod,
+        pod: &StoredPod,
         deployment: &Stored<Workload>,
         ready_needed: u32,
-        write: Write,
+        write: WriteMode,
     ) -> Result<bool, ApiError> {
         let mut owners = pod.metadata.owner_references.iter().flatten();
         let replica_set = owners.find(|owner| owner.controller == Some(true));
@@ -77,12 +77,16 @@ impl Cluster {
 
     /// Returns false if the pod has changed since it was read. If its ReplicaSet is gone, Kubernetes
     /// collects it, as it would have without the hand-over.
-    pub(super) async fn give_back(&self, pod: &Pod, release: Release) -> Result<bool, ApiError> {
+    pub(super) async fn give_back(
+        &self,
+        pod: &StoredPod,
+        release: Release,
+    ) -> Result<bool, ApiError> {
         let changes = json!({"metadata": {
             "labels": {TEMPLATE_HASH_LABEL: release.pod_template_hash, OLD_RELEASED_LABEL: null},
             "annotations": {Annotations::RELEASE: null},
         }});
-        self.change_controller(pod, release.replica_set, changes, Write::Stored).await
+        self.change_controller(pod, release.replica_set, changes, WriteMode::Stored).await
     }
 
     /// Under `OwnerReferencesPermissionEnforcement`, as on OpenShift, `blockOwnerDeletion` takes a
@@ -90,10 +94,10 @@ impl Cluster {
     /// the other changes are made alone, and the ReplicaSet lets go of the pod or adopts it by itself.
     async fn change_controller(
         &self,
-        pod: &Pod,
+        pod: &StoredPod,
         controller: OwnerReference,
         changes: Value,
-        write: Write,
+        write: WriteMode,
     ) -> Result<bool, ApiError> {
         let patch = async |changes| self.patch(Kind::POD, &pod.metadata, changes, write).await;
         let with_controller = |controller: &OwnerReference| {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use kube::api::ListParams;
 use serde::Deserialize;
 
-use super::api::{Cluster, Pod, unless_unreadable};
+use super::api::{Cluster, StoredPod, unless_unreadable};
 use super::owners::Owners;
 use crate::evacuation::Readiness;
 use crate::inventory::WorkloadId;
@@ -23,9 +23,9 @@ const START_UP_MARGIN: Duration = Duration::from_secs(60);
 
 pub struct Replicas {
     /// Finished and terminating ones too. By name.
-    pub pods: Vec<Pod>,
+    pub pods: Vec<StoredPod>,
     /// Other workloads' pods under the same budgets.
-    pub neighbours: Vec<Pod>,
+    pub neighbours: Vec<StoredPod>,
     /// Its inventory also has the namespace's budgets.
     pub owners: Owners,
     /// How many pods it should have. None if that is not known.
@@ -116,7 +116,7 @@ impl Cluster {
 }
 
 /// Whether the pod itself names this Deployment, which may have left its ReplicaSet since.
-fn is_named_after(pod: &Pod, workload: &WorkloadId) -> bool {
+fn is_named_after(pod: &StoredPod, workload: &WorkloadId) -> bool {
     let meta = &pod.model.meta;
     let named = match meta.released_from() {
         Some([_, deployment]) => Some(deployment),
@@ -127,11 +127,11 @@ fn is_named_after(pod: &Pod, workload: &WorkloadId) -> bool {
 }
 
 impl Replicas {
-    pub fn find(&self, uid: &str) -> Option<&Pod> {
+    pub fn find(&self, uid: &str) -> Option<&StoredPod> {
         self.pods.iter().find(|pod| pod.uid() == uid)
     }
 
-    pub fn readiness(&self, pod: &Pod) -> Readiness {
+    pub fn readiness(&self, pod: &StoredPod) -> Readiness {
         let min_ready = self.neighbours_min_ready.get(pod.uid()).unwrap_or(&self.min_ready);
         let own = pod.readiness(*min_ready, self.now);
         // A pod of a LeaderWorkerSet serves only while its whole group does.
@@ -150,16 +150,16 @@ impl Replicas {
         })
     }
 
-    fn active(&self) -> impl Iterator<Item = &Pod> + Clone {
+    fn active(&self) -> impl Iterator<Item = &StoredPod> + Clone {
         self.pods.iter().filter(|pod| pod.model.is_active_pod())
     }
 
     /// The active pods that its controllers count, which released ones are not.
-    pub fn owned(&self) -> impl Iterator<Item = &Pod> + Clone {
+    pub fn owned(&self) -> impl Iterator<Item = &StoredPod> + Clone {
         self.active().filter(|pod| !pod.model.meta.is_released())
     }
 
-    pub fn count_available<'p>(&self, pods: impl Iterator<Item = &'p Pod>) -> u32 {
+    pub fn count_available<'p>(&self, pods: impl Iterator<Item = &'p StoredPod>) -> u32 {
         count(pods.filter(|pod| self.readiness(pod) == Readiness::Available))
     }
 
@@ -181,7 +181,7 @@ impl Replicas {
         let unavailable = self.owned().filter(|pod| self.readiness(pod) != Readiness::Available);
         let newest = unavailable.max_by_key(|pod| &pod.metadata.creation_timestamp);
         let trouble =
-            newest.map(Pod::trouble).or_else(|| self.creation_failure().map(String::from));
+            newest.map(StoredPod::trouble).or_else(|| self.creation_failure().map(String::from));
         let trouble = trouble.map(|text| format!(": {}", clip(&text, QUOTE_CHARS)));
         let (available, goal) = (self.owned_available(), self.attainable(goal));
         format!("{available} of {goal} available{}", trouble.unwrap_or_default())
@@ -199,7 +199,7 @@ impl Replicas {
     }
 
     pub fn is_short_of_room(&self) -> bool {
-        self.owned().any(Pod::is_unschedulable) || self.creation_failure().is_some()
+        self.owned().any(StoredPod::is_unschedulable) || self.creation_failure().is_some()
     }
 
     /// How many pods its controllers are about to delete, as after a scale-down or in a rollout.
@@ -217,7 +217,7 @@ impl Replicas {
     }
 
     /// Whether the pod, or its replacement, can be expected to be available soon.
-    pub fn is_starting(&self, pod: &Pod) -> bool {
+    pub fn is_starting(&self, pod: &StoredPod) -> bool {
         if !pod.model.is_active_pod() || !pod.gets_replacement() {
             return pod.is_making_way(self.now);
         }
@@ -236,7 +236,7 @@ impl Replicas {
     }
 
     /// Its own, or a neighbour.
-    pub fn starting_pod(&self) -> Option<&Pod> {
+    pub fn starting_pod(&self) -> Option<&StoredPod> {
         self.pods.iter().chain(&self.neighbours).find(|pod| self.is_starting(pod))
     }
 }

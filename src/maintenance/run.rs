@@ -12,7 +12,7 @@ use super::api::Cluster;
 use super::cordon::Goals;
 use super::event::{Event, EventKind, Update};
 use super::node_by_node::Achieved;
-use super::notices::Stage;
+use super::notices::DrainStage;
 use super::planning::Agreement;
 use super::session::{Look, Session, Stop};
 use crate::forecast::{Code, Forecast, NodeForecast, Question, Rehearsal};
@@ -25,7 +25,7 @@ use crate::text::count;
 const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(45);
 
 #[derive(Clone)]
-pub struct Request {
+pub struct DrainRequest {
     /// The nodes, the flags that change the plan, and whether it is a roll.
     pub question: Question,
     /// Whether a node that may not drain is left out of the consent.
@@ -45,7 +45,7 @@ pub type Ask<'a> = &'a dyn Fn(String) -> oneshot::Receiver<bool>;
 pub struct Run<'a> {
     pub(super) cluster: &'a Cluster,
     pub(super) policy: &'a Policy,
-    pub(super) request: &'a Request,
+    pub(super) request: &'a DrainRequest,
     pub(super) observer: &'a dyn Fn(Update),
     /// None where nobody is to be asked.
     pub(super) ask: Option<Ask<'a>>,
@@ -73,7 +73,7 @@ impl<'a> Run<'a> {
     pub fn new(
         cluster: &'a Cluster,
         policy: &'a Policy,
-        request: &'a Request,
+        request: &'a DrainRequest,
         observer: &'a dyn Fn(Update),
         ask: Option<Ask<'a>>,
         interrupt: CancellationToken,
@@ -165,7 +165,7 @@ impl<'a> Run<'a> {
         };
         let ending = self.tell_stop(&unfinished[0], &stop, &sequel);
         if self.has_cordoned.get() {
-            self.cluster.set_conditions(unfinished[0].node, Stage::Stopped).await;
+            self.cluster.set_conditions(unfinished[0].node, DrainStage::Stopped).await;
             unfinished[0].record_events().await;
         }
         Ok(ending)

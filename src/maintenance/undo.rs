@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::api::Pod;
+use super::api::StoredPod;
 use super::event::{Event, EventKind};
 use super::mover::{Mover, Task};
-use super::notices::Stage;
+use super::notices::DrainStage;
 use super::owners::Owners;
 use super::session::{Look, Session, Stop};
 use crate::evacuation::{Turn, WorkloadPlan};
@@ -37,7 +37,7 @@ impl Session<'_> {
             Ok(Look::done_if(self.cluster.unmark(&node).await?, cordon))
         };
         let (was_cordoned, was_ours) = self.repeat(unmark).await?;
-        self.cluster.set_conditions(self.node, Stage::Undone).await;
+        self.cluster.set_conditions(self.node, DrainStage::Undone).await;
         if was_ours {
             self.tell(Event::of_node(EventKind::Uncordoned, ""));
         }
@@ -89,7 +89,7 @@ impl Session<'_> {
         }
     }
 
-    fn keep(&self, workload: &WorkloadId, pod: &Pod) -> String {
+    fn keep(&self, workload: &WorkloadId, pod: &StoredPod) -> String {
         let message =
             "its ReplicaSet would delete a pod that is needed. Try again once another is available";
         self.tell(Event::of_workload(EventKind::Kept, workload, message).about(pod));

@@ -15,7 +15,7 @@ pub struct Boundary {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum OutOfBounds {
     #[error("it lies outside the repository, or without Git the directory being checked")]
     Outside,
     #[error("it lies in .git")]
@@ -24,7 +24,7 @@ pub enum Refusal {
     Unreadable(#[from] io::Error),
 }
 
-impl Refusal {
+impl OutOfBounds {
     pub fn of(self, path: &Path) -> InputError {
         InputError::in_file(path, self.to_string())
     }
@@ -43,12 +43,12 @@ impl Boundary {
     }
 
     /// Returns the real path.
-    pub fn admit(&self, path: &Path) -> Result<PathBuf, Refusal> {
+    pub fn admit(&self, path: &Path) -> Result<PathBuf, OutOfBounds> {
         let real = path.canonicalize()?;
-        let root = self.root_of(&real).ok_or(Refusal::Outside)?;
+        let root = self.root_of(&real).ok_or(OutOfBounds::Outside)?;
         let mut below_root = real.iter().skip(root.iter().count());
         if below_root.any(|name| name.eq_ignore_ascii_case(".git")) {
-            return Err(Refusal::InGit);
+            return Err(OutOfBounds::InGit);
         }
         Ok(real)
     }

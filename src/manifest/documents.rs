@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::variables::{Variables, has_variable};
 use crate::document::wire::Wire;
-use crate::document::{Allowance, Error, Tree, Value, json, yaml};
+use crate::document::{CopyAllowance, Error, Tree, Value, json, yaml};
 use crate::model::{Kinds, Object, ObjectType};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,14 +80,14 @@ pub fn for_each(
     text: &str,
     kinds: Kinds,
     strictness: Strictness,
-    allowance: &Allowance,
+    allowance: &CopyAllowance,
     visit: Visit,
 ) {
     // Skip another tool's file, such as JSON with comments, however it is written.
     if strictness == Strictness::AnyYaml && !has_kind(text, |_| true) {
         return;
     }
-    let mut walk = Walk { text, kinds, strictness, allowance, visit };
+    let mut walk = DocumentWalk { text, kinds, strictness, allowance, visit };
     let Some(after_brace) = text.trim_start().strip_prefix('{') else {
         return walk.yaml(|error| blame_template(text, error));
     };
@@ -112,9 +112,9 @@ pub fn has_kind(text: &str, is_wanted: impl Fn(&str) -> bool) -> bool {
     values.any(is_wanted)
 }
 
-struct Walk<'t, 'f> {
+struct DocumentWalk<'t, 'f> {
     text: &'t str,
-    allowance: &'t Allowance,
+    allowance: &'t CopyAllowance,
     kinds: Kinds,
     strictness: Strictness,
     visit: Visit<'f>,
@@ -132,7 +132,7 @@ struct JsonHeader<'a> {
     items: Option<Vec<&'a RawValue>>,
 }
 
-impl Walk<'_, '_> {
+impl DocumentWalk<'_, '_> {
     fn yaml(&mut self, reword: impl Fn(Error) -> Error) {
         // An item that has no type waits for the list's, which may come later in the text.
         let has_type = |item: &Tree| item.text("apiVersion").and(item.text("kind")).is_some();

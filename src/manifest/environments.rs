@@ -18,9 +18,9 @@ use crate::model::{Object, ObjectId};
 pub const MOST_SELECTIONS: usize = 1000;
 
 /// Definitions that are judged together. No object is in it twice.
-pub type Selection = Vec<Member>;
+pub type Selection = Vec<Definition>;
 
-pub struct Member {
+pub struct Definition {
     /// In `Manifests::objects`.
     pub index: usize,
     /// The innermost entry around it that has a rival.
@@ -29,9 +29,9 @@ pub struct Member {
 
 /// A directory, a file, or a part of a file. A new part starts where a file repeats an object.
 #[derive(Default)]
-struct Entry {
+struct FileEntry {
     is_directory: bool,
-    children: BTreeMap<PathBuf, Entry>,
+    children: BTreeMap<PathBuf, FileEntry>,
     /// Only a part has them.
     definitions: Vec<usize>,
 }
@@ -93,8 +93,8 @@ impl Manifests {
     }
 
     /// The tree of entries, and the name of each definition's part.
-    fn entries(&self) -> (Entry, Vec<PathBuf>) {
-        let (mut root, mut parts) = (Entry::default(), Vec::new());
+    fn entries(&self) -> (FileEntry, Vec<PathBuf>) {
+        let (mut root, mut parts) = (FileEntry::default(), Vec::new());
         let (mut in_part, mut number) = (HashSet::default(), 1);
         for (index, object) in self.objects.iter().enumerate() {
             let file = self.file_of(index);
@@ -120,7 +120,7 @@ impl Manifests {
         (root, parts)
     }
 
-    fn select(&self, entry: &Entry, anchor: &Anchor) -> Selection {
+    fn select(&self, entry: &FileEntry, anchor: &Anchor) -> Selection {
         if entry.children.is_empty() {
             return members(entry.definitions.iter().copied());
         }
@@ -164,7 +164,12 @@ impl Manifests {
 
     /// Whether the share is a change to its rival, and so needs the rival's other objects. A
     /// directory with a workload is taken to be whole: `staging/` often has no budget on purpose.
-    fn only_overrides(&self, share: &Share, rival: &Entry, rivals_members: &[Member]) -> bool {
+    fn only_overrides(
+        &self,
+        share: &Share,
+        rival: &FileEntry,
+        rivals_members: &[Definition],
+    ) -> bool {
         let has_workload =
             |members| self.contestable(members).any(|object| object.as_workload().is_some());
         let lacks_rivals_workload = !has_workload(&share.members) && has_workload(rivals_members);
@@ -176,7 +181,7 @@ impl Manifests {
     }
 
     /// Two teams may both define their Namespace, and that makes them no rivals.
-    fn contestable(&self, members: &[Member]) -> impl Iterator<Item = &Object> {
+    fn contestable(&self, members: &[Definition]) -> impl Iterator<Item = &Object> {
         let objects = members.iter().map(|member| &self.objects[member.index]);
         objects.filter(|object| {
             matches!(object, Object::Workload(_) | Object::Budget(_) | Object::Autoscaler(_))
@@ -188,7 +193,7 @@ impl Anchor<'_> {
     /// First the entry that holds the anchor. Then those whose names have its words and not its
     /// rivals', so that `apps/production` goes with `budgets/prod`. Then the shorter names, so that
     /// `web.yaml` goes with `budget.yaml`, and not with `budget-dev.yaml`.
-    fn nearness(&self, path: &Path, entry: &Entry) -> (bool, isize, Reverse<usize>) {
+    fn nearness(&self, path: &Path, entry: &FileEntry) -> (bool, isize, Reverse<usize>) {
         let holds_it =
             if entry.children.is_empty() { path == self.part } else { self.file.starts_with(path) };
         let name = if entry.is_directory { path.file_name() } else { path.file_stem() };
@@ -219,5 +224,5 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn members(indexes: impl Iterator<Item = usize>) -> Selection {
-    indexes.map(|index| Member { index, environment: None }).collect()
+    indexes.map(|index| Definition { index, environment: None }).collect()
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::documents::{self, Strictness};
 use super::{Manifests, Origin};
-use crate::document::{Allowance, Cursor, Position, Span, Tree};
+use crate::document::{CopyAllowance, Cursor, Position, Span, Tree};
 use crate::model::ObjectId;
 
 /// Limits on how much source is shown, because a whole file can be one line of JSON.
@@ -124,7 +124,7 @@ impl Manifests {
         }
         let mut results: Vec<_> = fields.iter().map(|_| None).collect();
         // The first reading has paid for these aliases.
-        let allowance = Allowance::default();
+        let allowance = CopyAllowance::default();
         for (source, by_offset) in wanted {
             documents::for_each(
                 &self.sources[source].text,

@@ -16,17 +16,17 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-pub use boundary::{Boundary, Refusal, directory_of, real, refuse_link_out, repository_root};
+pub use boundary::{Boundary, OutOfBounds, directory_of, real, refuse_link_out, repository_root};
 use documents::Item;
 pub use documents::{Strictness, for_each as for_each_object, has_kind};
-pub use environments::{MOST_SELECTIONS, Member, Selection};
+pub use environments::{Definition, MOST_SELECTIONS, Selection};
 use foldhash::{HashMap, HashSet};
 pub use locate::{Field, Location};
 pub use unread::{UnreadObject, is_deployer, is_deployer_kind, name_of};
 pub use variables::{Variables, has_variable};
 pub use walk::{Walk, has_manifest_extension, is_hidden, is_vendored};
 
-use crate::document::{self, Allowance, Cursor, Position, decode_text};
+use crate::document::{self, CopyAllowance, Cursor, Position, decode_text};
 use crate::model::{Kinds, Object};
 
 pub const STDIN_NAME: &str = "<stdin>";
@@ -38,7 +38,7 @@ const MAX_FILE_BYTES: u64 = 4 << 30;
 pub struct Manifests {
     kinds: Kinds,
     default_namespace: String,
-    allowance: Allowance,
+    allowance: CopyAllowance,
     /// None where a variable is text like any other.
     variables: Option<Variables>,
     sources: Vec<Source>,
@@ -106,7 +106,7 @@ impl Manifests {
         Self {
             kinds,
             default_namespace: default_namespace.to_owned(),
-            allowance: Allowance::default(),
+            allowance: CopyAllowance::default(),
             variables: None,
             sources: Vec::new(),
             files_seen: HashSet::default(),

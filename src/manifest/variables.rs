@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use foldhash::{HashMap, HashSet};
 use serde::de::DeserializeSeed;
 
-use crate::document::{Allowance, Error, Tree, Value};
+use crate::document::{CopyAllowance, Error, Tree, Value};
 use crate::model::{Object, ObjectType};
 
 /// The label or annotation with which an object keeps its text.
@@ -17,7 +17,7 @@ const MOST_TYPED_FIELDS: usize = 200;
 pub struct Variables {
     /// None for a value that is encrypted, which still beats a default.
     pub values: HashMap<String, Option<String>>,
-    pub allowance: Allowance,
+    pub allowance: CopyAllowance,
 }
 
 /// Whether the text still has a variable in it.
@@ -129,7 +129,7 @@ mod tests {
         let values = [("A", Some("1")), ("EMPTY", Some("")), ("SECRET", None)]
             .map(|(name, value)| (name.to_owned(), value.map(String::from)));
         let variables =
-            Variables { values: values.into_iter().collect(), allowance: Allowance::default() };
+            Variables { values: values.into_iter().collect(), allowance: CopyAllowance::default() };
         for (text, filled) in [
             ("${A}-${A:=2}", "1-1"),
             ("${B:=2} ${B:-3} ${B=4} ${B-5} ${EMPTY:=6}.${EMPTY}", "2 3 4 5 6."),

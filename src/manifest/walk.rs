@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{Boundary, InputError, Refusal, cannot_read};
+use super::{Boundary, InputError, OutOfBounds, cannot_read};
 
 /// Other projects' files.
 const VENDORED: [&str; 2] = ["vendor", "node_modules"];
@@ -16,7 +16,7 @@ pub struct Walk<'b> {
     boundary: &'b Boundary,
     entered: HashSet<PathBuf>,
     /// Links to directories beyond the boundary.
-    pub refused: Vec<(PathBuf, Refusal)>,
+    pub refused: Vec<(PathBuf, OutOfBounds)>,
     pub errors: Vec<InputError>,
 }
 
@@ -89,7 +89,7 @@ impl<'b> Walk<'b> {
 }
 
 /// A link to a file that cannot be had hides nothing, unless it is named like a manifest.
-fn may_hide_manifests(link: &Path, refusal: &Refusal) -> bool {
+fn may_hide_manifests(link: &Path, refusal: &OutOfBounds) -> bool {
     has_manifest_extension(link)
-        || matches!(refusal, Refusal::Unreadable(cause) if cause.kind() == io::ErrorKind::PermissionDenied)
+        || matches!(refusal, OutOfBounds::Unreadable(cause) if cause.kind() == io::ErrorKind::PermissionDenied)
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::webhook::Rule;
+use super::webhook::WebhookRule;
 use super::{Labels, Meta, PodWrite, Selector};
 
 /// A policy, or a binding of one.
@@ -11,12 +11,12 @@ use super::{Labels, Meta, PodWrite, Selector};
 pub struct AdmissionPolicy {
     #[serde(rename = "metadata")]
     pub meta: Meta,
-    spec: PolicySpec,
+    spec: AdmissionPolicySpec,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct PolicySpec {
+struct AdmissionPolicySpec {
     #[serde(alias = "matchResources")]
     match_constraints: Constraints,
     policy_name: String,
@@ -28,7 +28,7 @@ struct PolicySpec {
 struct Constraints {
     namespace_selector: Selector,
     object_selector: Selector,
-    resource_rules: Vec<Rule>,
+    resource_rules: Vec<WebhookRule>,
 }
 
 impl AdmissionPolicy {

@@ -11,14 +11,14 @@ use crate::testing::{assert_generated, kinds, policy};
 /// A row of `kinds.json`. `_kinds.tpl` makes the same for each kind that the values declare.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Row {
+struct ChartRow {
     group: &'static str,
     version: &'static str,
     kind: &'static str,
     resource: &'static str,
     declared: bool,
     watched: bool,
-    review: Review,
+    review: ReviewMode,
     scale: bool,
     /// Whether the declared kind that controls such an object is judged in its place.
     judged_through_owner: bool,
@@ -26,15 +26,15 @@ struct Row {
 
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Review {
+enum ReviewMode {
     Deniable,
     Advisory,
     Never,
 }
 
-fn row(kind: Kind) -> Row {
+fn row(kind: Kind) -> ChartRow {
     let mut declared_kinds = kinds().all().filter(|owner| owner.declaration().is_some());
-    Row {
+    ChartRow {
         group: kind.group(),
         version: kind.version().unwrap_or("*"),
         kind: kind.name(),
@@ -42,9 +42,9 @@ fn row(kind: Kind) -> Row {
         declared: kind.declaration().is_some(),
         watched: kind.is_cached(),
         review: match kind.role() {
-            Role::Workload(_) | Role::Budget => Review::Deniable,
-            Role::Autoscaler | Role::Service => Review::Advisory,
-            _ => Review::Never,
+            Role::Workload(_) | Role::Budget => ReviewMode::Deniable,
+            Role::Autoscaler | Role::Service => ReviewMode::Advisory,
+            _ => ReviewMode::Never,
         },
         scale: kind.has_scale(),
         judged_through_owner: kind != Kind::POD && declared_kinds.all(|owner| owner.creates(kind)),

@@ -6,12 +6,12 @@ use compact_str::CompactString;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::core_workload::Template;
-use super::declaration::{Part, PodField};
+use super::declaration::{DeclaredPart, PodField};
 use super::workload::Custom;
 use super::{Declaration, Kinds, Labels, Meta, PodSpec, Reference, Workload};
 
 #[derive(Default)]
-struct Parts {
+struct DeclaredFields {
     meta: Meta,
     size: Option<u32>,
     shards: Option<u32>,
@@ -27,7 +27,7 @@ pub(super) fn decode<'de, D: Deserializer<'de>>(
     kinds: Kinds,
     from: D,
 ) -> Result<Workload, D::Error> {
-    let mut parts = Parts::default();
+    let mut parts = DeclaredFields::default();
     Paths { ahead: declaration.parts().collect(), found: &mut parts }.deserialize(from)?;
 
     let Template { mut metadata, spec } = match declaration.template {
@@ -65,8 +65,8 @@ pub(super) fn decode<'de, D: Deserializer<'de>>(
 
 /// Reads one map. `ahead` is what is left of each path that leads through it.
 struct Paths<'a> {
-    ahead: Vec<(&'a str, Part)>,
-    found: &'a mut Parts,
+    ahead: Vec<(&'a str, DeclaredPart)>,
+    found: &'a mut DeclaredFields,
 }
 
 impl<'de> DeserializeSeed<'de> for Paths<'_> {
@@ -107,27 +107,35 @@ impl<'de> Visitor<'de> for Paths<'_> {
     }
 }
 
-impl Parts {
-    fn read<'de, A: MapAccess<'de>>(&mut self, part: Part, map: &mut A) -> Result<(), A::Error> {
+impl DeclaredFields {
+    fn read<'de, A: MapAccess<'de>>(
+        &mut self,
+        part: DeclaredPart,
+        map: &mut A,
+    ) -> Result<(), A::Error> {
         let Template { metadata, spec } = &mut self.pod_fields;
         match part {
-            Part::Metadata => self.meta = map.next_value()?,
-            Part::Size => self.size = map.next_value()?,
-            Part::Shards => self.shards = map.next_value()?,
-            Part::Template => self.template = map.next_value()?,
-            Part::TemplateRef => self.template_ref = map.next_value()?,
-            Part::Labels => self.labels = map.next_value()?,
-            Part::OwnBudget => self.own_budget = map.next_value()?,
-            Part::PodField(PodField::Affinity) => spec.affinity = map.next_value()?,
-            Part::PodField(PodField::Annotations) => metadata.annotations = map.next_value()?,
-            Part::PodField(PodField::NodeSelector) => spec.node_selector = map.next_value()?,
-            Part::PodField(PodField::TerminationGracePeriodSeconds) => {
+            DeclaredPart::Metadata => self.meta = map.next_value()?,
+            DeclaredPart::Size => self.size = map.next_value()?,
+            DeclaredPart::Shards => self.shards = map.next_value()?,
+            DeclaredPart::Template => self.template = map.next_value()?,
+            DeclaredPart::TemplateRef => self.template_ref = map.next_value()?,
+            DeclaredPart::Labels => self.labels = map.next_value()?,
+            DeclaredPart::OwnBudget => self.own_budget = map.next_value()?,
+            DeclaredPart::PodField(PodField::Affinity) => spec.affinity = map.next_value()?,
+            DeclaredPart::PodField(PodField::Annotations) => {
+                metadata.annotations = map.next_value()?
+            }
+            DeclaredPart::PodField(PodField::NodeSelector) => {
+                spec.node_selector = map.next_value()?
+            }
+            DeclaredPart::PodField(PodField::TerminationGracePeriodSeconds) => {
                 spec.grace_seconds = map.next_value::<Option<_>>()?.unwrap_or(spec.grace_seconds);
             }
-            Part::PodField(PodField::Tolerations) => {
+            DeclaredPart::PodField(PodField::Tolerations) => {
                 spec.tolerations = map.next_value::<Option<_>>()?.unwrap_or_default();
             }
-            Part::PodField(PodField::TopologySpreadConstraints) => {
+            DeclaredPart::PodField(PodField::TopologySpreadConstraints) => {
                 spec.spread = map.next_value::<Option<_>>()?.unwrap_or_default();
             }
         }

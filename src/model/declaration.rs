@@ -115,7 +115,7 @@ impl FieldPath {
 
 /// A part of an object that a declaration points to.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Part {
+pub(super) enum DeclaredPart {
     Metadata,
     Size,
     Shards,
@@ -127,23 +127,25 @@ pub(super) enum Part {
 }
 
 impl Declaration {
-    pub(super) fn parts(&self) -> impl Iterator<Item = (&str, Part)> {
+    pub(super) fn parts(&self) -> impl Iterator<Item = (&str, DeclaredPart)> {
         let is_templates_own = |labels: &&FieldPath| {
             self.template
                 .as_ref()
                 .is_some_and(|template| labels.0 == format!("{}.metadata.labels", template.0))
         };
         let optional = [
-            (self.shards.as_ref(), Part::Shards),
-            (self.template.as_ref(), Part::Template),
-            (self.template_ref.as_ref(), Part::TemplateRef),
-            (self.labels.as_ref().filter(|labels| !is_templates_own(labels)), Part::Labels),
-            (self.own_budget.as_ref(), Part::OwnBudget),
+            (self.shards.as_ref(), DeclaredPart::Shards),
+            (self.template.as_ref(), DeclaredPart::Template),
+            (self.template_ref.as_ref(), DeclaredPart::TemplateRef),
+            (self.labels.as_ref().filter(|labels| !is_templates_own(labels)), DeclaredPart::Labels),
+            (self.own_budget.as_ref(), DeclaredPart::OwnBudget),
         ];
         let optional = optional.into_iter().filter_map(|(path, part)| Some((path?.as_str(), part)));
-        let pod_fields =
-            self.pod_fields.iter().map(|(&field, path)| (path.as_str(), Part::PodField(field)));
-        [("metadata", Part::Metadata), (self.size.as_str(), Part::Size)]
+        let pod_fields = self
+            .pod_fields
+            .iter()
+            .map(|(&field, path)| (path.as_str(), DeclaredPart::PodField(field)));
+        [("metadata", DeclaredPart::Metadata), (self.size.as_str(), DeclaredPart::Size)]
             .into_iter()
             .chain(optional)
             .chain(pod_fields)

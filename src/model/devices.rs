@@ -98,16 +98,16 @@ impl ResourceSlice {
 pub struct DeviceClaim {
     #[serde(rename = "metadata")]
     pub meta: Meta,
-    spec: ClaimSpec,
+    spec: ResourceClaimSpec,
     status: ClaimStatus,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-struct ClaimSpec {
+struct ResourceClaimSpec {
     devices: Wanted,
     /// Where a template has its claim's.
-    spec: Option<Box<ClaimSpec>>,
+    spec: Option<Box<ResourceClaimSpec>>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

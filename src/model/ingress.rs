@@ -28,24 +28,24 @@ struct HostRule {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 struct Routes {
-    paths: Vec<Route>,
+    paths: Vec<IngressPath>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-struct Route {
+struct IngressPath {
     backend: Backend,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 struct Backend {
-    service: ServiceName,
+    service: BackendService,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-struct ServiceName {
+struct BackendService {
     name: String,
 }
 

@@ -10,12 +10,12 @@ use super::{Meta, Selector};
 pub struct NetworkPolicy {
     #[serde(rename = "metadata")]
     pub meta: Meta,
-    spec: PolicySpec,
+    spec: NetworkPolicySpec,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct PolicySpec {
+struct NetworkPolicySpec {
     pod_selector: Selector,
     ingress: Vec<TrafficRule>,
     egress: Vec<TrafficRule>,
@@ -38,7 +38,7 @@ struct Peer {
 impl NetworkPolicy {
     /// Each with whether it reaches beyond the policy's own namespace.
     pub fn pod_selectors(&self) -> impl Iterator<Item = (&Selector, bool)> {
-        let PolicySpec { pod_selector, ingress, egress } = &self.spec;
+        let NetworkPolicySpec { pod_selector, ingress, egress } = &self.spec;
         let peers = ingress.iter().chain(egress).flat_map(|rule| &rule.peers);
         let of_peers = peers.map(|peer| (&peer.pod_selector, peer.namespace_selector.is_some()));
         std::iter::once((pod_selector, false)).chain(of_peers)

@@ -10,7 +10,7 @@ pub struct VerticalAutoscaler {
     #[serde(rename = "metadata")]
     pub meta: Meta,
     spec: Spec,
-    status: Status,
+    status: VerticalAutoscalerStatus,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -41,7 +41,7 @@ struct UpdatePolicy {
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-struct Status {
+struct VerticalAutoscalerStatus {
     recommendation: Recommendations,
 }
 

@@ -22,7 +22,7 @@ pub struct Webhook {
     object_selector: Selector,
     failure_policy: String,
     client_config: ClientConfig,
-    rules: Vec<Rule>,
+    rules: Vec<WebhookRule>,
     match_conditions: Vec<IgnoredAny>,
 }
 
@@ -41,7 +41,7 @@ struct ServiceName {
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Rule {
+pub(super) struct WebhookRule {
     operations: Vec<String>,
     api_groups: Vec<String>,
     resources: Vec<String>,
@@ -78,7 +78,7 @@ impl PodWrite {
     }
 }
 
-impl Rule {
+impl WebhookRule {
     pub(super) fn covers(&self, write: PodWrite) -> bool {
         let (operation, subresource) = write.operation_and_subresource();
         let allows = |pattern: &str, value: &str| pattern == "*" || pattern == value;

@@ -13,11 +13,11 @@ use super::Latest;
 use crate::server::Site;
 use crate::server::reply::{self, OPEN_METRICS, Refusal, Response};
 
-pub type Route = fn(&Latest, &Request<Incoming>) -> Response;
+pub type Handler = fn(&Latest, &Request<Incoming>) -> Response;
 
 pub struct MonitorSite {
     pub latest: Arc<Mutex<Latest>>,
-    pub route: Route,
+    pub route: Handler,
 }
 
 impl Site for MonitorSite {

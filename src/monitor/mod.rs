@@ -14,11 +14,11 @@ use metrics::Figures;
 use parking_lot::Mutex;
 
 use crate::forecast::Forecast;
-use crate::report::forecast::{Origin, Report, html};
+use crate::report::forecast::{ForecastOrigin, Report, html};
 use crate::server::{Listener, Shutdown, Signals};
 use crate::text::with_causes;
 
-pub struct Settings {
+pub struct MonitorSettings {
     /// From the end of one forecast to the start of the next.
     pub interval: Duration,
     pub admin_listen: SocketAddr,
@@ -36,14 +36,14 @@ struct Latest {
 
 /// Runs until a signal ends it.
 pub fn run(
-    settings: Settings,
-    forecast: impl Fn() -> anyhow::Result<(Forecast, Origin)> + Send + 'static,
+    settings: MonitorSettings,
+    forecast: impl Fn() -> anyhow::Result<(Forecast, ForecastOrigin)> + Send + 'static,
 ) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let mut signals = Signals::listen().context("cannot listen for signals")?;
         let (latest, shutdown) = (Arc::new(Mutex::new(Latest::default())), Shutdown::default());
-        let bind = |address, flag, route: http::Route| {
+        let bind = |address, flag, route: http::Handler| {
             Listener::bind(
                 address,
                 flag,
@@ -69,8 +69,8 @@ pub fn run(
 }
 
 fn one_round(
-    settings: &Settings,
-    forecast: &impl Fn() -> anyhow::Result<(Forecast, Origin)>,
+    settings: &MonitorSettings,
+    forecast: &impl Fn() -> anyhow::Result<(Forecast, ForecastOrigin)>,
     latest: &Mutex<Latest>,
 ) {
     let started = Instant::now();

@@ -6,5 +6,5 @@
 mod shutdown_delay;
 mod tolerations;
 
-pub use shutdown_delay::{Shutdown, StoppedContainer, shutdown_delay_patch};
+pub use shutdown_delay::{ShutdownFields, StoppedContainer, shutdown_delay_patch};
 pub use tolerations::toleration_patch;

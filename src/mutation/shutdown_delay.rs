@@ -12,7 +12,7 @@ use crate::model::{Annotations, Kind, Meta};
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 /// The fields of a pod's spec that decide how it stops.
-pub struct Shutdown<'a> {
+pub struct ShutdownFields<'a> {
     pub containers: &'a [StoppedContainer],
     pub init_containers: &'a [StoppedContainer],
     pub restart_policy: &'a str,
@@ -25,34 +25,34 @@ pub struct StoppedContainer {
     ports: Vec<IgnoredAny>,
     readiness_probe: Option<IgnoredAny>,
     restart_policy: CompactString,
-    lifecycle: Option<Lifecycle>,
+    lifecycle: Option<SleepLifecycle>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Lifecycle {
-    pre_stop: Option<Hook>,
+struct SleepLifecycle {
+    pre_stop: Option<SleepHook>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Hook {
-    sleep: Sleep,
+struct SleepHook {
+    sleep: SleepSeconds,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Sleep {
+struct SleepSeconds {
     seconds: i64,
 }
 
 impl StoppedContainer {
-    fn hook(&self) -> Option<&Hook> {
+    fn hook(&self) -> Option<&SleepHook> {
         self.lifecycle.as_ref()?.pre_stop.as_ref()
     }
 }
 
-impl Shutdown<'_> {
+impl ShutdownFields<'_> {
     fn running(&self) -> impl Iterator<Item = &StoppedContainer> {
         let sidecars = self.init_containers.iter().filter(|init| init.restart_policy == "Always");
         self.containers.iter().chain(sidecars)
@@ -77,7 +77,11 @@ impl Shutdown<'_> {
 
 /// Every container gets the sleep, so that a proxy does not stop before its app. A native sidecar needs
 /// none, since the kubelet stops it after the others.
-pub fn shutdown_delay_patch(meta: &Meta, spec: &Shutdown, wanted: u16) -> Vec<PatchOperation> {
+pub fn shutdown_delay_patch(
+    meta: &Meta,
+    spec: &ShutdownFields,
+    wanted: u16,
+) -> Vec<PatchOperation> {
     let add = |path: &[&str], value: Value| {
         let path = PointerBuf::from_tokens(path.iter().copied());
         PatchOperation::Add(AddOperation { path, value })
@@ -106,7 +110,7 @@ pub fn shutdown_delay_patch(meta: &Meta, spec: &Shutdown, wanted: u16) -> Vec<Pa
             None => {
                 Some(add(&["spec", "containers", &index, "lifecycle"], json!({"preStop": hook})))
             }
-            Some(Lifecycle { pre_stop: None }) => {
+            Some(SleepLifecycle { pre_stop: None }) => {
                 Some(add(&["spec", "containers", &index, "lifecycle", "preStop"], hook.clone()))
             }
             Some(_) => None,

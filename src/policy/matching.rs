@@ -13,13 +13,13 @@ use crate::model::{
 
 /// Ordered so that `min` is "and" and `max` is "or".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Answer {
+pub enum Matches {
     No,
     Undecided,
     Yes,
 }
 
-impl From<bool> for Answer {
+impl From<bool> for Matches {
     fn from(holds: bool) -> Self {
         if holds { Self::Yes } else { Self::No }
     }
@@ -58,26 +58,26 @@ impl Parent<'_> {
     }
 
     /// Whether the child's metadata, or else its own, passes `test`.
-    fn either_meta(&self, child: &Meta, test: impl Fn(&Meta) -> bool) -> Answer {
+    fn either_meta(&self, child: &Meta, test: impl Fn(&Meta) -> bool) -> Matches {
         match self {
-            _ if test(child) => Answer::Yes,
-            Self::None => Answer::No,
+            _ if test(child) => Matches::Yes,
+            Self::None => Matches::No,
             Self::Known(meta) => test(meta).into(),
-            Self::Named(_) => Answer::Undecided,
+            Self::Named(_) => Matches::Undecided,
         }
     }
 }
 
 impl Subject<'_> {
-    fn namespace_matches(&self, selector: &Selector) -> Answer {
+    fn namespace_matches(&self, selector: &Selector) -> Matches {
         let meets = |requirement: &Requirement| match self.namespace_labels {
             Some(labels) => requirement.allows(labels.value(&requirement.key)).into(),
             None if requirement.key == Meta::NAMESPACE_NAME_LABEL => {
                 requirement.allows(Some(&self.meta.id.namespace)).into()
             }
-            None => Answer::Undecided,
+            None => Matches::Undecided,
         };
-        selector.requirements().iter().map(meets).min().unwrap_or(Answer::Yes)
+        selector.requirements().iter().map(meets).min().unwrap_or(Matches::Yes)
     }
 }
 
@@ -104,7 +104,7 @@ impl Match {
         self.namespace_selector.is_some()
     }
 
-    pub fn test(&self, subject: &Subject) -> Answer {
+    pub fn test(&self, subject: &Subject) -> Matches {
         let answer = self.test_under(&subject.workload, subject);
         match &subject.custom_workload {
             Parent::None => answer,
@@ -112,7 +112,7 @@ impl Match {
         }
     }
 
-    fn test_under(&self, parent: &Parent, subject: &Subject) -> Answer {
+    fn test_under(&self, parent: &Parent, subject: &Subject) -> Matches {
         let id = parent.id(subject.meta);
         let plain_conditions_hold = self
             .kinds
@@ -123,7 +123,7 @@ impl Match {
             && self.names.as_ref().is_none_or(|globs| any_glob(globs, &id.name))
             && self.selector.as_ref().is_none_or(|selector| selector.0.matches(subject.labels));
         if !plain_conditions_hold {
-            return Answer::No;
+            return Matches::No;
         }
         let annotated = self.annotation_keys.as_ref().map(|globs| {
             parent.either_meta(subject.meta, |meta| {
@@ -136,7 +136,7 @@ impl Match {
         });
         let in_namespace =
             self.namespace_selector.as_ref().map(|selector| subject.namespace_matches(&selector.0));
-        [annotated, owned, in_namespace].into_iter().flatten().min().unwrap_or(Answer::Yes)
+        [annotated, owned, in_namespace].into_iter().flatten().min().unwrap_or(Matches::Yes)
     }
 }
 

@@ -13,8 +13,8 @@ use std::path::PathBuf;
 
 pub use file::{Operator, Profile, Trusted};
 use file::{Override, ParsedFile, PolicyFile, TolerationSettings};
-pub use matching::{Answer, Match, Parent, Subject};
-pub use operator_states::{Effect as OperatorEffect, StateRow, Switch};
+pub use matching::{Match, Matches, Parent, Subject};
+pub use operator_states::{OperatorEffect, StateRow, Switch};
 pub use rule_id::{Level, RuleId};
 use strum::IntoEnumIterator;
 
@@ -160,16 +160,16 @@ impl Policy {
 
     pub fn operator_of(&self, subject: &Subject) -> Option<Operator> {
         let mut entries = self.overrides.iter().rev().filter(|entry| entry.operator.is_some());
-        entries.find(|entry| entry.r#match.test(subject) == Answer::Yes)?.operator
+        entries.find(|entry| entry.r#match.test(subject) == Matches::Yes)?.operator
     }
 
     pub fn opts_in_to_hand_overs(&self, deployment: &Subject) -> bool {
         let mut latest_first = self.overrides.iter().rev();
         let overridden = latest_first.find_map(|entry| match entry.r#match.test(deployment) {
-            Answer::Yes => entry.hand_over,
+            Matches::Yes => entry.hand_over,
             // Nothing is opted in on a guess.
-            Answer::Undecided => entry.hand_over.filter(|opts_in| !opts_in),
-            Answer::No => None,
+            Matches::Undecided => entry.hand_over.filter(|opts_in| !opts_in),
+            Matches::No => None,
         });
         overridden.unwrap_or(self.hand_over)
     }
@@ -180,7 +180,8 @@ impl Policy {
             let needs_it = entry.needs_majority?;
             let answer = entry.r#match.test(pod);
             // A guess errs on the safe side.
-            (answer == Answer::Yes || (answer == Answer::Undecided && needs_it)).then_some(needs_it)
+            (answer == Matches::Yes || (answer == Matches::Undecided && needs_it))
+                .then_some(needs_it)
         });
         match pod.meta.pod_group() {
             Some(group) => group.size.max(1),
@@ -192,7 +193,7 @@ impl Policy {
     pub fn shutdown_delay_seconds(&self, pods: &Subject) -> u16 {
         let mut latest_first = self.overrides.iter().rev();
         let overridden = latest_first.find_map(|entry| {
-            entry.shutdown_delay_seconds.filter(|_| entry.r#match.test(pods) == Answer::Yes)
+            entry.shutdown_delay_seconds.filter(|_| entry.r#match.test(pods) == Matches::Yes)
         });
         overridden.unwrap_or(self.shutdown_delay_seconds)
     }
@@ -220,19 +221,19 @@ impl Policy {
         for entry in overrides {
             let Some(&level) = entry.rules.get(&rule) else { continue };
             match entry.r#match.test(subject) {
-                Answer::Yes => ruling = Ruling { level, reason: entry.reason.as_deref() },
+                Matches::Yes => ruling = Ruling { level, reason: entry.reason.as_deref() },
                 // Nothing is refused on a guess.
-                Answer::Undecided if level < Level::Deny => {
+                Matches::Undecided if level < Level::Deny => {
                     ruling.level = ruling.level.min(Level::Warn);
                 }
-                Answer::Undecided | Answer::No => {}
+                Matches::Undecided | Matches::No => {}
             }
         }
         ruling
     }
 
-    pub fn is_cluster_operator(&self, subject: &Subject) -> Answer {
-        self.cluster_operators.iter().map(|entry| entry.test(subject)).max().unwrap_or(Answer::No)
+    pub fn is_cluster_operator(&self, subject: &Subject) -> Matches {
+        self.cluster_operators.iter().map(|entry| entry.test(subject)).max().unwrap_or(Matches::No)
     }
 
     pub fn tolerations(&self, subject: &Subject) -> Tolerations {
@@ -241,7 +242,7 @@ impl Policy {
             .iter()
             .filter(|entry| entry.tolerations != TolerationSettings::default());
         entries
-            .filter(|entry| entry.r#match.test(subject) == Answer::Yes)
+            .filter(|entry| entry.r#match.test(subject) == Matches::Yes)
             .fold(self.base_tolerations, |settings, entry| settings.overlaid(entry.tolerations))
     }
 

@@ -34,7 +34,7 @@ pub struct StateRow {
     pub unless: Option<Switch>,
     /// A setting without which the row is off.
     pub only_if: Option<Switch>,
-    pub effect: Effect,
+    pub effect: OperatorEffect,
     /// What is wrong. `{PATH}` stands for that field of the object, and `{name}` for its name.
     pub cause: Option<String>,
     pub fix: Option<String>,
@@ -58,7 +58,7 @@ pub struct Switch {
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "OperatorEffect")]
-pub enum Effect {
+pub enum OperatorEffect {
     /// The operator does not open a budget that it holds shut.
     KeepsBudgetShut,
     /// Its webhook refuses every eviction.

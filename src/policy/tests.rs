@@ -82,7 +82,7 @@ overrides:
             Level::Deny,
             "{conditions}"
         );
-        assert_eq!(policy.is_cluster_operator(&subject), Answer::No, "{conditions}");
+        assert_eq!(policy.is_cluster_operator(&subject), Matches::No, "{conditions}");
         let lines: Vec<_> = policy.warnings.iter().map(|warning| warning.line).collect();
         assert_eq!(lines, [5, 8], "{conditions}");
     }
@@ -94,7 +94,7 @@ overrides:
         let policy = testing::policy(&format!("clusterOperators: [{conditions}]"));
         assert_eq!(
             (policy.is_cluster_operator(&subject), policy.warnings.len()),
-            (Answer::Yes, warnings)
+            (Matches::Yes, warnings)
         );
     }
 }
@@ -115,7 +115,7 @@ overrides:
     assert_eq!(policy.base_level(RuleId::PdbOverlap), Level::Warn);
     assert_eq!(policy.ruling(RuleId::BarePod, &subject).level, Level::Deny);
     assert_eq!(policy.cluster_operators.len(), 1);
-    assert_eq!(policy.is_cluster_operator(&subject), Answer::Yes);
+    assert_eq!(policy.is_cluster_operator(&subject), Matches::Yes);
     assert_eq!(
         policy.tolerations(&subject),
         Tolerations { not_ready_seconds: 10, unreachable_seconds: 30, templates: false }

@@ -11,7 +11,7 @@ use crate::model::ObjectId;
 use crate::text::{count, plain, spoken};
 
 #[derive(Serialize)]
-pub struct Line<'a> {
+pub struct EventLine<'a> {
     event: &'static str,
     #[serde(skip_serializing_if = "str::is_empty")]
     node: &'a str,
@@ -27,7 +27,7 @@ pub struct Line<'a> {
     message: &'a str,
 }
 
-impl<'a> Line<'a> {
+impl<'a> EventLine<'a> {
     pub fn of_event(node: &'a str, Event { kind, pod, workload, message }: &'a Event) -> Self {
         let pod = pod.as_ref().map(|(id, _)| id.qualified_name());
         let workload = workload.as_ref().map(ToString::to_string);

@@ -46,7 +46,7 @@ struct FindingJson<'a> {
     object: ObjectName,
     path: &'a str,
     #[serde(flatten)]
-    place: Place<'a>,
+    place: PlaceJson<'a>,
     set: &'a str,
     #[serde(rename = "alsoIn", skip_serializing_if = "Vec::is_empty")]
     also_in: Vec<OccurrenceJson<'a>>,
@@ -71,13 +71,13 @@ struct OccurrenceJson<'a> {
 #[derive(Serialize)]
 struct ErrorJson<'a> {
     #[serde(flatten)]
-    place: Place<'a>,
+    place: PlaceJson<'a>,
     message: &'a str,
 }
 
 /// All null for an object from the cluster.
 #[derive(Serialize)]
-struct Place<'a> {
+struct PlaceJson<'a> {
     file: Option<&'a str>,
     line: Option<usize>,
     column: Option<usize>,
@@ -94,10 +94,10 @@ struct UnjudgedJson<'a> {
     fails: bool,
     sets: &'a [String],
     #[serde(flatten)]
-    place: Place<'a>,
+    place: PlaceJson<'a>,
 }
 
-impl<'a> Place<'a> {
+impl<'a> PlaceJson<'a> {
     fn new(file: Option<&'a str>, position: Option<Position>) -> Self {
         Self {
             file,
@@ -122,7 +122,7 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         reason: &omission.reason,
         fails: omission.fails(),
         sets: &omission.sets,
-        place: Place::of(omission.location.as_ref()),
+        place: PlaceJson::of(omission.location.as_ref()),
     });
     let report = ReportJson {
         version: 1,
@@ -152,7 +152,7 @@ fn finding(found: &LocatedFinding) -> FindingJson<'_> {
         level: finding.level,
         object: finding.object.id().into(),
         path: &finding.problem.path,
-        place: Place::of(location.as_ref()),
+        place: PlaceJson::of(location.as_ref()),
         set: &occurrences[0].set,
         also_in: also_in.collect(),
         message: &finding.problem.message,
@@ -167,7 +167,7 @@ fn finding(found: &LocatedFinding) -> FindingJson<'_> {
 
 fn input_problem(problem: &InputError) -> ErrorJson<'_> {
     ErrorJson {
-        place: Place::new(Some(&problem.file), problem.position),
+        place: PlaceJson::new(Some(&problem.file), problem.position),
         message: &problem.message,
     }
 }

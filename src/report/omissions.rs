@@ -12,7 +12,7 @@ const MOST_LINES: usize = 10;
 const NAME_CHARS: usize = 60;
 
 /// Omissions with one cause.
-pub struct Line<'a> {
+pub struct OmissionLine<'a> {
     pub text: String,
     /// Whether it gives exit status 2.
     pub fails: bool,
@@ -21,12 +21,12 @@ pub struct Line<'a> {
 }
 
 /// One for each omission.
-pub fn each(outcome: &Outcome) -> Vec<Line<'_>> {
+pub fn each(outcome: &Outcome) -> Vec<OmissionLine<'_>> {
     outcome.omissions.iter().map(|omission| line(&[omission])).collect()
 }
 
 /// Failures come first, and then the largest groups.
-pub fn by_cause(outcome: &Outcome) -> Vec<Line<'_>> {
+pub fn by_cause(outcome: &Outcome) -> Vec<OmissionLine<'_>> {
     let mut groups: BTreeMap<_, Vec<&Omission>> = BTreeMap::new();
     for omission in &outcome.omissions {
         groups.entry((omission.fails(), &omission.reason)).or_default().push(omission);
@@ -35,7 +35,7 @@ pub fn by_cause(outcome: &Outcome) -> Vec<Line<'_>> {
     groups.sort_by_key(|group| Reverse((group[0].fails(), group.len())));
     let shown = if groups.len() > MOST_LINES { MOST_LINES - 1 } else { groups.len() };
     let rest = groups.split_off(shown).concat();
-    let more = rest.first().map(|first| Line {
+    let more = rest.first().map(|first| OmissionLine {
         text: format!("not judged: {} for other causes; --notes lists them", counted(&rest)),
         fails: first.fails(),
         location: None,
@@ -48,7 +48,7 @@ pub fn tally(outcome: &Outcome) -> String {
     counted(&Vec::from_iter(&outcome.omissions))
 }
 
-fn line<'a>(group: &[&'a Omission]) -> Line<'a> {
+fn line<'a>(group: &[&'a Omission]) -> OmissionLine<'a> {
     let (first, subjects) = (group[0], BTreeSet::from_iter(group.iter().map(|it| &it.subject)));
     let names = subjects
         .iter()
@@ -58,7 +58,7 @@ fn line<'a>(group: &[&'a Omission]) -> Line<'a> {
         _ => format!("{} ({})", counted(group), listing(BTreeSet::from_iter(names))),
     };
     let label = if first.fails() { "failed to render" } else { "not judged" };
-    Line {
+    OmissionLine {
         text: format!("{label}: {what}: {}", first.reason),
         fails: first.fails(),
         location: first.location.as_ref().filter(|_| subjects.len() == 1),

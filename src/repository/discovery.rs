@@ -33,7 +33,7 @@ pub struct Candidate {
     pub directory: PathBuf,
     /// Whether the command line names it.
     pub is_named: bool,
-    pub turn: Turn,
+    pub turn: RenderOrder,
     pub what: What,
 }
 
@@ -48,7 +48,7 @@ pub enum What {
 
 /// Those that are likeliest to use others are rendered first, which spares rendering the others.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Turn {
+pub enum RenderOrder {
     /// A chart or a kustomization that seems to deploy directories.
     MayDeploy,
     FileThatDeploys,
@@ -106,7 +106,7 @@ impl Discovery {
                 key: PathBuf::new(),
                 directory,
                 is_named: false,
-                turn: Turn::FileThatDeploys,
+                turn: RenderOrder::FileThatDeploys,
                 what,
             });
         }
@@ -139,7 +139,7 @@ impl Discovery {
                 continue;
             }
             if !chart.as_ref().is_some_and(|chart| chart.may_deploy(files)) {
-                candidate.turn = Turn::Chart;
+                candidate.turn = RenderOrder::Chart;
             }
             let turn = candidate.turn;
             self.candidates.push(candidate);
@@ -171,9 +171,9 @@ impl Discovery {
         let may_deploy = with_deployers(&listed, files);
         for candidate in &mut candidates {
             if included.contains(&candidate.directory) && !candidate.is_named {
-                candidate.turn = Turn::Included;
+                candidate.turn = RenderOrder::Included;
             } else if !may_deploy.contains(&candidate.directory) {
-                candidate.turn = Turn::Kustomization;
+                candidate.turn = RenderOrder::Kustomization;
             }
         }
         self.candidates.extend(candidates);
@@ -185,9 +185,9 @@ impl Discovery {
             if let Some(text) = read_text(file).ok().filter(|text| has_deployers(text)) {
                 let name = name_from_working_directory(file);
                 let turn = if deploys_directories(&text) {
-                    Turn::FileThatDeploys
+                    RenderOrder::FileThatDeploys
                 } else {
-                    Turn::FileWithReleases
+                    RenderOrder::FileWithReleases
                 };
                 self.candidates.push(Candidate {
                     what: What::Deployers(SourceFile { name: name.clone(), text }),
@@ -211,7 +211,7 @@ impl Candidate {
             is_named: named.contains(&key) || named.contains(&directory),
             key,
             directory,
-            turn: Turn::MayDeploy,
+            turn: RenderOrder::MayDeploy,
             what,
         }
     }

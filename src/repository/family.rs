@@ -10,12 +10,12 @@ use rayon::prelude::*;
 
 use super::checkout::{Checkout, Checkouts};
 use super::discovery::{Candidate, Discovery, What};
-use super::flux::{self, Neighbours, Reference};
+use super::flux::{self, FluxReference, Neighbours};
 use super::gap::Failure;
-use super::helm::{self, Release};
+use super::helm::{self, HelmRelease};
 use super::input::Input;
 use super::kustomize::Kustomization;
-use super::recipe::{Part, Recipe, Renderer, Subject};
+use super::recipe::{Part, Recipe, RecipeSubject, Renderer};
 use super::setting::{Setting, SourceFile};
 use super::{argo, foreign};
 use crate::manifest::{is_deployer, name_of, real};
@@ -68,7 +68,7 @@ impl<'a> Families<'a> {
         let mut pending = self.deployers_in(&family[0], 0, &[]);
         let (mut names, mut may_deploy_itself) = (HashMap::default(), true);
         while !pending.is_empty() {
-            let lookup = |deployer: &Deployer, reference: &Reference| {
+            let lookup = |deployer: &Deployer, reference: &FluxReference| {
                 self.find(candidate, &family, deployer, reference)
             };
             // A ConfigMap often comes from a set that another deployer has still to make.
@@ -129,15 +129,15 @@ impl<'a> Families<'a> {
                 ("Kustomization", Kustomization::read(directory, files).map(Part::Kustomization))
             }
             What::Chart => {
-                ("Chart", Release::by_itself(directory, None, renderer).map(Part::Chart))
+                ("Chart", HelmRelease::by_itself(directory, None, renderer).map(Part::Chart))
             }
             What::Variant => {
-                ("Chart", Release::by_itself(directory, Some(key), renderer).map(Part::Chart))
+                ("Chart", HelmRelease::by_itself(directory, Some(key), renderer).map(Part::Chart))
             }
         };
         let part = part.map_err(|failure| foreign::excuse_template(failure, key, files));
         let at = Setting::whole_file(files.name(key));
-        let subject = Subject { kind: kind.to_owned(), deployer: None, at };
+        let subject = RecipeSubject { kind: kind.to_owned(), deployer: None, at };
         let mut set = renderer.render(name.clone(), Recipe::new(subject, vec![part]));
         set.record.reads.insert(key.clone());
         // A guess at a chart's values does not tell how the chart is deployed.
@@ -193,7 +193,7 @@ impl<'a> Families<'a> {
         candidate: &Candidate,
         family: &[Input],
         deployer: &Deployer,
-        reference: &Reference,
+        reference: &FluxReference,
     ) -> Option<Setting> {
         let sets = family.get(deployer.set).into_iter().chain(family);
         let in_family =
@@ -221,7 +221,7 @@ impl<'a> Families<'a> {
                 for object in
                     text.map(|text| self.renderer.gitops_objects_of(text)).unwrap_or_default()
                 {
-                    for name in Reference::names_of(&object) {
+                    for name in FluxReference::names_of(&object) {
                         by_name.entry(name).or_default().push((real(file), object.clone()));
                     }
                 }
@@ -232,9 +232,9 @@ impl<'a> Families<'a> {
 }
 
 impl Deployer {
-    pub fn subject(&self) -> Subject {
+    pub fn subject(&self) -> RecipeSubject {
         let at = self.object.get("kind").unwrap_or_else(|| self.object.clone());
-        Subject { kind: self.name.kind.clone(), deployer: Some(self.name.clone()), at }
+        RecipeSubject { kind: self.name.kind.clone(), deployer: Some(self.name.clone()), at }
     }
 }
 

@@ -7,16 +7,16 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::paths::{name_from_working_directory, relative};
-use super::setting::{Setting, Source, SourceFile};
-use crate::document::{Allowance, Cursor, yaml};
-use crate::manifest::{Boundary, InputError, Refusal, display_name, read_text, real};
+use super::setting::{Setting, SettingSource, SourceFile};
+use crate::document::{CopyAllowance, Cursor, yaml};
+use crate::manifest::{Boundary, InputError, OutOfBounds, display_name, read_text, real};
 
 /// They are the largest files of most repositories, and nothing here looks into them.
 const NOT_KEPT: &str = "CustomResourceDefinition";
 
 pub struct Files {
     pub boundary: Boundary,
-    pub allowance: Allowance,
+    pub allowance: CopyAllowance,
     /// From which names are given. None if the command line had only absolute paths.
     working_directory: Option<PathBuf>,
     /// By real path.
@@ -27,7 +27,7 @@ impl Files {
     pub fn around(paths: &[&Path]) -> Self {
         Self {
             boundary: Boundary::around(paths.iter().copied()),
-            allowance: Allowance::default(),
+            allowance: CopyAllowance::default(),
             working_directory: paths
                 .iter()
                 .any(|path| path.is_relative())
@@ -46,7 +46,9 @@ impl Files {
 
     /// Returns the real path.
     pub fn admit(&self, path: &Path) -> Result<PathBuf, InputError> {
-        self.boundary.admit(path).map_err(|refusal: Refusal| self.error(path, refusal.to_string()))
+        self.boundary
+            .admit(path)
+            .map_err(|refusal: OutOfBounds| self.error(path, refusal.to_string()))
     }
 
     /// The same for a regular file. A device or a pipe has no end.
@@ -80,7 +82,8 @@ impl Files {
         yaml::for_each_document(&file.text, &self.allowance, |_| false, &mut |document| {
             if !document.as_ref().is_ok_and(|tree| tree.text("kind") == Some(NOT_KEPT)) {
                 let kept = document.map(|tree| tree.to_static(&|offset| offset));
-                documents.push(kept.map(|tree| Setting::new(tree, Source::File(file.clone()))));
+                documents
+                    .push(kept.map(|tree| Setting::new(tree, SettingSource::File(file.clone()))));
             }
         });
         documents.into_iter().collect::<Result<_, _>>().map_err(|error| InputError {

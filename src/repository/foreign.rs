@@ -6,7 +6,7 @@ use super::files::Files;
 use super::gap::{Failure, Gap};
 use super::paths::name_from_working_directory;
 use super::setting::Setting;
-use crate::manifest::{Refusal, Walk, has_kind, has_manifest_extension, is_vendored};
+use crate::manifest::{OutOfBounds, Walk, has_kind, has_manifest_extension, is_vendored};
 use crate::model::{Kinds, Role};
 
 const RENDER_IT: &str = "no renderer for it is built in; pipe its output into `drainable check -`";
@@ -22,7 +22,7 @@ pub struct Foreign {
     /// Those outside charts.
     pub files: Vec<PathBuf>,
     pub hidden: Vec<PathBuf>,
-    pub refused: Vec<(PathBuf, Refusal)>,
+    pub refused: Vec<(PathBuf, OutOfBounds)>,
 }
 
 pub fn is_helmfile(file: &Path) -> bool {

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::Options;
 use super::files::Files;
 use super::gap::{Failure, Gap, in_words};
-use super::helm::{Pulls, Release, template_above};
+use super::helm::{HelmRelease, Pulls, template_above};
 use super::input::{Input, Record};
 use super::kustomize::Kustomization;
 use super::programs::Programs;
 use super::provenance::{Parameters, Provenance};
-use super::setting::{Setting, Source, SourceFile};
+use super::setting::{Setting, SettingSource, SourceFile};
 use crate::document::{Tree, Value};
 use crate::manifest::{
     InputError, Manifests, Strictness, Variables, for_each_object, has_kind, is_deployer_kind, real,
@@ -31,7 +31,7 @@ pub const REFERRED_KINDS: [&str; 7] = [
 
 pub struct Recipe {
     /// What is said to be unjudged, if a part cannot be rendered.
-    pub subject: Subject,
+    pub subject: RecipeSubject,
     /// For objects that name none.
     pub namespace: Option<String>,
     pub parts: Vec<Result<Part, Failure>>,
@@ -40,7 +40,7 @@ pub struct Recipe {
     pub record: Record,
 }
 
-pub struct Subject {
+pub struct RecipeSubject {
     /// `Chart`, `Kustomization`, or that of a deployer.
     pub kind: String,
     /// None for a directory that is rendered by itself.
@@ -49,7 +49,7 @@ pub struct Subject {
 }
 
 pub enum Part {
-    Chart(Release),
+    Chart(HelmRelease),
     Kustomization(Kustomization),
     /// Real paths.
     Files {
@@ -75,13 +75,13 @@ pub struct Renderer<'a> {
 }
 
 impl Recipe {
-    pub fn new(subject: Subject, parts: Vec<Result<Part, Failure>>) -> Self {
+    pub fn new(subject: RecipeSubject, parts: Vec<Result<Part, Failure>>) -> Self {
         let (variables, record) = Default::default();
         Self { subject, namespace: None, parts, variables, record }
     }
 }
 
-impl Subject {
+impl RecipeSubject {
     fn gap(&self, set: &str, Failure { reason, severity }: Failure) -> Gap {
         let of_directory = || format!("{} {set}", in_words(&self.kind));
         Gap {
@@ -146,7 +146,7 @@ impl<'a> Renderer<'a> {
         input: &mut Input,
         part: Part,
         variables: &Parameters,
-        subject: &Subject,
+        subject: &RecipeSubject,
     ) -> Result<(), Failure> {
         if let Some(directory) = part.directory() {
             if subject.deployer.is_some() && self.is_excluded(directory) {
@@ -199,7 +199,7 @@ impl<'a> Renderer<'a> {
         input: &mut Input,
         output: Output,
         parameters: &Parameters,
-        subject: &Subject,
+        subject: &RecipeSubject,
     ) -> Result<(), Failure> {
         let variables = self.variables(parameters);
         input.gitops_objects.extend(self.objects_in(&output, is_for_gitops, |object| {
@@ -231,7 +231,7 @@ impl<'a> Renderer<'a> {
             if object.text("kind") != Some("Kustomization") {
                 variables.fill(&mut object, retype);
             }
-            Setting::new(object, Source::File(file.clone()))
+            Setting::new(object, SettingSource::File(file.clone()))
         };
         self.trees_in(&file.text, is_for_gitops).into_iter().map(setting).collect()
     }
@@ -246,7 +246,10 @@ impl<'a> Renderer<'a> {
         let setting = |mut object: Tree<'static>| {
             change(&mut object);
             let template = template_above(&output.text, object.span.start).map(String::from);
-            Setting::new(object, Source::Rendered { by: output.provenance.clone(), template })
+            Setting::new(
+                object,
+                SettingSource::Rendered { by: output.provenance.clone(), template },
+            )
         };
         self.trees_in(&output.text, is_wanted).into_iter().map(setting).collect()
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::provenance::{Parameters, Provenance};
-use crate::document::{self, Allowance, Span, Tree, Value, steps, yaml};
+use crate::document::{self, CopyAllowance, Span, Tree, Value, steps, yaml};
 use crate::manifest::Location;
 
 /// A value in a file or in rendered output. It can be followed to its line in the repository, through
@@ -17,10 +17,10 @@ pub struct Setting {
 
 struct Document {
     tree: Tree<'static>,
-    source: Source,
+    source: SettingSource,
 }
 
-pub enum Source {
+pub enum SettingSource {
     /// The tree's spans are in this file.
     File(Arc<SourceFile>),
     Rendered {
@@ -40,19 +40,22 @@ pub struct SourceFile {
 }
 
 impl Setting {
-    pub fn new(tree: Tree<'static>, source: Source) -> Self {
+    pub fn new(tree: Tree<'static>, source: SettingSource) -> Self {
         Self { document: Arc::new(Document { tree, source }), route: Vec::new() }
     }
 
     /// Stands for a file or directory as a whole.
     pub fn whole_file(name: String) -> Self {
         let file = SourceFile { name, text: String::new() };
-        Self::new(Tree { span: Span::default(), value: Value::Null }, Source::File(file.into()))
+        Self::new(
+            Tree { span: Span::default(), value: Value::Null },
+            SettingSource::File(file.into()),
+        )
     }
 
     /// Another value, which is shown at this one's line.
     pub fn derive(&self, value: &serde_json::Value) -> Self {
-        Self::new(Tree::from(value), Source::Derived(self.clone()))
+        Self::new(Tree::from(value), SettingSource::Derived(self.clone()))
     }
 
     pub fn tree(&self) -> &Tree<'static> {
@@ -107,7 +110,7 @@ impl Setting {
     }
 
     /// The YAML documents in this string, such as an inline patch.
-    pub fn documents(&self, allowance: &Allowance) -> Result<Vec<Self>, document::Error> {
+    pub fn documents(&self, allowance: &CopyAllowance) -> Result<Vec<Self>, document::Error> {
         let string = self.tree();
         let inner = string.as_str().unwrap_or_default();
         let line_starts = self.file().map(|file| file.line_starts(inner, &string.span));
@@ -117,7 +120,8 @@ impl Setting {
             let moved = line.map(|(in_string, in_file)| in_file + offset - in_string);
             moved.unwrap_or(string.span.start).min(string.span.end)
         };
-        let source = || Source::Inside { outer: self.clone(), parameters: Parameters::default() };
+        let source =
+            || SettingSource::Inside { outer: self.clone(), parameters: Parameters::default() };
         let mut documents = Vec::new();
         yaml::for_each_document(inner, allowance, |_| false, &mut |document| {
             documents.push(document.map(|tree| Self::new(tree.to_static(&relocate), source())));
@@ -128,9 +132,9 @@ impl Setting {
     /// The file in which its spans are, if they are in one.
     fn file(&self) -> Option<&SourceFile> {
         match &self.document.source {
-            Source::File(file) => Some(file),
-            Source::Inside { outer, .. } => outer.file(),
-            Source::Rendered { .. } | Source::Derived(_) => None,
+            SettingSource::File(file) => Some(file),
+            SettingSource::Inside { outer, .. } => outer.file(),
+            SettingSource::Rendered { .. } | SettingSource::Derived(_) => None,
         }
     }
 
@@ -149,18 +153,22 @@ impl Setting {
         let path: Vec<&str> =
             keys.iter().map(String::as_str).chain(field.iter().copied()).collect();
         match &self.document.source {
-            Source::File(file) if file.text.is_empty() => Location::of_file(file.name.clone()),
-            Source::File(file) => {
+            SettingSource::File(file) if file.text.is_empty() => {
+                Location::of_file(file.name.clone())
+            }
+            SettingSource::File(file) => {
                 Location::in_text(&file.name, &file.text, document.locate_steps(path))
             }
-            Source::Rendered { by, template } => by.locate(document, template.as_deref(), &path),
-            Source::Inside { outer, parameters } => {
+            SettingSource::Rendered { by, template } => {
+                by.locate(document, template.as_deref(), &path)
+            }
+            SettingSource::Inside { outer, parameters } => {
                 let mut whole = outer.document.tree.clone();
                 *outer.route.iter().fold(&mut whole, |tree, &n| nth_child_mut(tree, n)) =
                     document.clone();
                 parameters.follow(outer.locate_in(&whole, &path))
             }
-            Source::Derived(origin) => origin.location(),
+            SettingSource::Derived(origin) => origin.location(),
         }
     }
 

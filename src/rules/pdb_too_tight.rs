@@ -1,5 +1,5 @@
 use super::{Check, Problem, Problems, Rule, Surroundings, WorkloadCase};
-use crate::budget::{Census, Diagnosis, Obstacle, Population};
+use crate::budget::{Census, Diagnosis, OperatorObstacle, Population};
 use crate::inventory::Moment;
 use crate::model::{Amount, Limit};
 use crate::policy::RuleId;
@@ -121,8 +121,8 @@ fn check_operators_budget(
     if is_judged_itself {
         return Problems::NONE;
     }
-    let Obstacle { cause, fix } =
-        Obstacle::single_instance(workload.kind(), (&workload.meta).into());
+    let OperatorObstacle { cause, fix } =
+        OperatorObstacle::single_instance(workload.kind(), (&workload.meta).into());
     let message = format!("its only pod cannot be evicted: a budget keeps it, and {cause}");
     Problems::one(Problem::new(workload.size_path(), message, fix).resting_on(&size))
 }

@@ -40,14 +40,14 @@ impl<'a> Scheduler<'a> {
             Some(list) => {
                 list.update(journal, self.nodes.len(), judge);
                 let nodes = list.in_search_order(origin, self.search_start(pod));
-                Sample::of(nodes, list.rejected.clone(), |node| {
+                NodeSample::of(nodes, list.rejected.clone(), |node| {
                     filters.suits_volumes_and_neighbours(node)
                 })
             }
             None => {
                 let nodes =
                     self.search_order(pod, origin).filter(|&node| self.nodes[node].is_present);
-                let sample = Sample::of(nodes, NoFit::default(), |node| filters.run(node));
+                let sample = NodeSample::of(nodes, NoFit::default(), |node| filters.run(node));
                 if sample.rejected.nodes() > LONG_SEARCH / 2 {
                     shortlists.entry(demand).or_default().update(journal, self.nodes.len(), judge);
                 }
@@ -118,7 +118,7 @@ pub(super) struct Filters<'s, 'a> {
     inter_pod_affinity: InterPodAffinity<'s>,
 }
 
-struct Sample {
+struct NodeSample {
     feasible: Vec<NodeId>,
     rejected: NoFit,
 }
@@ -168,7 +168,7 @@ impl Filters<'_, '_> {
     }
 }
 
-impl Sample {
+impl NodeSample {
     fn of(
         nodes: impl Iterator<Item = NodeId>,
         mut rejected: NoFit,

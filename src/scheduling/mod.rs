@@ -40,8 +40,8 @@ mod tests;
 mod volumes;
 
 pub use node_rules::NodeRules;
-pub use plugins::{Allowance, Budgets};
-pub use rejection::{NoFit, Obstacle};
+pub use plugins::{BudgetAllowance, Budgets};
+pub use rejection::{NearestMisfit, NoFit};
 pub use state::{PodEntry, Scheduler};
 
 pub type NodeId = usize;

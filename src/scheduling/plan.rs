@@ -24,7 +24,7 @@ pub type DemandId = usize;
 /// An index into `Scheduler::resources`, and into each node's `room`.
 pub type ResourceId = usize;
 /// The amounts are in thousandths.
-pub type Requests = Arc<[(ResourceId, i64)]>;
+pub type IndexedRequests = Arc<[(ResourceId, i64)]>;
 
 // These resources always have the same numbers.
 pub const CPU: ResourceId = 0;
@@ -40,7 +40,7 @@ pub struct Plan<'a> {
     pub pod: &'a Workload,
     /// Pods of one class have the same `NodeRules`.
     pub class: ClassId,
-    pub requests: Requests,
+    pub requests: IndexedRequests,
     pub demand: DemandId,
     pub volumes: Option<Box<Volumes<'a>>>,
     /// The tallies that count this pod as a member.
@@ -128,7 +128,7 @@ pub struct Planner<'a> {
     pub classes: Numbering<NodeRules<'a>>,
     pub resources: Numbering<&'a str>,
     pub eligibilities: Numbering<Eligibility>,
-    pub demands: Numbering<(ClassId, Requests)>,
+    pub demands: Numbering<(ClassId, IndexedRequests)>,
     topologies: Numbering<&'a str>,
     sets: Numbering<(PodSet, TopologyId, Option<EligibilityId>)>,
 }

@@ -35,7 +35,7 @@ impl Rejection {
 }
 
 /// What keeps a pod off the nodes that come closest to fitting.
-pub struct Obstacle {
+pub struct NearestMisfit {
     pub advice: &'static str,
     /// Whether more room on some node would be enough.
     pub is_room: bool,
@@ -69,7 +69,7 @@ impl NoFit {
 
 impl Scheduler<'_> {
     /// For a pod that fits nowhere. More room is advised only where it would be enough.
-    pub fn obstacle(&self, pod: PodId) -> Obstacle {
+    pub fn obstacle(&self, pod: PodId) -> NearestMisfit {
         let (filters, plan) = (self.pre_filter(pod), self.plan(pod));
         let mut present = (0..self.nodes.len()).filter(|&node| self.nodes[node].is_present);
         let nearest = present.try_fold(Rejection::NodeUnschedulable, |nearest, node| {
@@ -109,7 +109,7 @@ impl Scheduler<'_> {
             Some(Rejection::NodeUnschedulable) => "add a node first, or drain fewer at once",
         };
         let is_spread = nearest == Some(Rejection::PodTopologySpread);
-        Obstacle {
+        NearestMisfit {
             advice,
             is_room: matches!(nearest, None | Some(Rejection::NodeResourcesFit(_))),
             spread_to_mend: is_spread.then(|| counts_cordoned_domain(self, plan)).flatten(),

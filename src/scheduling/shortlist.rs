@@ -42,20 +42,20 @@ pub struct Shortlist {
     nodes: Vec<NodeId>,
     /// Of all the other nodes.
     pub rejected: NoFit,
-    verdicts: Vec<Verdict>,
+    verdicts: Vec<NodeFit>,
     /// In the journal. None before the first update.
     position: Option<usize>,
 }
 
 /// None for a node that is not present.
-pub type Verdict = Option<Result<(), Rejection>>;
+pub type NodeFit = Option<Result<(), Rejection>>;
 
 impl Shortlist {
     pub fn changes_missed(&self, journal: &Journal) -> usize {
         self.position.map_or(usize::MAX, |position| journal.position - position)
     }
 
-    pub fn update(&mut self, journal: &Journal, nodes: usize, judge: impl Fn(NodeId) -> Verdict) {
+    pub fn update(&mut self, journal: &Journal, nodes: usize, judge: impl Fn(NodeId) -> NodeFit) {
         self.verdicts.resize(nodes, None);
         match journal.recent.len().checked_sub(self.changes_missed(journal)) {
             Some(seen) => {
@@ -79,7 +79,7 @@ impl Shortlist {
         self.nodes.partition_point(|&listed| listed < node)
     }
 
-    fn set(&mut self, node: NodeId, verdict: Verdict) {
+    fn set(&mut self, node: NodeId, verdict: NodeFit) {
         match std::mem::replace(&mut self.verdicts[node], verdict) {
             earlier if earlier == verdict => return,
             Some(Ok(())) => drop(self.nodes.remove(self.index_of(node))),

@@ -10,7 +10,7 @@ use super::devices::Devices;
 use super::eligibility::Eligibility;
 use super::node_rules::{Class, NodeMatch};
 use super::node_state::{NodeState, Occupant};
-use super::plan::{CPU, ClassId, DemandId, MEMORY, Plan, PlanId, Planner, Query, Requests};
+use super::plan::{CPU, ClassId, DemandId, IndexedRequests, MEMORY, Plan, PlanId, Planner, Query};
 use super::shortlist::{Journal, Shortlist};
 use super::tally::{Counts, Domain, Tally, TallyId, Topology};
 use super::{Budgets, NoFit, NodeId, NodeRules, PodId};
@@ -33,7 +33,7 @@ pub struct Scheduler<'a> {
     pub(super) eligibilities: Vec<(Eligibility, OnceCell<Counts>)>,
     classes: Vec<Class<'a>>,
     /// By `DemandId`.
-    requests: Vec<Requests>,
+    requests: Vec<IndexedRequests>,
     pub(super) resources: Vec<&'a str>,
     devices: Arc<Devices<'a>>,
     pub(super) lowest_priority: i32,

@@ -233,7 +233,10 @@ fn preemption_spares_budgets_first_and_priority_second() {
         let cost = |pod: PodId| (is_used_up[pod], priorities[pod]);
         let cheapest = (0..PODS).filter(|&pod| priorities[pod] < own).map(cost).min();
         let allowances = |pod: PodId, _| {
-            std::iter::once(Allowance { budget: pod, disruptions: u64::from(!is_used_up[pod]) })
+            std::iter::once(BudgetAllowance {
+                budget: pod,
+                disruptions: u64::from(!is_used_up[pod]),
+            })
         };
         let found = scheduler.find_preemption(PODS, 0, allowances, i32::MIN);
         let costs = found.map(|found| Vec::from_iter(found.victims.into_iter().map(cost)));

@@ -15,7 +15,7 @@ use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::admission::Decision;
 use crate::engine::Finding;
-use crate::live::{Cache, State};
+use crate::live::{Cache, SyncState};
 use crate::model::Kind;
 use crate::policy::{Level, RuleId};
 
@@ -197,7 +197,7 @@ impl Metrics {
             let label = kind_label(kind, kinds.keys().copied());
             let kind = || ("kind", label.clone());
             self.cache_version.get_or_create(&[kind()]).set(sync.resource_version);
-            for state in State::iter() {
+            for state in SyncState::iter() {
                 let gauge = self
                     .cache_state
                     .get_or_create(&[kind(), ("state", <&str>::from(state).to_owned())]);

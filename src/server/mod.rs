@@ -31,7 +31,7 @@ pub use hand_overs::HandOverSettings;
 pub use listener::{Listener, Site};
 pub use logging::{LogFormat, Logging};
 use parking_lot::RwLock;
-use reload::Files;
+use reload::ReloadedFiles;
 pub use shutdown::{Exit, Shutdown, Signals};
 use webhook::WebhookSite;
 
@@ -104,7 +104,9 @@ impl Server {
         let signals = Signals::listen().context("cannot listen for signals")?;
         let (profile, policy_file) = match &settings.policy {
             PolicySource::Profile(profile) => (*profile, None),
-            PolicySource::File(path) => (Profile::Default, Some(Files::Policy(path.clone()))),
+            PolicySource::File(path) => {
+                (Profile::Default, Some(ReloadedFiles::Policy(path.clone())))
+            }
         };
         let app = Arc::new(App {
             policy: RwLock::new(Arc::new(Policy::profile(profile)?)),
@@ -121,14 +123,14 @@ impl Server {
             app.hand_overs.get_or_init(|| started);
         }
         app.set_policy(Policy::profile(profile)?);
-        let client_ca = settings.client_ca.clone().map(Files::ClientCa);
+        let client_ca = settings.client_ca.clone().map(ReloadedFiles::ClientCa);
         policy_file
             .into_iter()
             .chain(client_ca)
             .try_for_each(|files| files.load_and_follow(&app))?;
         if let CertificateSource::Files { certificate, key } = &settings.certificate {
             let (certificate, key) = (certificate.clone(), key.clone());
-            Files::KeyPair { certificate, key }.load_and_follow(&app)?;
+            ReloadedFiles::KeyPair { certificate, key }.load_and_follow(&app)?;
         }
         let webhook =
             Listener::bind(settings.listen, "--listen", WebhookSite(app.clone()), &app.shutdown)

@@ -16,7 +16,7 @@ use crate::text::{plain, with_causes};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-pub enum Files {
+pub enum ReloadedFiles {
     Policy(PathBuf),
     KeyPair { certificate: PathBuf, key: PathBuf },
     ClientCa(PathBuf),
@@ -25,7 +25,7 @@ pub enum Files {
 /// One entry for each file, or why one cannot be read.
 type FileContents = Result<Vec<Vec<u8>>, String>;
 
-impl Files {
+impl ReloadedFiles {
     /// Fails if the files cannot be loaded now. Later failures leave the last good contents in use.
     pub fn load_and_follow(self, app: &Arc<App>) -> anyhow::Result<()> {
         let contents = self.read();

@@ -63,10 +63,10 @@ fn certificates(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
 }
 
 #[derive(Default)]
-pub struct Tls(Mutex<Parts>);
+pub struct Tls(Mutex<TlsParts>);
 
 #[derive(Default)]
-struct Parts {
+struct TlsParts {
     identity: Option<Identity>,
     client_verifier: Option<Arc<dyn ClientCertVerifier>>,
     acceptor: Option<TlsAcceptor>,
@@ -106,7 +106,7 @@ impl Tls {
     }
 }
 
-impl Parts {
+impl TlsParts {
     fn rebuild(&mut self) -> anyhow::Result<()> {
         let Some(identity) = &self.identity else { return Ok(()) };
         let verifier =

@@ -81,9 +81,9 @@ async fn review<T: Route>(
     // judging, then writing. The code stays in the cache, and a client is woken once for many answers.
     yield_now().await;
     let json = match answer_if_quick::<T>(app, &body, started)? {
-        Attempt::Answered(json) => json,
+        QuickAttempt::Answered(json) => json,
         // It waits as text, which is smaller than its decoded form.
-        Attempt::Needs(lane) => {
+        QuickAttempt::Needs(lane) => {
             let shared = app.clone();
             let work = move || Review::<T>::parse(&shared, &body)?.answer(&shared, started);
             app.lanes.run(lane, work).await.ok_or(Refusal::Internal)??
@@ -93,7 +93,7 @@ async fn review<T: Route>(
     Ok(reply::with_type("application/json", json))
 }
 
-enum Attempt {
+enum QuickAttempt {
     Answered(Vec<u8>),
     Needs(Lane),
 }
@@ -102,16 +102,16 @@ fn answer_if_quick<T: Route>(
     app: &App,
     body: &Buffered,
     started: Instant,
-) -> Result<Attempt, Refusal> {
+) -> Result<QuickAttempt, Refusal> {
     let review = match BodySize::of(body.bytes.len()) {
         BodySize::Small => Review::<T>::parse(app, body)?,
-        BodySize::Medium => return Ok(Attempt::Needs(Lane::MediumBodies)),
-        BodySize::Large => return Ok(Attempt::Needs(Lane::LargeBodies)),
+        BodySize::Medium => return Ok(QuickAttempt::Needs(Lane::MediumBodies)),
+        BodySize::Large => return Ok(QuickAttempt::Needs(Lane::LargeBodies)),
     };
     if T::is_quick(&review.request, knowledge(review.cached.as_ref())) {
-        review.answer(app, started).map(Attempt::Answered)
+        review.answer(app, started).map(QuickAttempt::Answered)
     } else {
-        Ok(Attempt::Needs(Lane::Namespace(review.request.namespace)))
+        Ok(QuickAttempt::Needs(Lane::Namespace(review.request.namespace)))
     }
 }
 

@@ -1,14 +1,14 @@
 //! `drainable drain`.
 
-use super::flags::{Flags, Job};
+use super::flags::{Errand, Flags};
 use crate::cli::Status;
-use crate::maintenance::Request;
+use crate::maintenance::DrainRequest;
 
 #[derive(clap::Args)]
 #[command(
     after_help = "Exit status: 0 every node is drained, 1 the plan was refused or the drain stopped, 2 could not run."
 )]
-pub struct Args {
+pub struct DrainArgs {
     #[command(flatten)]
     flags: Flags,
     /// Give released pods back to their ReplicaSets, and lift a cordon that drain has set
@@ -16,12 +16,12 @@ pub struct Args {
     undo: bool,
 }
 
-pub fn run(Args { flags, undo }: &Args) -> anyhow::Result<Status> {
+pub fn run(DrainArgs { flags, undo }: &DrainArgs) -> anyhow::Result<Status> {
     let request =
-        Request { undo_command: flags.command_line("drain --undo"), ..flags.to_request() };
+        DrainRequest { undo_command: flags.command_line("drain --undo"), ..flags.to_request() };
     flags.carry_out(&request, *undo, async |job, run, []| match job {
-        Job::DryRun => run.dry_run().await,
-        Job::Undo => run.undo().await,
-        Job::Work => run.drain().await,
+        Errand::DryRun => run.dry_run().await,
+        Errand::Undo => run.undo().await,
+        Errand::Work => run.drain().await,
     })
 }

@@ -13,7 +13,7 @@ use super::screen::Screen;
 use crate::cli::cluster::Connection;
 use crate::cli::{Status, bounded_duration, load_policy, positive_duration, program_name};
 use crate::forecast::{DrainFlags, Drainer, Mode, Permits, Question};
-use crate::maintenance::{Acceptance, Cluster, Ending, Request, Run, Update};
+use crate::maintenance::{Acceptance, Cluster, DrainRequest, Ending, Run, Update};
 use crate::model::{Kind, ObjectId, Selector};
 use crate::text::shell_word;
 
@@ -83,7 +83,7 @@ pub enum EventFormat {
 }
 
 #[derive(Clone, Copy)]
-pub enum Job {
+pub enum Errand {
     DryRun,
     Undo,
     Work,
@@ -104,9 +104,9 @@ impl Flags {
     /// answers. The signal after those ends the process.
     pub fn carry_out<const FURTHER: usize>(
         &self,
-        request: &Request,
+        request: &DrainRequest,
         is_undo: bool,
-        work: impl AsyncFnOnce(Job, &Run, [CancellationToken; FURTHER]) -> anyhow::Result<Ending>,
+        work: impl AsyncFnOnce(Errand, &Run, [CancellationToken; FURTHER]) -> anyhow::Result<Ending>,
     ) -> anyhow::Result<Status> {
         ensure!(
             self.yes || self.dry_run || is_undo || io::stdin().is_terminal(),
@@ -125,9 +125,9 @@ impl Flags {
             Screen::open(self.output, self.connection.origin()?, request.question.is_roll())?;
         let (show, ask) = (|update: Update| screen.show(update), |question| screen.ask(question));
         let job = match (self.dry_run, is_undo) {
-            (true, _) => Job::DryRun,
-            (_, true) => Job::Undo,
-            _ => Job::Work,
+            (true, _) => Errand::DryRun,
+            (_, true) => Errand::Undo,
+            _ => Errand::Work,
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let ending = runtime.block_on(async {
@@ -160,7 +160,7 @@ impl Flags {
         }
     }
 
-    pub fn to_request(&self) -> Request {
+    pub fn to_request(&self) -> DrainRequest {
         let unless_zero = |time: Duration| Some(time).filter(|time| !time.is_zero());
         let skip_wait = Duration::from_secs(self.skip_wait_for_delete_timeout.into());
         let question = Question {
@@ -179,7 +179,7 @@ impl Flags {
             },
             ..Question::default()
         };
-        Request {
+        DrainRequest {
             question,
             skips_blocked: false,
             accepted: self.accept.clone(),

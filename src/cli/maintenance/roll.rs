@@ -5,10 +5,10 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, ensure};
 use k8s_openapi::jiff::Timestamp;
 
-use super::flags::{Flags, Job};
+use super::flags::{Errand, Flags};
 use crate::cli::{Status, bounded_duration, positive_duration, terminal};
 use crate::forecast::{Mode, NodeCount};
-use crate::maintenance::{Request, Roll, RollRequest, Unfinished, Until};
+use crate::maintenance::{DrainRequest, Roll, RollRequest, Unfinished, Until};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:
@@ -16,7 +16,7 @@ use crate::maintenance::{Request, Roll, RollRequest, Unfinished, Until};
 
 The same command resumes a roll that has stopped.
 Exit status: 0 every node is done, 1 the plan was refused or nodes are left, 2 could not run.")]
-pub struct Args {
+pub struct RollArgs {
     /// How many nodes may be out at once, as N or N%. Nodes that are down already count
     #[arg(long, value_name = "N", default_value = "1")]
     max_unavailable: NodeCount,
@@ -60,7 +60,7 @@ pub struct Args {
     command: Vec<String>,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<Status> {
+pub fn run(args: &RollArgs) -> anyhow::Result<Status> {
     ensure!(!args.max_unavailable.is_zero(), "--max-unavailable must be at least 1");
     if !args.undo {
         check_command(&args.command)?;
@@ -69,9 +69,9 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     args.flags.carry_out(&request, args.undo, async |job, run, [second_signal]| {
         let roll = Roll::new(run, &work, second_signal);
         match job {
-            Job::DryRun => roll.dry_run().await,
-            Job::Undo => roll.undo().await,
-            Job::Work => roll.roll().await,
+            Errand::DryRun => roll.dry_run().await,
+            Errand::Undo => roll.undo().await,
+            Errand::Work => roll.roll().await,
         }
     })
 }
@@ -90,12 +90,15 @@ fn check_command(words: &[String]) -> anyhow::Result<()> {
     Ok(())
 }
 
-impl Args {
-    fn to_request(&self) -> Request {
+impl RollArgs {
+    fn to_request(&self) -> DrainRequest {
         let undo_command =
             format!("{} {}", self.flags.command_line("roll --undo"), self.flags.choice());
-        let mut request =
-            Request { undo_command, skips_blocked: self.skip_blocked, ..self.flags.to_request() };
+        let mut request = DrainRequest {
+            undo_command,
+            skips_blocked: self.skip_blocked,
+            ..self.flags.to_request()
+        };
         let question = &mut request.question;
         question.mode = Mode::Roll(self.max_unavailable);
         question.work_time = self.work_time;

@@ -8,12 +8,13 @@ use foldhash::HashMap;
 use tokio::sync::oneshot;
 
 use super::flags::EventFormat;
-use super::writer::{Output, Writer};
+use super::writer::{ScreenOutput, Writer};
 use crate::cli::terminal;
 use crate::maintenance::{Event, EventKind, Standing, Update, Wait, WaitKey};
-use crate::report::drain::{self, Line, plan_json};
-use crate::report::forecast::{Origin, Report, text};
+use crate::report::drain::{self, EventLine, plan_json};
+use crate::report::forecast::{ForecastOrigin, Report, text};
 use crate::text::{clip, count, listing, natural_key, plain, spoken};
+use k8s_openapi::jiff::Timestamp;
 
 /// How often JSON repeats a wait, and when the text first tells of one.
 const REMIND_AFTER: Duration = Duration::from_secs(15);
@@ -25,7 +26,7 @@ const BAR_CHARS: usize = 30;
 
 pub struct Screen {
     format: EventFormat,
-    origin: Origin,
+    origin: ForecastOrigin,
     is_roll: bool,
     /// Whether waits are redrawn in place, and not written as lines.
     is_live: bool,
@@ -39,7 +40,7 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn open(format: EventFormat, origin: Origin, is_roll: bool) -> io::Result<Self> {
+    pub fn open(format: EventFormat, origin: ForecastOrigin, is_roll: bool) -> io::Result<Self> {
         let is_live = format == EventFormat::Text
             && io::stdout().is_terminal()
             && !terminal::progress("").is_hidden();
@@ -63,13 +64,13 @@ impl Screen {
 
     pub fn ask(&self, question: String) -> oneshot::Receiver<bool> {
         let (sender, answer) = oneshot::channel();
-        self.writer.send(Output::Question(plain(&question), sender));
+        self.writer.send(ScreenOutput::Question(plain(&question), sender));
         answer
     }
 
     pub fn show(&self, update: Update) {
         match (update, self.format) {
-            (Update::Planning(progress), _) => self.writer.send(Output::Progress(progress)),
+            (Update::Planning(progress), _) => self.writer.send(ScreenOutput::Progress(progress)),
             (update, EventFormat::Json) => self.show_json(&update),
             (update, EventFormat::Text) => self.show_text(&update),
         }
@@ -82,12 +83,12 @@ impl Screen {
                 self.writer.line(plan_json(&Report::whole(forecast, &self.origin), now))
             }
             Update::Happened(node, event) => {
-                self.writer.line(Line::of_event(node, event).json(now))
+                self.writer.line(EventLine::of_event(node, event).json(now))
             }
             Update::Waiting(node, waits) => {
                 let due = self.due(node, waits, Duration::ZERO, REMIND_AFTER);
                 due.into_iter()
-                    .for_each(|wait| self.writer.line(Line::of_wait(node, wait).json(now)));
+                    .for_each(|wait| self.writer.line(EventLine::of_wait(node, wait).json(now)));
             }
             Update::Rolled(summary) => self.writer.line(drain::summary_json(summary, now)),
             Update::Planning(_) | Update::Rolling(_) => {}
@@ -101,13 +102,13 @@ impl Screen {
                 // Writing to memory cannot fail.
                 let _ = text::write_plan(&mut out, &Report::whole(forecast, &self.origin))
                     .and_then(|()| writeln!(out));
-                self.writer.send(Output::Text(out));
+                self.writer.send(ScreenOutput::Text(out));
             }
             Update::Happened(node, event) => self.show_event(node, event),
             Update::Waiting(node, waits) => self.show_waits(node, waits),
             Update::Rolling(ref standing) if self.is_live => self.redraw_roll(standing),
             Update::Rolled(summary) => {
-                self.writer.send(Output::LiveLines(String::new()));
+                self.writer.send(ScreenOutput::LiveLines(String::new()));
                 self.writer.line(drain::summary_text(summary));
             }
             Update::Planning(_) | Update::Rolling(_) => {}
@@ -116,7 +117,7 @@ impl Screen {
 
     fn show_event(&self, node: &str, event: &Event) {
         use EventKind::*;
-        let line = Line::of_event(node, event).text(self.is_roll);
+        let line = EventLine::of_event(node, event).text(self.is_roll);
         match event.kind {
             Replaced => {}
             Evicted | Released | Parked | Cordoned if self.is_roll => {}
@@ -129,13 +130,21 @@ impl Screen {
             }
             kind => {
                 self.tell_evictions();
-                self.writer.line(&line);
+                self.log(&line);
                 match kind {
                     Working => self.doings.borrow_mut().insert(node.to_owned(), line),
                     Done | Retired | Stopped => self.doings.borrow_mut().remove(node),
                     _ => None,
                 };
             }
+        }
+    }
+
+    /// A roll takes hours, so its lines have the time of day, in UTC.
+    fn log(&self, line: &str) {
+        match self.is_roll {
+            true => self.writer.line(format_args!("{} {line}", Timestamp::now().strftime("%TZ"))),
+            false => self.writer.line(line),
         }
     }
 
@@ -149,16 +158,15 @@ impl Screen {
 
     fn show_waits(&self, node: &str, waits: &[Wait]) {
         self.tell_evictions();
-        // A pod that only takes its time to stop explains least.
-        let foremost = waits.iter().max_by_key(|wait| (!wait.is_for_termination(), wait.so_far));
+        let foremost = waits.iter().max_by_key(|wait| wait.weight());
         let summed_up = foremost.map(|wait| {
             let others = Some(waits.len() - 1).filter(|&others| others > 0);
             let others = others.map(|others| format!(" (and {})", count(others, "other wait")));
-            Line::of_wait(node, wait).text(self.is_roll) + &others.unwrap_or_default()
+            EventLine::of_wait(node, wait).text(self.is_roll) + &others.unwrap_or_default()
         });
         if self.is_live && !self.is_roll {
             self.redraw(
-                waits.iter().map(|wait| Line::of_wait(node, wait).text(false)).collect(),
+                waits.iter().map(|wait| EventLine::of_wait(node, wait).text(false)).collect(),
                 None,
             );
         } else if self.is_live && !node.is_empty() {
@@ -175,7 +183,7 @@ impl Screen {
             if let Some(line) =
                 summed_up.filter(|_| !self.due(node, longest, first, REMIND_EVERY).is_empty())
             {
-                self.writer.line(line);
+                self.log(&line);
             }
         }
     }
@@ -208,7 +216,9 @@ impl Screen {
         nodes.sort_by_key(|node| natural_key(node));
         let bar = (done * BAR_CHARS).checked_div(total).map(|filled| {
             let (bar, left) = ("#".repeat(filled), spoken(time_left.as_secs()));
-            format!("[{bar:BAR_CHARS$}] {done} of {}, about {left} left", count(total, "node"))
+            let left =
+                if time_left.is_zero() { String::new() } else { format!(", about {left} left") };
+            format!("[{bar:BAR_CHARS$}] {done} of {}{left}", count(total, "node"))
         });
         if bar.is_some() || !nodes.is_empty() {
             self.redraw(nodes.into_iter().map(|node| doings[node].clone()).collect(), bar);
@@ -219,6 +229,6 @@ impl Screen {
         let hidden = Some(lines.len().saturating_sub(MOST_LIVE_LINES)).filter(|&hidden| hidden > 0);
         let shown = lines.iter().take(MOST_LIVE_LINES).map(|line| clip(line, LIVE_LINE_CHARS));
         let shown = shown.chain(hidden.map(|hidden| format!("and {hidden} more"))).chain(last);
-        self.writer.send(Output::LiveLines(Vec::from_iter(shown).join("\n")));
+        self.writer.send(ScreenOutput::LiveLines(Vec::from_iter(shown).join("\n")));
     }
 }

@@ -12,12 +12,12 @@ use crate::cli::terminal::{self, Meter};
 use crate::live::Progress;
 
 pub struct Writer {
-    output: Sender<Output>,
+    output: Sender<ScreenOutput>,
     /// Closes when all is written.
     written: Receiver<()>,
 }
 
-pub enum Output {
+pub enum ScreenOutput {
     Text(Vec<u8>),
     /// In place of the last ones.
     LiveLines(String),
@@ -35,12 +35,12 @@ impl Writer {
         Ok(Self { output, written })
     }
 
-    pub fn send(&self, output: Output) {
+    pub fn send(&self, output: ScreenOutput) {
         let _ = self.output.send(output);
     }
 
     pub fn line(&self, text: impl std::fmt::Display) {
-        self.send(Output::Text(format!("{text}\n").into_bytes()));
+        self.send(ScreenOutput::Text(format!("{text}\n").into_bytes()));
     }
 
     /// Waits until all is written, for at most `patience`.
@@ -50,23 +50,23 @@ impl Writer {
     }
 }
 
-fn write_all(queue: Receiver<Output>) {
+fn write_all(queue: Receiver<ScreenOutput>) {
     let (mut meter, mut live_lines) = (Meter::default(), None::<ProgressBar>);
     for output in queue {
-        if !matches!(output, Output::Progress(_)) {
+        if !matches!(output, ScreenOutput::Progress(_)) {
             meter = Meter::default();
         }
         match output {
-            Output::Progress(progress) => meter.show(progress),
-            Output::LiveLines(lines) if lines.is_empty() => live_lines = None,
-            Output::LiveLines(lines) => {
+            ScreenOutput::Progress(progress) => meter.show(progress),
+            ScreenOutput::LiveLines(lines) if lines.is_empty() => live_lines = None,
+            ScreenOutput::LiveLines(lines) => {
                 live_lines.get_or_insert_with(|| terminal::progress("{msg}")).set_message(lines);
             }
-            Output::Text(text) => {
+            ScreenOutput::Text(text) => {
                 let write = || drop(terminal::print(|out| out.write_all(&text)));
                 live_lines.as_ref().map_or_else(write, |bar| bar.suspend(write));
             }
-            Output::Question(question, answer) => {
+            ScreenOutput::Question(question, answer) => {
                 live_lines = None;
                 let _ = write!(io::stderr(), "{question} [y/N] ");
                 // A signal can end the wait for the answer, and there is more to write then.

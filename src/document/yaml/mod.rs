@@ -11,7 +11,7 @@ use dialect::Offsets;
 use reader::Reader;
 
 use super::allowance::MOST_COPIED_VALUES;
-use super::{Allowance, Error, Span, Tree};
+use super::{CopyAllowance, Error, Span, Tree};
 
 /// Reads a file that must have exactly one document and no repeated key. This is for our own
 /// formats, where letting the last key win would silently drop a setting.
@@ -35,7 +35,7 @@ pub fn read_strict(text: &str) -> Result<Tree<'_>, Error> {
 /// from the allowance.
 pub fn for_each_document(
     text: &str,
-    allowance: &Allowance,
+    allowance: &CopyAllowance,
     stands_alone: fn(&Tree) -> bool,
     visit: &mut dyn FnMut(Result<&Tree, Error>),
 ) {

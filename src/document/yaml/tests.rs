@@ -73,7 +73,7 @@ fn kubectls_own_spellings_keep_their_meaning_and_later_positions() {
         let mut seen = Vec::new();
         for_each_document(
             &text,
-            &Allowance::default(),
+            &CopyAllowance::default(),
             |item| item.get("own").is_some(),
             &mut |tree| {
                 let tree = tree.unwrap();
@@ -89,7 +89,7 @@ fn kubectls_own_spellings_keep_their_meaning_and_later_positions() {
 fn a_syntax_error_costs_only_its_own_document() {
     let text = "%YAML 1.1\n---\na: 1\n---\nb: \"[\n--- # next\nc: 1\n--- {d: 1}\n---\n\te: 1";
     let mut seen = Vec::new();
-    for_each_document(text, &Allowance::default(), |_| false, &mut |tree| {
+    for_each_document(text, &CopyAllowance::default(), |_| false, &mut |tree| {
         seen.push(tree.map(|tree| &text[tree.span.clone()]).ok());
     });
     assert_eq!(seen[..4], [Some("a: 1"), None, Some("c: 1"), Some("{d: 1}")]);

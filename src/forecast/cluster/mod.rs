@@ -2,9 +2,9 @@
 //! It never changes.
 
 mod admission;
+mod budget_state;
 mod choice;
 mod group;
-mod ledger;
 mod operators;
 mod pod;
 pub(super) mod quotas;
@@ -18,20 +18,20 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use admission::Admission;
+pub use budget_state::BudgetState;
 pub use choice::{ChoiceError, choose};
 use foldhash::HashMap;
 pub use group::Group;
-pub use ledger::Ledger;
 use operators::Operators;
-pub use operators::{Finding, Unread};
-pub use pod::{Fate, Pod, Turn};
+pub use operators::{HeldRow, Unread};
+pub use pod::{Fate, Pod, StartOrder};
 pub use quotas::QuotaLine;
 use quotas::Quotas;
 use replacement::Evidence;
 pub use replacement::Hindrance;
 use reviewers::Reviewer;
 pub use time::{ASSUMED_START, Time};
-use webhooks::{Gatekeeper, Holder};
+use webhooks::{Gatekeeper, HandOverWebhook};
 
 use super::question::Rehearsal;
 use crate::evacuation::HashReaders;
@@ -40,7 +40,7 @@ use crate::model::{KARPENTER_POOL_LABEL, Kind, Node, Object, ObjectId, Service, 
 use crate::policy::{OperatorEffect, Policy};
 use crate::scheduling::{Budgets, NodeId, PodId};
 
-pub type LedgerId = usize;
+pub type BudgetId = usize;
 
 pub struct World<'a> {
     pub inventory: &'a Inventory,
@@ -58,13 +58,13 @@ pub struct World<'a> {
     pub quotas: Quotas<'a>,
     pub reviewers: Vec<Reviewer<'a>>,
     pub gatekeepers: Vec<Gatekeeper<'a>>,
-    pub holder: Option<Holder<'a>>,
+    pub holder: Option<HandOverWebhook<'a>>,
     pub rehearsal: Option<&'a Rehearsal>,
     pub has_karpenter_nodes: bool,
     /// The pods of each claim whose volume attaches to one node at a time, if there are several.
     claim_sharers: HashMap<ObjectId, Vec<PodId>>,
-    pub ledgers: Vec<Ledger<'a>>,
-    ledger_ids: HashMap<&'a ObjectId, LedgerId>,
+    pub budget_states: Vec<BudgetState<'a>>,
+    budget_ids: HashMap<&'a ObjectId, BudgetId>,
 
     priorities_and_budgets: OnceLock<BTreeSet<(i32, Budgets)>>,
     hash_readers: OnceLock<HashReaders<'a>>,
@@ -100,16 +100,16 @@ impl<'a> World<'a> {
                 .nodes()
                 .any(|node| node.meta.labels.get(KARPENTER_POOL_LABEL).is_some()),
             claim_sharers: HashMap::default(),
-            ledgers: Vec::new(),
-            ledger_ids: HashMap::default(),
+            budget_states: Vec::new(),
+            budget_ids: HashMap::default(),
 
             priorities_and_budgets: OnceLock::new(),
             hash_readers: OnceLock::new(),
         };
         for object in inventory.of_kind(Kind::BUDGET) {
             let Object::Budget(budget) = object else { continue };
-            world.ledger_ids.insert(object.id(), world.ledgers.len());
-            world.ledgers.push(Ledger::new(object, budget, &world));
+            world.budget_ids.insert(object.id(), world.budget_states.len());
+            world.budget_states.push(BudgetState::new(object, budget, &world));
         }
         let (mut groups, admission) = (HashMap::default(), Admission::of(inventory));
         for pod in inventory.of_kind(Kind::POD).filter_map(Object::as_workload) {
@@ -140,8 +140,8 @@ impl<'a> World<'a> {
                 && world.is_replaced_while_terminating(pod)
             {
                 replaced[group] += 1;
-                for ledger in world.look_up_ledgers(pod).collect::<Vec<_>>() {
-                    world.ledgers[ledger].arriving += 1;
+                for pdb in world.look_up_budgets(pod).collect::<Vec<_>>() {
+                    world.budget_states[pdb].arriving += 1;
                 }
             }
         }
@@ -172,7 +172,7 @@ impl<'a> World<'a> {
     }
 
     /// For each StatefulSet that starts its pods in order, the first one that is missing or stuck.
-    pub fn absent_turns(&self) -> impl Iterator<Item = Turn<'a>> {
+    pub fn absent_turns(&self) -> impl Iterator<Item = StartOrder<'a>> {
         let sets = self.inventory.of_kind(Kind::STATEFUL_SET).filter_map(Object::as_workload);
         sets.filter_map(|set| {
             let first = set.stateful.as_ref().filter(|set| set.starts_in_order)?.first_ordinal;
@@ -184,7 +184,7 @@ impl<'a> World<'a> {
                     .is_none_or(|pod| pod.as_workload().is_some_and(|pod| self.is_stuck(pod)))
             };
             let ordinal = (first..first.saturating_add(set.replicas)).find(is_absent)?;
-            Some(Turn { set: &set.meta.id, ordinal })
+            Some(StartOrder { set: &set.meta.id, ordinal })
         })
     }
 
@@ -197,13 +197,13 @@ impl<'a> World<'a> {
 
     fn add_pod(&mut self, object: &'a Arc<Workload>, group: usize, admission: &Admission<'a>) {
         let (id, view) = (self.pods.len(), self.view_of(object));
-        let budgets = match self.look_up_ledgers(object).take(2).collect::<Vec<_>>()[..] {
+        let budgets = match self.look_up_budgets(object).take(2).collect::<Vec<_>>()[..] {
             [] => Budgets::None,
             [only] => Budgets::One(only),
             _ => Budgets::Several,
         };
-        if let Budgets::One(ledger) = budgets {
-            self.ledgers[ledger].pods.push(id);
+        if let Budgets::One(pdb) = budgets {
+            self.budget_states[pdb].pods.push(id);
         }
         self.groups[group].pods.push(id);
         for (claim, _) in object.claim_ids() {
@@ -237,7 +237,7 @@ impl<'a> World<'a> {
             creator.filter(|set| set.stateful.as_ref().is_some_and(|set| set.starts_in_order));
         let replacement = evidence.replacement();
         let leaves_budget = match (budgets, &replacement.pod) {
-            (Budgets::One(only), Some(new)) => self.look_up_ledgers(new).all(|other| other != only),
+            (Budgets::One(only), Some(new)) => self.look_up_budgets(new).all(|other| other != only),
             _ => false,
         };
         let new = replacement.pod.as_deref().unwrap_or(object);
@@ -256,7 +256,7 @@ impl<'a> World<'a> {
             replacement,
             leaves_budget,
             turn: ordered_set
-                .and_then(|set| Some(Turn { set: &set.meta.id, ordinal: object.ordinal()? })),
+                .and_then(|set| Some(StartOrder { set: &set.meta.id, ordinal: object.ordinal()? })),
             answers,
         });
     }
@@ -318,22 +318,22 @@ impl<'a> World<'a> {
         &self.groups[self.pods[pod].group]
     }
 
-    pub fn ledgers_of(&self, pod: PodId) -> impl Iterator<Item = LedgerId> {
-        self.ledgers_among(self.pods[pod].budgets, pod)
+    pub fn budgets_selecting(&self, pod: PodId) -> impl Iterator<Item = BudgetId> {
+        self.budgets_among(self.pods[pod].budgets, pod)
     }
 
     /// For a caller that has the pod's `budgets` at hand, and need not fetch the pod.
-    pub fn ledgers_among(&self, budgets: Budgets, pod: PodId) -> impl Iterator<Item = LedgerId> {
+    pub fn budgets_among(&self, budgets: Budgets, pod: PodId) -> impl Iterator<Item = BudgetId> {
         let (only, several) = match budgets {
             Budgets::None => (None, Vec::new()),
-            Budgets::One(ledger) => (Some(ledger), Vec::new()),
-            Budgets::Several => (None, self.look_up_ledgers(self.pods[pod].object).collect()),
+            Budgets::One(pdb) => (Some(pdb), Vec::new()),
+            Budgets::Several => (None, self.look_up_budgets(self.pods[pod].object).collect()),
         };
         only.into_iter().chain(several)
     }
 
-    fn look_up_ledgers(&self, pod: &Workload) -> impl Iterator<Item = LedgerId> {
-        self.view_of(pod).each_budget_matching(pod).map(|budget| self.ledger_ids[&budget.meta.id])
+    fn look_up_budgets(&self, pod: &Workload) -> impl Iterator<Item = BudgetId> {
+        self.view_of(pod).each_budget_matching(pod).map(|budget| self.budget_ids[&budget.meta.id])
     }
 
     /// A pod that is unready on a healthy node is taken to be so wherever it runs.

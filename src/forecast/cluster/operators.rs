@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::inventory::{Inventory, View};
 use crate::model::{Kind, OperatorState, Workload};
-use crate::policy::{Answer, OperatorEffect, Policy, StateRow, Subject, Switch};
+use crate::policy::{Matches, OperatorEffect, Policy, StateRow, Subject, Switch};
 
 pub struct Operators<'a>(Vec<Row<'a>>);
 
@@ -20,7 +20,7 @@ struct Row<'a> {
 
 /// A row that holds, and the object for which it does.
 #[derive(Clone, Copy)]
-pub struct Finding<'a> {
+pub struct HeldRow<'a> {
     pub row: &'a StateRow,
     pub object: &'a OperatorState,
 }
@@ -78,7 +78,7 @@ impl<'a> Operators<'a> {
 
     /// The numbers of the rows that are about such a pod.
     pub(super) fn rows_for(&self, pod: &Subject) -> Box<[usize]> {
-        (0..self.0.len()).filter(|&row| self.0[row].row.pods.test(pod) == Answer::Yes).collect()
+        (0..self.0.len()).filter(|&row| self.0[row].row.pods.test(pod) == Matches::Yes).collect()
     }
 
     /// The first of these rows that has the effect and holds.
@@ -88,10 +88,10 @@ impl<'a> Operators<'a> {
         effect: OperatorEffect,
         (pod, view): (&'a Workload, View<'a>),
         is_in_service: impl Fn(&str) -> bool,
-    ) -> Result<Option<Finding<'a>>, Unread> {
+    ) -> Result<Option<HeldRow<'a>>, Unread> {
         for row in rows.iter().map(|&row| &self.0[row]).filter(|row| row.row.effect == effect) {
             if let Some(object) = row.holds_for(pod, view, &is_in_service)? {
-                return Ok(Some(Finding { row: row.row, object }));
+                return Ok(Some(HeldRow { row: row.row, object }));
             }
         }
         Ok(None)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::quotas::Share;
+use super::quotas::QuotaShare;
 use super::replacement::Replacement;
 use crate::forecast::question::Answers;
 use crate::inventory::View;
@@ -19,12 +19,12 @@ pub struct Pod<'a> {
     pub budgets: Budgets,
     pub fate: Fate,
     pub replacement: Replacement<'a>,
-    pub quota_shares: Box<[Share]>,
+    pub quota_shares: Box<[QuotaShare]>,
     /// Whether its operator answers an eviction by moving its work, without an outage.
     pub migrates: bool,
     /// Whether its only budget does not select its replacement.
     pub leaves_budget: bool,
-    pub turn: Option<Turn<'a>>,
+    pub turn: Option<StartOrder<'a>>,
     pub answers: Option<&'a Answers>,
 }
 
@@ -53,7 +53,7 @@ impl<'a> Pod<'a> {
 
 /// A pod's place in a StatefulSet that creates it only when all before it are ready.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Turn<'a> {
+pub struct StartOrder<'a> {
     pub set: &'a ObjectId,
     pub ordinal: u32,
 }

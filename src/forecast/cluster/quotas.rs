@@ -16,7 +16,7 @@ pub struct QuotaLine<'a> {
 }
 
 /// What a running pod and its replacement take of one line.
-pub struct Share {
+pub struct QuotaShare {
     pub line: usize,
     pub old: i64,
     pub new: i64,
@@ -34,7 +34,7 @@ impl<'a> Quotas<'a> {
         admission: &Admission<'a>,
         old: &Workload,
         new: &Workload,
-    ) -> Box<[Share]> {
+    ) -> Box<[QuotaShare]> {
         let quotas = admission.quotas_in(&old.meta.id.namespace).iter();
         let limits = quotas.flat_map(|&quota| quota.limits().map(move |limit| (quota, limit)));
         let share = |(quota, (resource, limit)): (&'a Quota, (&'a str, i64))| {
@@ -45,7 +45,7 @@ impl<'a> Quotas<'a> {
                     self.lines.push(QuotaLine { quota, resource, limit });
                     self.lines.len() - 1
                 });
-                Share { line, old, new }
+                QuotaShare { line, old, new }
             })
         };
         limits.filter_map(share).collect()

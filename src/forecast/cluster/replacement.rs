@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::admission::Admission;
 use super::quotas::may_get_room;
-use crate::forecast::question::{Answer, Answers, template_holder};
+use crate::forecast::question::{Answers, DryRunAnswer, template_holder};
 use crate::inventory::Inventory;
 use crate::model::{Node, ObjectId, Workload};
 use crate::policy::Trusted;
@@ -54,20 +54,22 @@ impl<'a> Evidence<'_, 'a> {
     pub fn replacement(&self) -> Replacement<'a> {
         let creation = self.answers.and_then(|answers| answers.creation.as_ref());
         let admitted = match creation {
-            Some(Answer::Admitted(Some(admitted))) => self.as_admitted(admitted),
+            Some(DryRunAnswer::Admitted(Some(admitted))) => self.as_admitted(admitted),
             _ => None,
         };
         let (pod, resized_by) =
             admitted.map_or_else(|| self.as_read(), |pod| (Cow::Owned(pod), None));
-        let was_admitted = matches!(creation, Some(Answer::Admitted(_)));
+        let was_admitted = matches!(creation, Some(DryRunAnswer::Admitted(_)));
         let failure = self.creator.and_then(|creator| creator.creation_failure.as_deref());
         let refusal = match creation {
-            Some(Answer::Admitted(_)) => None,
-            Some(Answer::RefusedToUser(message)) => Some(Hindrance::RefusedToUser(message.clone())),
-            Some(Answer::Refused(message) | Answer::Delayed { message, .. }) => {
+            Some(DryRunAnswer::Admitted(_)) => None,
+            Some(DryRunAnswer::RefusedToUser(message)) => {
+                Some(Hindrance::RefusedToUser(message.clone()))
+            }
+            Some(DryRunAnswer::Refused(message) | DryRunAnswer::Delayed { message, .. }) => {
                 Some(Hindrance::Refused(message.clone()))
             }
-            Some(Answer::NotTried(_)) | None => {
+            Some(DryRunAnswer::NotTried(_)) | None => {
                 failure.map(|message| Hindrance::ReplicaFailure(message.to_owned()))
             }
         };

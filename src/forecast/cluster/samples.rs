@@ -38,10 +38,10 @@ impl World<'_> {
     }
 
     fn is_operators(&self, pod: PodId) -> bool {
-        let has_operator = |ledger: usize| {
-            let explanation = self.ledgers[ledger].explanation(self);
+        let has_operator = |pdb: usize| {
+            let explanation = self.budget_states[pdb].explanation(self);
             explanation.operator.is_some() || explanation.excuse.is_some()
         };
-        self.group_of(pod).operator.is_some() || self.ledgers_of(pod).any(has_operator)
+        self.group_of(pod).operator.is_some() || self.budgets_selecting(pod).any(has_operator)
     }
 }

@@ -24,7 +24,7 @@ pub struct Gatekeeper<'a> {
 }
 
 /// The hand-over webhook.
-pub struct Holder<'a> {
+pub struct HandOverWebhook<'a> {
     pub webhook: &'a Webhook,
     /// The pods behind its Service. None if those cannot be told.
     pub backends: Option<Vec<PodId>>,
@@ -61,14 +61,14 @@ pub fn gatekeepers<'a>(inventory: &'a Inventory, pod_ids: &PodIds) -> Vec<Gateke
 }
 
 /// None too if its Service is missing, since it then fails open.
-pub fn holder<'a>(inventory: &'a Inventory, pod_ids: &PodIds) -> Option<Holder<'a>> {
+pub fn holder<'a>(inventory: &'a Inventory, pod_ids: &PodIds) -> Option<HandOverWebhook<'a>> {
     configurations(inventory).find_map(|WebhookConfiguration { meta, webhooks }| {
         let webhook = (webhooks.iter())
             .find(|webhook| webhook.name == HOLDING_WEBHOOK && webhook.covers(PodWrite::Eviction))
             .filter(|webhook| webhook.service().is_none_or(|id| inventory.get(&id).is_some()))?;
         let limit = meta.annotations.get(Annotations::HAND_OVER_TIMEOUT);
         let limit = limit.and_then(|text| humantime::parse_duration(text).ok());
-        Some(Holder {
+        Some(HandOverWebhook {
             webhook,
             backends: backends(webhook, inventory, pod_ids),
             limit: limit.unwrap_or(DEFAULT_HOLD_LIMIT),

@@ -16,7 +16,7 @@ pub use drainer::{
 };
 pub use node_count::NodeCount;
 pub use platform::Order;
-pub use rehearsal::{Answer, Answers, Rehearsal, Sample, template_holder, template_key};
+pub use rehearsal::{Answers, DryRunAnswer, Rehearsal, Sample, template_holder, template_key};
 
 use crate::model::Selector;
 

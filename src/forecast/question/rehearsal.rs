@@ -22,20 +22,22 @@ pub struct Sample {
 pub struct Answers {
     pub sample: Sample,
     /// None where the request was not to be sent. An admitted pod does not come back if its name is taken.
-    pub creation: Option<Answer<Option<Box<Workload>>>>,
-    pub eviction: Option<Answer<()>>,
+    pub creation: Option<DryRunAnswer<Option<Box<Workload>>>>,
+    pub eviction: Option<DryRunAnswer<()>>,
 }
 
 impl Answers {
     pub fn why_incomplete(&self) -> Option<&str> {
         match (&self.creation, &self.eviction) {
-            (Some(Answer::NotTried(cause)), _) | (_, Some(Answer::NotTried(cause))) => Some(cause),
+            (Some(DryRunAnswer::NotTried(cause)), _) | (_, Some(DryRunAnswer::NotTried(cause))) => {
+                Some(cause)
+            }
             _ => None,
         }
     }
 }
 
-pub enum Answer<T> {
+pub enum DryRunAnswer<T> {
     Admitted(T),
     /// With the API server's message.
     Refused(String),

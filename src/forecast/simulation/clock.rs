@@ -8,7 +8,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::Simulation;
-use crate::forecast::cluster::{Fate, LedgerId, Time, World};
+use crate::forecast::cluster::{BudgetId, Fate, Time, World};
 use crate::forecast::question::Drainer;
 use crate::inventory::WorkloadId;
 use crate::model::Kind;
@@ -31,7 +31,7 @@ pub struct DrainTime {
 /// Follows the drain of one batch, which starts at zero.
 #[derive(Default)]
 pub struct Clock {
-    reopens: HashMap<LedgerId, Time>,
+    reopens: HashMap<BudgetId, Time>,
     /// By group, for pods that start one after another.
     last_ready: HashMap<usize, Time>,
     /// When the pods that were held back for their siblings' replacements can go.
@@ -51,8 +51,8 @@ impl Clock {
     pub fn start(simulation: &Simulation) -> Self {
         let mut clock = Self::default();
         for (&pod, &seconds) in &simulation.roll.starting {
-            if let Budgets::One(ledger) = simulation.budgets_of(pod) {
-                let reopens = clock.reopens.entry(ledger).or_default();
+            if let Budgets::One(pdb) = simulation.budgets_of(pod) {
+                let reopens = clock.reopens.entry(pdb).or_default();
                 *reopens = reopens.max(Time::exactly(seconds));
             }
         }
@@ -64,11 +64,9 @@ impl Clock {
         let mut reopenings = Vec::new();
         for &(pod, node) in evicted {
             let original = &world.pods[pod];
-            let ledger =
-                if let Budgets::One(ledger) = original.budgets { Some(ledger) } else { None };
+            let pdb = if let Budgets::One(pdb) = original.budgets { Some(pdb) } else { None };
             let departures = self.nodes.entry(node).or_default();
-            let mut at =
-                ledger.and_then(|ledger| self.reopens.get(&ledger)).copied().unwrap_or_default();
+            let mut at = pdb.and_then(|pdb| self.reopens.get(&pdb)).copied().unwrap_or_default();
             at = at.max(self.not_before.get(&pod).copied().unwrap_or_default());
             if drainer.evicts_last(original.object) {
                 let earlier = departures
@@ -95,13 +93,12 @@ impl Clock {
                 gone
             };
             self.last_ready.extend(original.turn.map(|_| (original.group, replaced)));
-            reopenings.extend(
-                ledger.map(|ledger| (ledger, replaced.at_next_retry(drainer.retry_seconds()))),
-            );
+            reopenings
+                .extend(pdb.map(|pdb| (pdb, replaced.at_next_retry(drainer.retry_seconds()))));
             departures.push(Departure { pod, evicted: at, gone, replaced });
         }
-        for (ledger, time) in reopenings {
-            let reopens = self.reopens.entry(ledger).or_default();
+        for (pdb, time) in reopenings {
+            let reopens = self.reopens.entry(pdb).or_default();
             *reopens = reopens.max(time);
         }
     }

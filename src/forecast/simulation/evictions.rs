@@ -2,8 +2,8 @@
 
 use super::Simulation;
 use crate::budget::{Circumstances, Diagnosis};
-use crate::forecast::cluster::{Fate, Finding, LedgerId, Unread};
-use crate::forecast::question::{Answer, OnDenial};
+use crate::forecast::cluster::{BudgetId, Fate, HeldRow, Unread};
+use crate::forecast::question::{DryRunAnswer, OnDenial};
 use crate::model::{Kind, PodWrite, Webhook};
 use crate::policy::{Operator, OperatorEffect};
 use crate::scheduling::{Budgets, PodId};
@@ -13,7 +13,7 @@ pub enum EvictionBar<'a> {
     /// With the API server's message, and whether that said when to try again.
     Rehearsed(&'a str, bool),
     WebhookDown(&'a Webhook),
-    Operator(Finding<'a>),
+    Operator(HeldRow<'a>),
     DrainCleaner,
 }
 
@@ -23,7 +23,7 @@ pub enum Opening<'a> {
     Opens,
     /// With the kind whose objects would tell, if the policy names one.
     NotKnown(Option<Kind>),
-    Stuck(Finding<'a>),
+    Stuck(HeldRow<'a>),
     NoReplicaToPromote,
     NoDrainCleaner,
 }
@@ -37,8 +37,10 @@ impl<'a> Simulation<'a> {
     pub fn bar_to_eviction(&self, pod: PodId) -> Option<EvictionBar<'a>> {
         let original = &self.world.pods[pod];
         match original.answers.and_then(|answers| answers.eviction.as_ref()) {
-            Some(Answer::Refused(message)) => return Some(EvictionBar::Rehearsed(message, false)),
-            Some(Answer::Delayed { message, has_retry_time }) if !self.question.is_ours() => {
+            Some(DryRunAnswer::Refused(message)) => {
+                return Some(EvictionBar::Rehearsed(message, false));
+            }
+            Some(DryRunAnswer::Delayed { message, has_retry_time }) if !self.question.is_ours() => {
                 return Some(EvictionBar::Rehearsed(message, *has_retry_time));
             }
             _ => {}
@@ -63,7 +65,7 @@ impl<'a> Simulation<'a> {
         &self,
         pod: PodId,
         effect: OperatorEffect,
-    ) -> Result<Option<Finding<'a>>, Unread> {
+    ) -> Result<Option<HeldRow<'a>>, Unread> {
         let (world, rows) = (self.world, &self.world.group_of(pod).state_rows);
         if rows.is_empty() {
             return Ok(None);
@@ -81,9 +83,9 @@ impl<'a> Simulation<'a> {
         match self.budgets_of(pod) {
             _ if !self.has_started(pod) => true,
             Budgets::None => true,
-            Budgets::One(ledger) => self.world.ledgers[ledger].allows(
+            Budgets::One(pdb) => self.world.budget_states[pdb].allows(
                 self.is_ready[pod],
-                self.healthy[ledger],
+                self.healthy[pdb],
                 &self.was_drained,
             ),
             Budgets::Several => false,
@@ -97,15 +99,15 @@ impl<'a> Simulation<'a> {
     }
 
     /// Why the budget refuses the pod.
-    pub fn diagnose(&self, pod: PodId, index: LedgerId) -> Diagnosis {
-        let (world, ledger) = (self.world, &self.world.ledgers[index]);
-        let explanation = ledger.explanation(world);
+    pub fn diagnose(&self, pod: PodId, index: BudgetId) -> Diagnosis {
+        let (world, pdb) = (self.world, &self.world.budget_states[index]);
+        let explanation = pdb.explanation(world);
         let circumstances = Circumstances {
             has_other_budget: world.pods[pod].budgets == Budgets::Several,
             ready_pods: Some(self.healthy[index]),
             operator_can_act: explanation.excuse.is_some(),
         };
-        match ledger.census(&self.was_drained).diagnose(circumstances) {
+        match pdb.census(&self.was_drained).diagnose(circumstances) {
             Diagnosis::UsedUp
                 if explanation.operator == Some(Operator::Rook)
                     && self.are_only_osds_beside_it_down(pod, index) =>
@@ -118,13 +120,13 @@ impl<'a> Simulation<'a> {
 
     /// None unless an operator holds the pod's budget shut.
     pub fn opening(&self, pod: PodId) -> Option<Opening<'a>> {
-        let (world, Budgets::One(ledger)) = (self.world, self.budgets_of(pod)) else { return None };
-        if self.diagnose(pod, ledger) != Diagnosis::HeldByOperator {
+        let (world, Budgets::One(pdb)) = (self.world, self.budgets_of(pod)) else { return None };
+        if self.diagnose(pod, pdb) != Diagnosis::HeldByOperator {
             return None;
         }
         let effects = [OperatorEffect::KeepsBudgetShut, OperatorEffect::RefusesEviction];
         let mut states = effects.into_iter().map(|effect| self.operator_state(pod, effect));
-        Some(match world.ledgers[ledger].explanation(world).operator {
+        Some(match world.budget_states[pdb].explanation(world).operator {
             Some(Operator::CloudNativePg) if self.has_replica_to_promote(pod) => Opening::Opens,
             Some(Operator::CloudNativePg) => Opening::NoReplicaToPromote,
             Some(Operator::Strimzi) if world.has_drain_cleaner(world.pods[pod].object) => {
@@ -144,15 +146,15 @@ impl<'a> Simulation<'a> {
     }
 
     /// Rook then lets the rest of that node's OSDs go.
-    fn are_only_osds_beside_it_down(&self, pod: PodId, index: LedgerId) -> bool {
-        let (pods, ledger) = (&self.world.pods, &self.world.ledgers[index]);
+    fn are_only_osds_beside_it_down(&self, pod: PodId, index: BudgetId) -> bool {
+        let (pods, pdb) = (&self.world.pods, &self.world.budget_states[index]);
         let was_stopped_here = |&&other: &&PodId| {
             let was_well = pods[other].object.is_ready && pods[other].fate == Fate::WaitsForNode;
             was_well && !self.is_ready[other] && pods[other].home == pods[pod].home
         };
-        let stopped = ledger.pods.iter().filter(was_stopped_here).count() as u64;
+        let stopped = pdb.pods.iter().filter(was_stopped_here).count() as u64;
         pods[pod].object.meta.labels.value("app") == Some("rook-ceph-osd")
-            && ledger.census(&self.was_drained).pods == Some(self.healthy[index] + stopped)
+            && pdb.census(&self.was_drained).pods == Some(self.healthy[index] + stopped)
     }
 
     fn has_replica_to_promote(&self, pod: PodId) -> bool {

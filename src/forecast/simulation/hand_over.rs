@@ -36,13 +36,13 @@ impl Simulation<'_> {
     pub fn check_hand_over(&self, pod: PodId) -> Result<(), LeftAlone> {
         let (world, original) = (self.world, &self.world.pods[pod]);
         let deployment = deployment_of(world, original.object).ok_or(LeftAlone::NotADeployment)?;
-        let ledgers = || world.ledgers_of(pod).map(|ledger| &world.ledgers[ledger]);
+        let budget_states = || world.budgets_selecting(pod).map(|pdb| &world.budget_states[pdb]);
         let view = world.view_of(deployment);
         if check_consent(view, world.policy, deployment, original.object)? == Consent::NoObjection {
             if world.inventory.unlisted.contains_key(&Kind::NAMESPACE) {
                 return Err(LeftAlone::UnknownNamespace);
             } else if let Some(held) =
-                ledgers().find(|ledger| ledger.explanation(world).excuse.is_some())
+                budget_states().find(|pdb| pdb.explanation(world).excuse.is_some())
             {
                 return Err(LeftAlone::AskFirst(held.budget.meta.id.short()));
             }
@@ -68,11 +68,11 @@ impl Simulation<'_> {
         if !self.world.replacement_gets_ready(pod) {
             return Err(LeftAlone::Unready);
         }
-        if let Budgets::One(ledger) = self.world.pods[pod].budgets {
+        if let Budgets::One(pdb) = self.world.pods[pod].budgets {
             let with_replacement =
-                self.healthy[ledger] + u64::from(!self.world.pods[pod].leaves_budget);
-            let ledger = &self.world.ledgers[ledger];
-            if !ledger.allows(self.is_ready[pod], with_replacement, &self.was_drained) {
+                self.healthy[pdb] + u64::from(!self.world.pods[pod].leaves_budget);
+            let pdb = &self.world.budget_states[pdb];
+            if !pdb.allows(self.is_ready[pod], with_replacement, &self.was_drained) {
                 return Err(LeftAlone::BudgetStaysShut);
             }
         }

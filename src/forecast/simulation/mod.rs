@@ -18,10 +18,10 @@ use foldhash::HashMap;
 use quotas::Charge;
 use roll::RollState;
 
-use super::cluster::{Fate, Hindrance, LedgerId, QuotaLine, Turn, World};
+use super::cluster::{BudgetId, Fate, Hindrance, QuotaLine, StartOrder, World};
 use super::question::Question;
 use crate::model::{ObjectId, Phase, Webhook};
-use crate::scheduling::{Allowance, Budgets, NoFit, NodeId, PodEntry, PodId, Scheduler};
+use crate::scheduling::{BudgetAllowance, Budgets, NoFit, NodeId, PodEntry, PodId, Scheduler};
 
 #[derive(Clone)]
 pub struct Simulation<'a> {
@@ -31,12 +31,12 @@ pub struct Simulation<'a> {
     /// How many nodes are added before a drain.
     pub surge: usize,
     pub is_ready: Vec<bool>,
-    /// Ready pods, by group and by ledger.
+    /// Ready pods, by group and by budget.
     pub ready_in_group: Vec<u64>,
     pub healthy: Vec<u64>,
     pub was_drained: Vec<bool>,
     /// Replacements that could not start so far.
-    pub pending: BTreeMap<PodId, Wait<'a>>,
+    pub pending: BTreeMap<PodId, PendingReason<'a>>,
     roll: RollState<'a>,
     /// By pod, and by quota line.
     charges: Vec<Charge>,
@@ -46,12 +46,12 @@ pub struct Simulation<'a> {
     drained: Vec<NodeId>,
     moved: BTreeSet<PodId>,
     /// Of the pods that start in order, those that are missing or not ready.
-    unready_turns: BTreeSet<Turn<'a>>,
+    unready_turns: BTreeSet<StartOrder<'a>>,
     evictions_by_job: HashMap<&'a ObjectId, u32>,
 }
 
 #[derive(Clone)]
-pub enum Wait<'a> {
+pub enum PendingReason<'a> {
     ForRoom(NoFit),
     /// Its StatefulSet creates it only after an earlier pod is ready.
     ForPredecessor,
@@ -62,7 +62,7 @@ pub enum Wait<'a> {
     Forever(&'a Hindrance),
 }
 
-impl Wait<'_> {
+impl PendingReason<'_> {
     /// Whether nothing that the forecast cannot see will end it.
     pub fn is_certain(&self) -> bool {
         match self {
@@ -87,7 +87,7 @@ impl<'a> Simulation<'a> {
             surge: 0,
             is_ready: vec![false; world.pods.len()],
             ready_in_group: vec![0; world.groups.len()],
-            healthy: world.ledgers.iter().map(|ledger| ledger.arriving).collect(),
+            healthy: world.budget_states.iter().map(|pdb| pdb.arriving).collect(),
             was_drained: vec![false; world.nodes.len()],
             pending: BTreeMap::new(),
             roll: RollState::default(),
@@ -125,24 +125,24 @@ impl<'a> Simulation<'a> {
         self.start(pod, node).then_some(node)
     }
 
-    fn find_place(&mut self, pod: PodId, origin: NodeId) -> Result<NodeId, Wait<'a>> {
+    fn find_place(&mut self, pod: PodId, origin: NodeId) -> Result<NodeId, PendingReason<'a>> {
         let original = &self.world.pods[pod];
         self.scheduler.set_replaced(pod, true);
         if let Some(hindrance) = &original.replacement.hindrance {
-            return Err(Wait::Forever(hindrance));
+            return Err(PendingReason::Forever(hindrance));
         }
         if let Some(turn) = original.turn
-            && self.unready_turns.range(Turn { ordinal: 0, ..turn }..turn).next().is_some()
+            && self.unready_turns.range(StartOrder { ordinal: 0, ..turn }..turn).next().is_some()
         {
-            return Err(Wait::ForPredecessor);
+            return Err(PendingReason::ForPredecessor);
         }
         if let Some(webhook) = self.webhook_stopping_start(pod) {
-            return Err(Wait::ForWebhook(webhook));
+            return Err(PendingReason::ForWebhook(webhook));
         }
-        self.charge_replacement(pod).map_err(Wait::ForQuota)?;
+        self.charge_replacement(pod).map_err(PendingReason::ForQuota)?;
         match original.home {
             Some(home) if original.fate == Fate::ReplacedInPlace => Ok(home),
-            _ => self.scheduler.choose(pod, origin).map_err(Wait::ForRoom),
+            _ => self.scheduler.choose(pod, origin).map_err(PendingReason::ForRoom),
         }
     }
 
@@ -154,7 +154,7 @@ impl<'a> Simulation<'a> {
             self.set_charge(pod, Charge::Replacement);
         }
         if let Some(claim) = self.claim_attached_elsewhere(pod, node) {
-            self.pending.insert(pod, Wait::ForVolume(claim));
+            self.pending.insert(pod, PendingReason::ForVolume(claim));
             return false;
         }
         self.pending.remove(&pod);
@@ -256,8 +256,8 @@ impl<'a> Simulation<'a> {
         let apply = |count: &mut u64| *count = count.saturating_add_signed(change);
         apply(&mut self.ready_in_group[original.group]);
         self.world
-            .ledgers_among(self.budgets_of(pod), pod)
-            .for_each(|ledger| apply(&mut self.healthy[ledger]));
+            .budgets_among(self.budgets_of(pod), pod)
+            .for_each(|pdb| apply(&mut self.healthy[pdb]));
         match original.turn {
             Some(turn) if is_ready => drop(self.unready_turns.remove(&turn)),
             turn => self.unready_turns.extend(turn),
@@ -273,15 +273,14 @@ impl<'a> Simulation<'a> {
         if self.has_left_budget(pod) { Budgets::None } else { self.world.pods[pod].budgets }
     }
 
-    pub fn allowance(&self, ledger: LedgerId) -> u64 {
-        self.world.ledgers[ledger].allowance(self.healthy[ledger], &self.was_drained)
+    pub fn allowance(&self, pdb: BudgetId) -> u64 {
+        self.world.budget_states[pdb].allowance(self.healthy[pdb], &self.was_drained)
     }
 
     /// It may be too low, since only the first sorts of pod are looked at.
     fn lowest_priority_with_allowance(&self) -> i32 {
         const MOST_SORTS: usize = 100;
-        let is_used_up =
-            |budgets| matches!(budgets, Budgets::One(ledger) if self.allowance(ledger) == 0);
+        let is_used_up = |budgets| matches!(budgets, Budgets::One(pdb) if self.allowance(pdb) == 0);
         let mut sorts = self.world.priorities_and_budgets().iter().enumerate();
         let first =
             sorts.find(|&(index, &(_, budgets))| index == MOST_SORTS || !is_used_up(budgets));
@@ -292,15 +291,15 @@ impl<'a> Simulation<'a> {
     pub fn preemption_for(&mut self, pod: PodId, origin: NodeId) -> Option<(NodeId, Vec<PodId>)> {
         let used_up_below = self.lowest_priority_with_allowance();
         let Self { world, healthy, was_drained, .. } = self;
-        let allowance = |ledger: LedgerId| Allowance {
-            budget: ledger,
-            disruptions: world.ledgers[ledger].allowance(healthy[ledger], was_drained),
+        let allowance = |pdb: BudgetId| BudgetAllowance {
+            budget: pdb,
+            disruptions: world.budget_states[pdb].allowance(healthy[pdb], was_drained),
         };
         self.scheduler
             .find_preemption(
                 pod,
                 origin,
-                |victim, budgets| world.ledgers_among(budgets, victim).map(allowance),
+                |victim, budgets| world.budgets_among(budgets, victim).map(allowance),
                 used_up_below,
             )
             .map(|found| (found.node, found.victims))

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 
 use super::quotas::Charge;
-use super::{Log, Simulation, Wait};
-use crate::forecast::cluster::{Fate, LedgerId};
+use super::{Log, PendingReason, Simulation};
+use crate::forecast::cluster::{BudgetId, Fate};
 use crate::scheduling::{Budgets, NodeId, PodId};
 
 /// Up to this many replacements, each budget gets a replay in which it comes last. Above, all share one.
@@ -23,21 +23,20 @@ impl Simulation<'_> {
         let is_racing = |&(pod, _): &Racer| {
             world.pods[pod].fate == Fate::Replaced
                 && !self.is_lost(pod)
-                && matches!(self.pending.get(&pod), None | Some(Wait::ForRoom(_) | Wait::ForQuota(_)))
+                && matches!(self.pending.get(&pod), None | Some(PendingReason::ForRoom(_) | PendingReason::ForQuota(_)))
                 // A volume that it has taken is not given back.
                 && !world.replacement_of(pod).claim_ids().any(|(_, is_ephemeral)| is_ephemeral)
         };
         let racers = Vec::from_iter(log.evicted.iter().copied().filter(is_racing));
-        let mut refills: BTreeMap<LedgerId, Vec<Racer>> = BTreeMap::new();
+        let mut refills: BTreeMap<BudgetId, Vec<Racer>> = BTreeMap::new();
         for &(pod, origin) in racers.iter().filter(|&&(pod, _)| self.is_ready[pod]) {
-            if let Budgets::One(ledger) = self.budgets_of(pod) {
-                refills.entry(ledger).or_default().push((pod, origin));
+            if let Budgets::One(pdb) = self.budgets_of(pod) {
+                refills.entry(pdb).or_default().push((pod, origin));
             }
         }
         // The last evictions of a budget need no replacement.
-        let needs = refills
-            .into_iter()
-            .map(|(ledger, pods)| (self.allowance(ledger).max(1) as usize, pods));
+        let needs =
+            refills.into_iter().map(|(pdb, pods)| (self.allowance(pdb).max(1) as usize, pods));
         let needs = Vec::from_iter(needs.filter(|(spare, pods)| pods.len() > *spare));
 
         let outcome = Vec::from_iter(

@@ -109,8 +109,8 @@ fn a_replacement_that_nothing_waits_for_is_only_a_note() {
 /// As if admission had given these answers for the first node's pods.
 fn rehearsed(
     objects: &[Vec<Value>],
-    creation: fn() -> Answer<Option<Box<crate::model::Workload>>>,
-    eviction: fn() -> Answer<()>,
+    creation: fn() -> DryRunAnswer<Option<Box<crate::model::Workload>>>,
+    eviction: fn() -> DryRunAnswer<()>,
 ) -> Question {
     let answer =
         |sample| Answers { sample, creation: Some(creation()), eviction: Some(eviction()) };
@@ -128,16 +128,25 @@ fn a_rehearsal_settles_what_it_has_tried() {
         [nodes(2), with_pods(web(&[0, 0, 1], 1), created(2020)), budget("web", 1), hooks.concat()];
     let judged =
         |creation, eviction| verdicts(&ask(&objects, &rehearsed(&objects, creation, eviction)));
-    let (admitted, evicted) = (|| Answer::Admitted(None), || Answer::Admitted(()));
+    let (admitted, evicted) = (|| DryRunAnswer::Admitted(None), || DryRunAnswer::Admitted(()));
     assert_eq!(judged(admitted, evicted), []);
-    assert_eq!(judged(|| Answer::NotTried("403".into()), evicted), [(UntriedAdmission, Unknown)]);
-    assert_eq!(judged(admitted, || Answer::NotTried("403".into())), [(UntriedEviction, Unknown)]);
-    assert_eq!(judged(|| Answer::Refused("no".into()), evicted), [(AdmissionRefused, Blocked)]);
     assert_eq!(
-        judged(|| Answer::RefusedToUser("no".into()), evicted),
+        judged(|| DryRunAnswer::NotTried("403".into()), evicted),
+        [(UntriedAdmission, Unknown)]
+    );
+    assert_eq!(
+        judged(admitted, || DryRunAnswer::NotTried("403".into())),
+        [(UntriedEviction, Unknown)]
+    );
+    assert_eq!(
+        judged(|| DryRunAnswer::Refused("no".into()), evicted),
+        [(AdmissionRefused, Blocked)]
+    );
+    assert_eq!(
+        judged(|| DryRunAnswer::RefusedToUser("no".into()), evicted),
         [(AdmissionRefused, Unknown)]
     );
-    let later = || Answer::Delayed { message: "later".into(), has_retry_time: true };
+    let later = || DryRunAnswer::Delayed { message: "later".into(), has_retry_time: true };
     assert_eq!(judged(admitted, later), [(EvictionRefused, Unknown)]);
 }
 

@@ -14,9 +14,9 @@ pub fn shut_at_minimum(world: &World) -> Vec<ObjectId> {
     let namespaces: HashSet<&str> =
         autoscalers.map(|autoscaler| &*autoscaler.id().namespace).collect();
     let budgets = world
-        .ledgers
+        .budget_states
         .iter()
-        .map(|ledger| ledger.budget)
+        .map(|pdb| pdb.budget)
         .filter(|budget| namespaces.contains(&*budget.meta.id.namespace));
     let shuts = |budget: &&Budget| {
         let at = |moment| {

@@ -4,10 +4,10 @@ use super::outcome::Reason;
 use crate::fix::Fix;
 use crate::forecast::cluster::Hindrance;
 use crate::forecast::question::{Code, Mode, Verdict};
-use crate::forecast::simulation::{Simulation, Wait};
+use crate::forecast::simulation::{PendingReason, Simulation};
 use crate::model::{OUT_OF_SERVICE_TAINT, Webhook, Workload};
 use crate::rules::honor_taints;
-use crate::scheduling::{NodeId, Obstacle, PodId};
+use crate::scheduling::{NearestMisfit, NodeId, PodId};
 use crate::text::clip;
 
 /// Of a message that is quoted from the cluster.
@@ -35,8 +35,8 @@ pub fn left_pending(
 ) -> Reason {
     let Simulation { world, question, scheduler, .. } = simulation;
     let original = &world.pods[pod];
-    let is_pinned =
-        matches!(simulation.pending[&pod], Wait::ForRoom(_)) && scheduler.is_pinned_to(pod, node);
+    let is_pinned = matches!(simulation.pending[&pod], PendingReason::ForRoom(_))
+        && scheduler.is_pinned_to(pod, node);
     let node_returns = !(simulation.replaces_machines()
         || question.mode == Mode::Together
         || question.drainer.is_autoscaler());
@@ -72,7 +72,7 @@ pub fn may_lose_race(simulation: &Simulation, pod: PodId) -> Reason {
 pub fn explain(simulation: &Simulation, pod: PodId, verdict: Verdict, subject: &str) -> Reason {
     let mut lacks = None;
     let (code, effect, fix) = match &simulation.pending[&pod] {
-        Wait::ForRoom(no_fit) => {
+        PendingReason::ForRoom(no_fit) => {
             let obstacle = simulation.scheduler.obstacle(pod);
             let (is_room, fix) = (obstacle.is_room, make_room(simulation, pod, obstacle));
             let effect = format!("fits on {}", simulation.scheduler.describe(no_fit));
@@ -89,29 +89,29 @@ pub fn explain(simulation: &Simulation, pod: PodId, verdict: Verdict, subject: &
                 }
             }
         }
-        Wait::ForQuota(line) => (
+        PendingReason::ForQuota(line) => (
             Code::AdmissionRefused,
             format!("would exceed the {} of {}", line.resource, line.quota.meta.id.short()),
             "raise the quota, or lower what is in use, before the drain".into(),
         ),
-        Wait::ForPredecessor => (
+        PendingReason::ForPredecessor => (
             Code::OrderedStart,
             "is not created until the pods with lower ordinals are ready".to_owned(),
             "get those pods ready first".into(),
         ),
-        Wait::ForWebhook(webhook) => (
+        PendingReason::ForWebhook(webhook) => (
             Code::WebhookDown,
             format!("cannot start, because {}", outage_of(webhook)),
             WEBHOOK_ADVICE.into(),
         ),
-        Wait::ForVolume(claim) => (
+        PendingReason::ForVolume(claim) => (
             Code::VolumeInUse,
             format!(
                 "cannot attach the ReadWriteOnce claim {claim}, which a pod on another node uses"
             ),
             "give each pod a claim of its own, or use a ReadWriteMany volume".into(),
         ),
-        Wait::Forever(hindrance) => describe(hindrance),
+        PendingReason::Forever(hindrance) => describe(hindrance),
     };
     Reason { lacks, ..simulation.reason((verdict, code), pod, format!("{subject} {effect}"), fix) }
 }
@@ -174,9 +174,9 @@ fn describe(hindrance: &Hindrance) -> (Code, String, Fix) {
     }
 }
 
-fn make_room(simulation: &Simulation, pod: PodId, obstacle: Obstacle) -> Fix {
+fn make_room(simulation: &Simulation, pod: PodId, obstacle: NearestMisfit) -> Fix {
     let world = simulation.world;
-    let Obstacle { advice, spread_to_mend, .. } = obstacle;
+    let NearestMisfit { advice, spread_to_mend, .. } = obstacle;
     let Some(index) = spread_to_mend else { return advice.into() };
     let workload = world
         .group_of(pod)

@@ -131,10 +131,11 @@ impl Hearing<'_, '_> {
     fn explain_refusals(&mut self) {
         let world = self.simulation.world;
         let stuck = self.simulation.pending.keys().rev().filter(|_| !self.log.refused.is_empty());
-        let stuck_by_ledger: HashMap<_, _> =
-            stuck.flat_map(|&pod| world.ledgers_of(pod).map(move |ledger| (ledger, pod))).collect();
+        let stuck_by_budget: HashMap<_, _> = stuck
+            .flat_map(|&pod| world.budgets_selecting(pod).map(move |pdb| (pdb, pod)))
+            .collect();
         for &(pod, node) in &self.log.refused {
-            let Some(mut reason) = refusals::explain(self.simulation, pod, &stuck_by_ledger) else {
+            let Some(mut reason) = refusals::explain(self.simulation, pod, &stuck_by_budget) else {
                 continue;
             };
             if matches!(reason.code, Code::BudgetTooTight | Code::BudgetNotMet)

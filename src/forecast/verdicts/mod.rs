@@ -28,7 +28,7 @@ use foldhash::HashMap;
 use judge::Judge;
 pub use outcome::{
     Action, Batch, Bunching, Forecast, Move, NodeForecast, OwnerName, PlannedPod, Reason, Resident,
-    Roll,
+    RollForecast,
 };
 
 use super::cluster::{Fate, Group, World};

@@ -30,7 +30,7 @@ pub struct Forecast {
     pub bunched: Vec<Bunching>,
     /// The pods of unfinished hand-overs, on any node.
     pub released: Vec<Arc<Workload>>,
-    pub roll: Option<Roll>,
+    pub roll: Option<RollForecast>,
     /// Budgets that are open now, and would not be with their autoscalers at the minimum.
     pub shut_at_minimum: Vec<ObjectId>,
     /// Of the nodes that drain. Those that are forecast alone count as going one after another.
@@ -46,7 +46,7 @@ pub struct Resident {
     pub nodes: Vec<Arc<Node>>,
 }
 
-pub struct Roll {
+pub struct RollForecast {
     pub batch_size: usize,
     /// 0 where not even one node at a time works. None if it was not asked for.
     pub largest_batch: Option<usize>,

@@ -6,20 +6,20 @@ use std::time::Duration;
 use super::outcome::{Action, NodeForecast, PlannedPod, Reason};
 use crate::evacuation::{HandOver, LeftAlone, State, Step, WorkloadPlan, next_step};
 use crate::forecast::cluster::Fate;
-use crate::forecast::question::{Answer, Code, Verdict};
+use crate::forecast::question::{Code, DryRunAnswer, Verdict};
 use crate::forecast::simulation::{Log, Simulation};
 use crate::inventory::WorkloadId;
 use crate::scheduling::{NodeId, PodId};
 use crate::text::spoken;
 
-struct Planner<'s, 'a> {
+struct DrainPlanner<'s, 'a> {
     simulation: &'s Simulation<'a>,
     log: &'s Log,
 }
 
 /// Of another drainer's plan, only the hand-over webhook's part is known.
 pub fn write(forecast: &mut NodeForecast, simulation: &Simulation, log: &Log, node: NodeId) {
-    let (planner, pods) = (Planner { simulation, log }, &log.listed[&node]);
+    let (planner, pods) = (DrainPlanner { simulation, log }, &log.listed[&node]);
     if simulation.question.is_ours() {
         return planner.write_ours(forecast, pods);
     }
@@ -28,7 +28,7 @@ pub fn write(forecast: &mut NodeForecast, simulation: &Simulation, log: &Log, no
     forecast.plan.extend(needed.map(without_data));
 }
 
-impl Planner<'_, '_> {
+impl DrainPlanner<'_, '_> {
     fn write_ours(&self, forecast: &mut NodeForecast, listed: &[PodId]) {
         let world = self.simulation.world;
         let mut by_group: BTreeMap<usize, Vec<PodId>> = BTreeMap::new();
@@ -93,7 +93,7 @@ impl Planner<'_, '_> {
         let eviction = original.answers.and_then(|answers| answers.eviction.as_ref());
         original.migrates
             || world.has_drain_cleaner(original.object)
-            || matches!(eviction, Some(Answer::Delayed { has_retry_time: true, .. }))
+            || matches!(eviction, Some(DryRunAnswer::Delayed { has_retry_time: true, .. }))
     }
 
     /// If the pod takes a webhook down, the workloads that had finished moving by then.

@@ -6,7 +6,7 @@ use super::delays::{self, QUOTE_CHARS, WEBHOOK_ADVICE, mend_admission, verdict_i
 use super::outcome::Reason;
 use crate::budget::{Diagnosis, OPERATOR_ADVICE, OVERLAP_ADVICE};
 use crate::fix::{Edit, Fix, Remedy};
-use crate::forecast::cluster::{Finding, Ledger, LedgerId};
+use crate::forecast::cluster::{BudgetId, BudgetState, HeldRow};
 use crate::forecast::question::Verdict::{Blocked, Clean, Unknown};
 use crate::forecast::question::{Code, OnDenial, Verdict};
 use crate::forecast::simulation::{EvictionBar, Opening, Simulation};
@@ -14,23 +14,23 @@ use crate::model::Kind;
 use crate::scheduling::{Budgets, PodId};
 use crate::text::{clip, count, listing};
 
-/// `stuck_by_ledger` has, for each budget, one of its pods whose replacement has not started.
+/// `stuck_by_budget` has, for each budget, one of its pods whose replacement has not started.
 pub fn explain(
     simulation: &Simulation,
     pod: PodId,
-    stuck_by_ledger: &HashMap<LedgerId, PodId>,
+    stuck_by_budget: &HashMap<BudgetId, PodId>,
 ) -> Option<Reason> {
     let world = simulation.world;
     if let Some(bar) = simulation.bar_to_eviction(pod) {
         return Some(barred(simulation, pod, bar));
     }
-    // Ledgers are numbered by name.
-    let index = world.ledgers_of(pod).min()?;
-    let ledger = &world.ledgers[index];
-    let stuck = stuck_by_ledger.get(&index).filter(|_| world.pods[pod].budgets != Budgets::Several);
+    // Budgets are numbered by name.
+    let index = world.budgets_selecting(pod).min()?;
+    let pdb = &world.budget_states[index];
+    let stuck = stuck_by_budget.get(&index).filter(|_| world.pods[pod].budgets != Budgets::Several);
     let reason = match stuck {
         Some(&stuck) => {
-            let subject = format!("{} waits for a replacement that", ledger.budget.meta.id.short());
+            let subject = format!("{} waits for a replacement that", pdb.budget.meta.id.short());
             delays::explain(
                 simulation,
                 stuck,
@@ -38,10 +38,10 @@ pub fn explain(
                 &subject,
             )
         }
-        None => Refusal { simulation, pod, ledger, healthy: simulation.healthy[index] }
+        None => RefusedPod { simulation, pod, pdb, healthy: simulation.healthy[index] }
             .reason(simulation.diagnose(pod, index)),
     };
-    Some(Reason { budget: Some(ledger.budget.meta.id.clone()), ..reason })
+    Some(Reason { budget: Some(pdb.budget.meta.id.clone()), ..reason })
 }
 
 fn barred(simulation: &Simulation, pod: PodId, bar: EvictionBar) -> Reason {
@@ -68,8 +68,9 @@ fn barred(simulation: &Simulation, pod: PodId, bar: EvictionBar) -> Reason {
         EvictionBar::DrainCleaner => {
             // A budget that allows nothing is how the Drain Cleaner is run when it does not deny.
             let world = simulation.world;
-            let may_admit =
-                world.ledgers_of(pod).any(|it| world.ledgers[it].budget.limit.allows_nothing());
+            let may_admit = world
+                .budgets_selecting(pod)
+                .any(|it| world.budget_states[it].budget.limit.allows_nothing());
             let is_certain =
                 simulation.question.drainer.on_denial() == OnDenial::Fails && !may_admit;
             (
@@ -87,7 +88,7 @@ pub fn by_operator(
     pod: PodId,
     verdict: Verdict,
     effect: &str,
-    Finding { row, object }: Finding,
+    HeldRow { row, object }: HeldRow,
 ) -> Reason {
     let message = format!("{effect}, because {}", clip(&row.cause_for(object), QUOTE_CHARS));
     let fix = row.fix.clone().unwrap_or_else(|| format!("see {}", object.meta.id));
@@ -97,10 +98,10 @@ pub fn by_operator(
 /// For a budget that its operator holds shut, with `sequel` after its name.
 fn held(simulation: &Simulation, pod: PodId, verdict: Verdict, sequel: &str, fix: &str) -> Reason {
     let world = simulation.world;
-    let ledger = world.ledgers_of(pod).next().map(|ledger| &world.ledgers[ledger]);
-    let budget = ledger.map(|ledger| ledger.budget.meta.id.clone());
+    let pdb = world.budgets_selecting(pod).next().map(|pdb| &world.budget_states[pdb]);
+    let budget = pdb.map(|pdb| pdb.budget.meta.id.clone());
     let name = budget.as_ref().map(|id| id.short()).unwrap_or_default();
-    let excuse = ledger.and_then(|ledger| ledger.explanation(world).excuse).unwrap_or_default();
+    let excuse = pdb.and_then(|pdb| pdb.explanation(world).excuse).unwrap_or_default();
     let message = format!("{name} blocks on purpose, and {sequel}. {excuse}");
     Reason { budget, ..simulation.reason((verdict, Code::OperatorBudget), pod, message, fix) }
 }
@@ -122,28 +123,28 @@ pub fn unread_advice(kind: Kind) -> String {
     format!("let the forecast read {}, which were not found", kind.qualified_resource())
 }
 
-struct Refusal<'s, 'a> {
+struct RefusedPod<'s, 'a> {
     simulation: &'s Simulation<'a>,
     pod: PodId,
-    ledger: &'s Ledger<'a>,
+    pdb: &'s BudgetState<'a>,
     healthy: u64,
 }
 
-impl Refusal<'_, '_> {
+impl RefusedPod<'_, '_> {
     fn reason(&self, diagnosis: Diagnosis) -> Reason {
-        let Self { simulation, pod, ledger, healthy } = *self;
+        let Self { simulation, pod, pdb, healthy } = *self;
         let world = simulation.world;
-        let (name, limit) = (ledger.budget.meta.id.short(), ledger.budget.limit);
-        let explanation = ledger.explanation(world);
-        let census = ledger.census(&simulation.was_drained);
+        let (name, limit) = (pdb.budget.meta.id.short(), pdb.budget.limit);
+        let explanation = pdb.explanation(world);
+        let census = pdb.census(&simulation.was_drained);
         match diagnosis {
             Diagnosis::Overlapping => {
-                let mut ledgers: Vec<_> = world.ledgers_of(pod).collect();
-                ledgers.sort_unstable();
+                let mut budget_states: Vec<_> = world.budgets_selecting(pod).collect();
+                budget_states.sort_unstable();
                 let names = listing(
-                    ledgers
+                    budget_states
                         .into_iter()
-                        .map(|other| world.ledgers[other].budget.meta.id.shown_name()),
+                        .map(|other| world.budget_states[other].budget.meta.id.shown_name()),
                 );
                 let message =
                     format!("the budgets {names} select the same pod, so its eviction fails");
@@ -176,7 +177,7 @@ impl Refusal<'_, '_> {
     }
 
     fn held_shut(&self, name: &str) -> Reason {
-        let Self { simulation, pod, ledger, .. } = *self;
+        let Self { simulation, pod, pdb, .. } = *self;
         match simulation.opening(pod) {
             Some(Opening::Stuck(finding)) => {
                 by_operator(simulation, pod, Blocked, &format!("its operator keeps {name} shut"), finding)
@@ -189,16 +190,16 @@ impl Refusal<'_, '_> {
             Some(Opening::NoDrainCleaner) => self.blocked(
                 Code::OperatorStuck,
                 format!("{name} allows nothing, and no Drain Cleaner has the operator roll the pod"),
-                Fix::from("install Strimzi's Drain Cleaner").or([format!("let {} allow one disruption", ledger.budget.meta.id.short()).into()]),
+                Fix::from("install Strimzi's Drain Cleaner").or([format!("let {} allow one disruption", pdb.budget.meta.id.short()).into()]),
             ),
             _ => held(simulation, pod, Blocked, "its operator should lift it", OPERATOR_ADVICE),
         }
     }
 
     fn used_up(&self, desired: u64) -> Reason {
-        let Self { simulation, pod, ledger, healthy } = *self;
-        let name = ledger.budget.meta.id.short();
-        if ledger.pods.iter().any(|&other| simulation.has_left_budget(other)) {
+        let Self { simulation, pod, pdb, healthy } = *self;
+        let name = pdb.budget.meta.id.short();
+        if pdb.pods.iter().any(|&other| simulation.has_left_budget(other)) {
             let message = format!("{name} does not select the replacements, so it never refills");
             let fix = "select by labels that the old pods and the new template both have";
             return self.blocked(Code::BudgetNotMet, message, fix.into());
@@ -221,11 +222,11 @@ impl Refusal<'_, '_> {
             ),
         };
         let fix = if simulation.is_ready[pod] {
-            let growth = ledger.explanation(simulation.world).growth.as_deref();
+            let growth = pdb.explanation(simulation.world).growth.as_deref();
             Fix::from("get its other pods ready first").or(growth.map(Remedy::from))
         } else {
             let always_allow = Edit::set("spec.unhealthyPodEvictionPolicy", "AlwaysAllow");
-            Fix::from("get the pod ready").or([Remedy::edit(&ledger.budget.meta, always_allow)])
+            Fix::from("get the pod ready").or([Remedy::edit(&pdb.budget.meta, always_allow)])
         };
         self.blocked(Code::BudgetNotMet, message, fix)
     }

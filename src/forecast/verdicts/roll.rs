@@ -6,7 +6,7 @@ use std::thread;
 use super::batch_search::{self, BatchSearch};
 use super::beside::Harms;
 use super::judge::Judge;
-use super::outcome::{Batch, NodeForecast, Roll};
+use super::outcome::{Batch, NodeForecast, RollForecast};
 use super::{ProgressCallback, balance};
 use crate::forecast::cluster::{Fate, Group, Time, World, has_load_balancer};
 use crate::forecast::question::Question;
@@ -82,7 +82,7 @@ pub fn play(
     chosen: &[NodeId],
     batch_size: usize,
     progress: ProgressCallback,
-) -> (Vec<NodeForecast>, Roll) {
+) -> (Vec<NodeForecast>, RollForecast) {
     let (question, has_failed) = (simulation.question, AtomicBool::new(false));
     let size = batch_size.min(chosen.len());
     let search = BatchSearch { chosen, progress, is_called_off: &has_failed };
@@ -120,7 +120,17 @@ pub fn play(
         let may_hurry = question.drainer.platform().is_none() && !question.is_ours();
         let at_risk = may_hurry.then(|| at_risk_without_waiting(simulation.world, chosen));
         let at_risk = at_risk.unwrap_or_default();
-        (nodes, Roll { batch_size, largest_batch, hangs_singly, bunched_after, at_risk, batches })
+        (
+            nodes,
+            RollForecast {
+                batch_size,
+                largest_batch,
+                hangs_singly,
+                bunched_after,
+                at_risk,
+                batches,
+            },
+        )
     })
 }
 

@@ -18,14 +18,14 @@ use crate::text::listing;
 const MOST_PATCHES: usize = 3;
 
 /// Fetches objects with all their fields, from the snapshot or the cluster.
-pub type Source<'a> = &'a dyn Fn(HashSet<&ObjectId>) -> anyhow::Result<Originals>;
+pub type JsonSource<'a> = &'a dyn Fn(HashSet<&ObjectId>) -> anyhow::Result<Originals>;
 /// Gives each patch's label and command.
 pub type PatchWriter<'a> = &'a dyn Fn(Vec<Patch>) -> Vec<(String, String)>;
 
 #[derive(Clone, Copy)]
 pub struct WhatIf<'a> {
     pub inventory: &'a Inventory,
-    pub source: Source<'a>,
+    pub source: JsonSource<'a>,
     pub policy: &'a Policy,
     pub question: &'a Question,
     /// Whether every autoscaled workload is at its minimum.

@@ -19,7 +19,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Interval, MissedTickBehavior};
 
 use super::{Access, ApiError, Call, Collection, Progress};
-use crate::forecast::{Answer, Answers, Rehearsal, Sample};
+use crate::forecast::{Answers, DryRunAnswer, Rehearsal, Sample};
 use crate::model::{Kind, Kinds, Object, ObjectId, ObjectType, Workload};
 use crate::text::count;
 
@@ -36,7 +36,7 @@ const CONTROLLERS: [(Kind, &str); 4] = [
     (Kind::REPLICATION_CONTROLLER, "system:serviceaccount:kube-system:replication-controller"),
 ];
 
-struct Stage {
+struct Rehearser {
     client: Client,
     /// For each kind of controller that may be impersonated.
     controllers: HashMap<Kind, Client>,
@@ -56,7 +56,7 @@ pub async fn rehearse(
     tell(Progress::Rehearsing { templates: samples.len() });
     let mut pace = tokio::time::interval(PAUSE);
     pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut stage = Stage {
+    let mut stage = Rehearser {
         client: access.client()?,
         controllers: HashMap::new(),
         collections: HashMap::new(),
@@ -97,7 +97,7 @@ fn pods_path(namespace: &str) -> String {
     format!("/api/v1/namespaces/{}/pods", utf8_percent_encode(namespace, ESCAPED))
 }
 
-impl Stage {
+impl Rehearser {
     async fn try_out(&self, sample: Sample) -> Answers {
         let (mut creation, mut eviction) = (None, None);
         if sample.is_replaced {
@@ -109,16 +109,16 @@ impl Stage {
         Answers { sample, creation, eviction }
     }
 
-    async fn create(&self, sample: &Sample) -> Answer<Option<Box<Workload>>> {
+    async fn create(&self, sample: &Sample) -> DryRunAnswer<Option<Box<Workload>>> {
         let ObjectId { namespace, name, .. } = &sample.pod.meta.id;
         let controller =
             sample.pod.meta.creator_kind().and_then(|kind| self.controllers.get(&kind));
         if controller.is_none() && self.is_known_as_forbidden(namespace, "") {
-            return Answer::NotTried(Call::new("create", "pods").missing_permission());
+            return DryRunAnswer::NotTried(Call::new("create", "pods").missing_permission());
         }
         let mut pod = match self.read(model_of(sample)).await {
             Ok(model) => bodies::replacement(sample, model),
-            Err(cause) => return Answer::NotTried(cause),
+            Err(cause) => return DryRunAnswer::NotTried(cause),
         };
         let client = controller.unwrap_or(&self.client);
         let mut answer = self.post(client, "pods", pods_path(namespace), &pod).await;
@@ -133,8 +133,10 @@ impl Stage {
         match answer
             .map(|admitted| ObjectType::new(self.kinds, Kind::POD).decode_or_name(&admitted))
         {
-            Ok(Object::Workload(pod)) => Answer::Admitted(Some(Box::new(Workload::clone(&pod)))),
-            Ok(_) => Answer::NotTried("the admitted pod cannot be read".to_owned()),
+            Ok(Object::Workload(pod)) => {
+                DryRunAnswer::Admitted(Some(Box::new(Workload::clone(&pod))))
+            }
+            Ok(_) => DryRunAnswer::NotTried("the admitted pod cannot be read".to_owned()),
             Err(error) => match error.status() {
                 Some(status) if !self.lacks_permission(client, &error, namespace, "").await => {
                     refusal::of_creation(status, controller.is_some())
@@ -144,9 +146,11 @@ impl Stage {
         }
     }
 
-    async fn evict(&self, ObjectId { namespace, name, .. }: &ObjectId) -> Answer<()> {
+    async fn evict(&self, ObjectId { namespace, name, .. }: &ObjectId) -> DryRunAnswer<()> {
         if self.is_known_as_forbidden(namespace, "eviction") {
-            return Answer::NotTried(Call::new("create", "pods/eviction").missing_permission());
+            return DryRunAnswer::NotTried(
+                Call::new("create", "pods/eviction").missing_permission(),
+            );
         }
         // A webhook may look for the dry run in only one of its two places.
         let params = EvictParams {
@@ -159,7 +163,7 @@ impl Stage {
         let Err(error) =
             Call::new("create", "pods/eviction").send::<IgnoredAny>(client, request).await
         else {
-            return Answer::Admitted(());
+            return DryRunAnswer::Admitted(());
         };
         match error.status() {
             Some(status) if !self.lacks_permission(client, &error, namespace, "eviction").await => {
@@ -221,8 +225,8 @@ impl Stage {
     }
 }
 
-fn not_tried<T>(error: &ApiError, resource: &str) -> Answer<T> {
-    Answer::NotTried(if error.is_forbidden() {
+fn not_tried<T>(error: &ApiError, resource: &str) -> DryRunAnswer<T> {
+    DryRunAnswer::NotTried(if error.is_forbidden() {
         Call::new("create", resource).missing_permission()
     } else {
         error.to_string()

@@ -5,38 +5,38 @@
 
 use kube::core::Status;
 
-use crate::forecast::Answer;
+use crate::forecast::DryRunAnswer;
 
 const POLICY: &str = "ValidatingAdmissionPolicy";
 
-pub fn of_creation<T>(status: &Status, is_as_controller: bool) -> Answer<Option<T>> {
+pub fn of_creation<T>(status: &Status, is_as_controller: bool) -> DryRunAnswer<Option<T>> {
     let is_built_in_refusal = matches!(status.code, 403 | 422);
     let may_go_by_user = is_denied_by_webhook(status) || status.message.contains(POLICY);
     if status.reason == "AlreadyExists" && !is_from_admission(status) {
-        Answer::Admitted(None)
+        DryRunAnswer::Admitted(None)
     } else if may_go_by_user && !is_as_controller {
-        Answer::RefusedToUser(without_generated_name(&status.message))
+        DryRunAnswer::RefusedToUser(without_generated_name(&status.message))
     } else if is_built_in_refusal || is_from_webhook(status) {
-        Answer::Refused(without_generated_name(&status.message))
+        DryRunAnswer::Refused(without_generated_name(&status.message))
     } else {
-        Answer::NotTried(status.message.clone())
+        DryRunAnswer::NotTried(status.message.clone())
     }
 }
 
-pub fn of_eviction(status: &Status) -> Answer<()> {
+pub fn of_eviction(status: &Status) -> DryRunAnswer<()> {
     // Budgets are consulted after admission, and the forecast has its own account of them.
     let is_from_budget = ["disruption budget", "PodDisruptionBudget", "poddisruptionbudget"]
         .iter()
         .any(|words| status.message.contains(words));
     if is_denied_by_webhook(status) && matches!(status.code, 429 | 500) {
         let has_retry_time = status.details.as_ref().is_some_and(|it| it.retry_after_seconds > 0);
-        Answer::Delayed { message: status.message.clone(), has_retry_time }
+        DryRunAnswer::Delayed { message: status.message.clone(), has_retry_time }
     } else if is_from_admission(status) {
-        Answer::Refused(status.message.clone())
+        DryRunAnswer::Refused(status.message.clone())
     } else if is_from_budget {
-        Answer::Admitted(())
+        DryRunAnswer::Admitted(())
     } else {
-        Answer::NotTried(status.message.clone())
+        DryRunAnswer::NotTried(status.message.clone())
     }
 }
 

@@ -6,14 +6,14 @@ use std::time::{Duration, SystemTime};
 use serde_json::json;
 
 use crate::live::ApiError;
-use crate::maintenance::api::{Cluster, Pod};
+use crate::maintenance::api::{Cluster, StoredPod};
 
 pub const HELD_SINCE: &str = "drainable.io/held-since";
 /// How long after its deadline a mark still lets evictions through. After that it is taken to be
 /// left from an earlier drain.
 const AFTERLIFE: Duration = Duration::from_secs(600);
 
-impl Pod {
+impl StoredPod {
     pub fn has_hold_mark(&self) -> bool {
         self.annotation(HELD_SINCE).is_some()
     }
@@ -33,14 +33,14 @@ impl Pod {
 impl Cluster {
     pub(in crate::maintenance) async fn mark_as_held(
         &self,
-        pod: &Pod,
+        pod: &StoredPod,
         now: SystemTime,
     ) -> Result<bool, ApiError> {
         let since = humantime::format_rfc3339_seconds(now).to_string();
         self.annotate(pod, json!({HELD_SINCE: since})).await
     }
 
-    pub(super) async fn drop_hold_mark(&self, pod: &Pod) -> Result<bool, ApiError> {
+    pub(super) async fn drop_hold_mark(&self, pod: &StoredPod) -> Result<bool, ApiError> {
         self.annotate(pod, json!({HELD_SINCE: null})).await
     }
 }

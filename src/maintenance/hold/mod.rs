@@ -16,7 +16,7 @@ pub(super) use mark::HELD_SINCE;
 use strum::{IntoStaticStr, VariantNames};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::api::{Cluster, Pod};
+use super::api::{Cluster, StoredPod};
 use super::event::{Event, EventKind, Update};
 use super::mover::Mover;
 use super::owners::Owners;
@@ -24,7 +24,7 @@ use super::session::{Session, Stop};
 use crate::evacuation::{Consent, LeftAlone, hold_limit};
 use crate::forecast::DrainFlags;
 use crate::inventory::{Inventory, WorkloadId};
-use crate::live::{Cache, State, keep_current};
+use crate::live::{Cache, SyncState, keep_current};
 use crate::model::{Kind, Node, Object, ObjectId, ObjectType};
 use crate::policy::Policy;
 use crate::text::with_causes;
@@ -51,7 +51,7 @@ pub struct Eviction {
 /// Only `Held` refuses the eviction.
 #[derive(Debug, IntoStaticStr, VariantNames)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Ruling {
+pub enum HoldRuling {
     Allowed,
     Held {
         waited: Duration,
@@ -67,13 +67,13 @@ pub enum Ruling {
     Failed(String),
 }
 
-impl Ruling {
+impl HoldRuling {
     pub(super) fn let_go(kind: EventKind, cause: impl ToString) -> Self {
         Self::LetGo { kind, cause: cause.to_string() }
     }
 }
 
-pub struct Holder {
+pub struct EvictionHolder {
     cluster: Cluster,
     cache: Arc<Cache>,
     limit: Duration,
@@ -92,13 +92,13 @@ pub struct Holder {
 
 /// A pod that has opted in, on a node that is leaving.
 struct Concern {
-    pod: Pod,
+    pod: StoredPod,
     node: String,
     workload: WorkloadId,
     limit: Duration,
 }
 
-impl Holder {
+impl EvictionHolder {
     /// Starts its watches on the current runtime. No eviction is held for longer than `limit`.
     pub fn start(cluster: Cluster, limit: Duration, observer: impl Fn(Update) + 'static) -> Self {
         let cache = Arc::new(Cache::cold(WATCHED));
@@ -121,7 +121,7 @@ impl Holder {
     }
 
     pub fn is_watching(&self) -> bool {
-        WATCHED.iter().all(|&kind| self.cache.sync(kind).state == State::Current)
+        WATCHED.iter().all(|&kind| self.cache.sync(kind).state == SyncState::Current)
     }
 
     /// The nodes and one namespace. None unless the watches are current.
@@ -129,14 +129,14 @@ impl Holder {
         self.is_watching().then(|| self.cache.snapshot(namespace).inventory)
     }
 
-    pub async fn review(&self, eviction: &Eviction, policy: &Policy) -> Ruling {
+    pub async fn review(&self, eviction: &Eviction, policy: &Policy) -> HoldRuling {
         let deadline = Instant::now() + TIME_TO_ANSWER;
-        let failed = |stop: Stop| Ruling::Failed(with_causes(&stop.into()));
+        let failed = |stop: Stop| HoldRuling::Failed(with_causes(&stop.into()));
         let concern = match timeout_at(deadline, self.concern(eviction, policy)).await {
             Ok(Ok(Some(concern))) => concern,
-            Ok(Ok(None)) => return Ruling::Allowed,
+            Ok(Ok(None)) => return HoldRuling::Allowed,
             Ok(Err(stop)) => return failed(stop),
-            Err(_) => return Ruling::Failed(TOO_SLOW.to_owned()),
+            Err(_) => return HoldRuling::Failed(TOO_SLOW.to_owned()),
         };
         let ruling = timeout_at(deadline, self.rule_on(&concern, eviction, policy)).await;
         self.marked_nodes.borrow_mut().insert(concern.node.clone());
@@ -168,14 +168,14 @@ impl Holder {
         Concern { pod, node, workload, limit }: &Concern,
         eviction: &Eviction,
         policy: &Policy,
-    ) -> Result<Ruling, Stop> {
+    ) -> Result<HoldRuling, Stop> {
         let cluster = self.cluster.for_eviction_of(pod);
         let (session, nodes) =
             (self.session(&cluster, policy, node), self.nodes_since_leaving(pod).await);
         let ruling = Mover::for_review(workload.clone(), pod, *limit, nodes)
             .review(&session, eviction)
             .await;
-        if let Ok(Ruling::LetGo { kind, cause }) = &ruling
+        if let Ok(HoldRuling::LetGo { kind, cause }) = &ruling
             && self.is_unexplained(pod)
         {
             session.tell(Event::of_workload(*kind, workload, cause).about(pod));
@@ -186,18 +186,18 @@ impl Holder {
 
     /// API servers are often slow during an upgrade, and the drainer's next try goes on from the
     /// marks that this one has left. So slowness counts as an error only once it lasts.
-    fn rule_on_slow(&self, Concern { pod, limit, .. }: &Concern) -> Ruling {
+    fn rule_on_slow(&self, Concern { pod, limit, .. }: &Concern) -> HoldRuling {
         let mut slow_since = self.slow_since.borrow_mut();
         slow_since.retain(|_, time| time.elapsed() < self.limit.max(TIME_BETWEEN_EVENTS));
         let waited = slow_since.entry(pod.uid().to_owned()).or_insert_with(Instant::now).elapsed();
         if waited > *limit / SLOW_SHARE {
-            return Ruling::Failed(TOO_SLOW.to_owned());
+            return HoldRuling::Failed(TOO_SLOW.to_owned());
         }
-        Ruling::Held { waited, cause: TOO_SLOW.to_owned() }
+        HoldRuling::Held { waited, cause: TOO_SLOW.to_owned() }
     }
 
     /// The nodes, once the watch shows that the pod's own is leaving. Without that, none is counted on.
-    async fn nodes_since_leaving(&self, pod: &Pod) -> Inventory {
+    async fn nodes_since_leaving(&self, pod: &StoredPod) -> Inventory {
         for _ in 0..WATCH_POLLS {
             let Some(known) = self.known("") else { break };
             if node_of(&known, pod).is_some_and(|node| pod.is_barred_from(node)) {
@@ -208,7 +208,7 @@ impl Holder {
         Inventory::default()
     }
 
-    fn is_unexplained(&self, pod: &Pod) -> bool {
+    fn is_unexplained(&self, pod: &StoredPod) -> bool {
         let mut explained = self.explained.borrow_mut();
         explained.retain(|_, time| time.elapsed() < TIME_BETWEEN_EVENTS);
         let is_new = !explained.contains_key(pod.uid());
@@ -235,14 +235,14 @@ fn is_of_concern(consent: &Result<Consent, LeftAlone>) -> bool {
 }
 
 /// `drainable drain` names the version of the pod that it has claimed, and has decided for itself.
-fn may_hold(eviction: &Eviction, pod: &Pod) -> bool {
+fn may_hold(eviction: &Eviction, pod: &StoredPod) -> bool {
     let is_by_drain =
         pod.is_claimed_by_drain() && eviction.version == pod.metadata.resource_version;
     let is_meant = eviction.uid.as_ref().is_none_or(|uid| uid == pod.uid());
     is_meant && pod.model.is_active_pod() && pod.model.is_ready && !is_by_drain
 }
 
-pub(super) fn node_of<'a>(nodes: &'a Inventory, pod: &Pod) -> Option<&'a Node> {
+pub(super) fn node_of<'a>(nodes: &'a Inventory, pod: &StoredPod) -> Option<&'a Node> {
     match nodes.get(&ObjectId::new(Kind::NODE, "", pod.node_name()?))? {
         Object::Node(node) => Some(node),
         _ => None,

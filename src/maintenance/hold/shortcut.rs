@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Holder, is_of_concern, node_of};
+use super::{EvictionHolder, is_of_concern, node_of};
 use crate::evacuation::{Readiness, consent_of};
 use crate::inventory::Inventory;
 use crate::live::ApiError;
-use crate::maintenance::api::Pod;
+use crate::maintenance::api::StoredPod;
 use crate::model::{Kind, Object, ObjectId, Requirement, SelectorOperator, Workload};
 use crate::policy::Policy;
 
 /// The API server cuts a generated name to this, before it adds the random part.
 const GENERATED_PREFIX: usize = 58;
 
-impl Holder {
+impl EvictionHolder {
     pub(super) async fn is_plainly_safe(
         &self,
         id: &ObjectId,
@@ -51,8 +51,8 @@ impl Holder {
         let Some(pod) = pods.iter().find(|pod| pod.model.meta.id == *id) else { return Ok(false) };
         let now = self.cluster.now().await?;
         let min_ready = Duration::from_secs(deployment.min_ready_seconds.into());
-        let is_leaving = |pod: &Pod| node_of(known, pod).map(|node| pod.is_barred_from(node));
-        let stays = |pod: &&Pod| {
+        let is_leaving = |pod: &StoredPod| node_of(known, pod).map(|node| pod.is_barred_from(node));
+        let stays = |pod: &&StoredPod| {
             is_leaving(pod) == Some(false) && pod.readiness(min_ready, now) == Readiness::Available
         };
         // Its controllers may be about to delete that many.

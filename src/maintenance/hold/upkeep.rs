@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Holder;
+use super::EvictionHolder;
 use crate::evacuation::{LeftAlone, Turn, WorkloadPlan};
 use crate::live::ApiError;
-use crate::maintenance::api::Pod;
+use crate::maintenance::api::StoredPod;
 use crate::maintenance::mover::{Mover, Task};
 use crate::maintenance::owners::Owners;
 use crate::maintenance::session::{Session, Stop};
@@ -20,7 +20,7 @@ use crate::policy::Policy;
 /// How often the whole cluster is searched for the pods that others have released.
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
-impl Holder {
+impl EvictionHolder {
     /// One look at the nodes that have marked pods. Returns how many pods are released. A pod that
     /// fails does not hold up the others.
     pub async fn look(&self, policy: &Policy) -> anyhow::Result<usize> {
@@ -69,7 +69,7 @@ impl Holder {
             Requirement::new(OLD_RELEASED_LABEL.to_owned(), SelectorOperator::Exists, Vec::new()),
         ] {
             let released = self.cluster.pods_matching(None, &[mark].into_iter().collect()).await?;
-            let nodes = released.iter().filter_map(Pod::node_name).map(String::from);
+            let nodes = released.iter().filter_map(StoredPod::node_name).map(String::from);
             self.marked_nodes.borrow_mut().extend(nodes);
         }
         self.next_sweep.set(Instant::now() + SWEEP_EVERY);
@@ -95,7 +95,12 @@ impl Holder {
         failure.map_or(Ok((!pods.is_empty()).then_some(released)), Err)
     }
 
-    async fn follow(&self, session: &Session<'_>, pod: &Pod, is_back: bool) -> Result<(), Stop> {
+    async fn follow(
+        &self,
+        session: &Session<'_>,
+        pod: &StoredPod,
+        is_back: bool,
+    ) -> Result<(), Stop> {
         if is_back && pod.has_hold_mark() {
             self.cluster.drop_hold_mark(pod).await?;
         }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{Decision, Mover, RefusedEviction, Task};
-use crate::evacuation::{BudgetState, Readiness, Step, Turn};
+use super::{Mover, NextMove, RefusedEviction, Task};
+use crate::evacuation::{BudgetStance, Readiness, Step, Turn};
 use crate::live::{ApiError, is_from_admission};
-use crate::maintenance::api::{Pod, Write};
+use crate::maintenance::api::{StoredPod, WriteMode};
 use crate::maintenance::claim::Remover;
 use crate::maintenance::event::EventKind;
 use crate::maintenance::eviction::{Denial, Removal, Reply};
@@ -27,7 +27,7 @@ impl Mover {
         &mut self,
         session: &Session<'_>,
         replicas: &Replicas,
-        pod: &Pod,
+        pod: &StoredPod,
         turn: Turn,
     ) -> Result<bool, Stop> {
         let cluster = session.cluster;
@@ -40,7 +40,7 @@ impl Mover {
             return Ok(false);
         }
         let replicas = self.read(session).await?;
-        let Decision { step, pods } = self.decide(session, &replicas, turn).await?;
+        let NextMove { step, pods } = self.decide(session, &replicas, turn).await?;
         let Some(pod) = replicas.find(pod.uid()) else { return Ok(true) };
         let may_go = cluster.claims.is_ours(pod)
             || self.is_frozen
@@ -59,7 +59,7 @@ impl Mover {
         Ok(was_removed)
     }
 
-    async fn claim(&mut self, session: &Session<'_>, pod: &Pod) -> Result<bool, ApiError> {
+    async fn claim(&mut self, session: &Session<'_>, pod: &StoredPod) -> Result<bool, ApiError> {
         if self.is_frozen {
             return Ok(true);
         }
@@ -76,14 +76,14 @@ impl Mover {
         &mut self,
         session: &Session<'_>,
         replicas: &Replicas,
-        pod: &Pod,
+        pod: &StoredPod,
         is_deletion: bool,
     ) -> Result<bool, Stop> {
         let removal = Removal {
             is_deletion,
             is_fenced: self.conflicts < MOST_CONFLICTS || !session.cluster.claims.is_ours(pod),
             grace_seconds: session.flags.grace_seconds,
-            write: Write::Stored,
+            write: WriteMode::Stored,
         };
         // A call that fails may still have taken effect.
         let had_acted = std::mem::replace(&mut self.has_acted, true);
@@ -108,7 +108,7 @@ impl Mover {
     }
 
     /// A pod that was ready in the plan is owed a replacement, even if it is unready as it goes.
-    fn expect_replacement(&mut self, replicas: &Replicas, pod: &Pod) {
+    fn expect_replacement(&mut self, replicas: &Replicas, pod: &StoredPod) {
         let is_owed = match replicas.readiness(pod) {
             Readiness::Ready => true,
             Readiness::Unready => !self.plan.moves_unready_pods,
@@ -119,9 +119,9 @@ impl Mover {
         }
     }
 
-    fn note_refusal(&mut self, denial: Denial, pod: &Pod, budget: BudgetState) {
+    fn note_refusal(&mut self, denial: Denial, pod: &StoredPod, budget: BudgetStance) {
         // The budget's status has yet to catch up with its pods.
-        let is_lag = denial.is_by_budget && budget == BudgetState::Open;
+        let is_lag = denial.is_by_budget && budget == BudgetStance::Open;
         let pause = denial.retry_after.unwrap_or(if is_lag { Duration::ZERO } else { RETRY_PAUSE });
         let (uid, retry_at) = (pod.uid().to_owned(), Instant::now() + pause);
         self.refused = Some(RefusedEviction { denial, uid, budget, retry_at });
@@ -131,14 +131,15 @@ impl Mover {
         &mut self,
         session: &Session<'_>,
         replicas: &Replicas,
-        pod: &Pod,
+        pod: &StoredPod,
     ) -> Result<bool, Stop> {
         let deployment = replicas.owners.deployment_of(pod);
         let Some((deployment, needed)) = deployment.zip(replicas.needed_once_released(pod)) else {
             return Ok(false);
         };
         self.has_acted = true;
-        let is_released = session.cluster.release(pod, deployment, needed, Write::Stored).await?;
+        let is_released =
+            session.cluster.release(pod, deployment, needed, WriteMode::Stored).await?;
         if is_released {
             self.tell(
                 session,
@@ -156,10 +157,10 @@ impl Mover {
         &mut self,
         session: &Session<'_>,
         replicas: &Replicas,
-        pod: &Pod,
+        pod: &StoredPod,
     ) -> Result<bool, Stop> {
         let cluster = session.cluster;
-        let victim_of = |replicas: &Replicas, pod: &Pod| -> Result<Option<Pod>, Stop> {
+        let victim_of = |replicas: &Replicas, pod: &StoredPod| -> Result<Option<StoredPod>, Stop> {
             Ok(pod.release()?.and_then(|release| replicas.victim(pod, &release).cloned()))
         };
         if let Some(victim) = victim_of(replicas, pod)?
@@ -168,7 +169,7 @@ impl Mover {
             return Ok(false);
         }
         let replicas = self.read(session).await?;
-        let Decision { step, pods } = self.decide(session, &replicas, Turn::Now).await?;
+        let NextMove { step, pods } = self.decide(session, &replicas, Turn::Now).await?;
         let mut is_given_back = false;
         if let Step::GiveBack(index) = step
             && let Some(mut release) = pods[index].release()?

@@ -2,7 +2,7 @@
 
 use super::{Mover, Task};
 use crate::evacuation::{Awaited, Impasse};
-use crate::maintenance::api::Pod;
+use crate::maintenance::api::StoredPod;
 use crate::maintenance::event::{Event, EventKind, Wait, WaitReason};
 use crate::maintenance::replicas::Replicas;
 use crate::maintenance::session::{Session, Stop};
@@ -11,7 +11,12 @@ use crate::text::{count, listing};
 
 impl Mover {
     /// `pods` are those on the node that are not terminating.
-    pub(super) fn waits(&self, awaited: Awaited, replicas: &Replicas, pods: &[&Pod]) -> Vec<Wait> {
+    pub(super) fn waits(
+        &self,
+        awaited: Awaited,
+        replicas: &Replicas,
+        pods: &[&StoredPod],
+    ) -> Vec<Wait> {
         let eviction = |message: &str| (WaitReason::Eviction, message.to_owned());
         let (reason, message) = match awaited {
             Awaited::Termination => return self.terminations(replicas).collect(),
@@ -31,7 +36,7 @@ impl Mover {
             Awaited::Controller => eviction("its controller is at work"),
             Awaited::OtherRun => eviction("another run is moving a pod of its workload or budget"),
             Awaited::Turn if self.plan.waits_for_node => {
-                eviction("it is down until the node returns, so it goes last")
+                eviction("it will be down until the node returns, so it goes last")
             }
             Awaited::Turn if self.plan.follows.is_empty() => {
                 eviction("its replacement will find no room, so it goes after the others")
@@ -48,7 +53,11 @@ impl Mover {
     }
 
     /// After a step that was refused, or that found the cluster changed.
-    pub(super) fn waits_after_setback(&self, replicas: &Replicas, pods: &[&Pod]) -> Vec<Wait> {
+    pub(super) fn waits_after_setback(
+        &self,
+        replicas: &Replicas,
+        pods: &[&StoredPod],
+    ) -> Vec<Wait> {
         if self.refused.is_some() {
             return self.waits(Awaited::Retry, replicas, pods);
         }
@@ -85,7 +94,7 @@ impl Mover {
         }
     }
 
-    pub(super) fn stop(&self, impasse: Impasse, replicas: &Replicas, pods: &[&Pod]) -> Stop {
+    pub(super) fn stop(&self, impasse: Impasse, replicas: &Replicas, pods: &[&StoredPod]) -> Stop {
         let (workload, limit) = (Box::new(self.workload.clone()), self.plan.ready_timeout);
         let released = pods.iter().find(|pod| pod.is_in_hand_over());
         match impasse {

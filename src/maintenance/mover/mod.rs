@@ -7,15 +7,15 @@ mod review;
 use foldhash::HashSet;
 use tokio::time::Instant;
 
-use super::api::Pod;
+use super::api::StoredPod;
 use super::event::{Event, EventKind, Wait};
 use super::eviction::Denial;
 use super::headway::Headway;
 use super::replicas::Replicas;
 use super::session::{Session, Stop};
 use crate::evacuation::{
-    Awaited, BudgetState, HandOver, LeavingPod, LeftAlone, Readiness, Refusal, State, Step, Turn,
-    WorkloadPlan, next_step,
+    Awaited, BudgetStance, EvictionRefusal, HandOver, LeavingPod, LeftAlone, Readiness, State,
+    Step, Turn, WorkloadPlan, next_step,
 };
 use crate::inventory::{Inventory, WorkloadId};
 
@@ -56,15 +56,15 @@ pub enum Task {
 struct RefusedEviction {
     denial: Denial,
     uid: String,
-    budget: BudgetState,
+    budget: BudgetStance,
     retry_at: Instant,
 }
 
 /// The next step, and the pod that it is about.
-struct Decision<'r> {
+struct NextMove<'r> {
     step: Step,
     /// The pods that `step` numbers.
-    pods: Vec<&'r Pod>,
+    pods: Vec<&'r StoredPod>,
 }
 
 impl Mover {
@@ -117,7 +117,7 @@ impl Mover {
             if self.task == Task::Drain && self.goal() > recorded_goal {
                 return Ok(Vec::new());
             }
-            let Decision { step, pods } = self.decide(session, &replicas, turn).await?;
+            let NextMove { step, pods } = self.decide(session, &replicas, turn).await?;
             self.is_done = step == Step::Done;
             let has_moved = match step {
                 Step::Evict(index) | Step::Delete(index) => {
@@ -163,7 +163,7 @@ impl Mover {
         Ok(replicas)
     }
 
-    fn pods_on_node<'r>(&self, replicas: &'r Replicas) -> impl Iterator<Item = &'r Pod> {
+    fn pods_on_node<'r>(&self, replicas: &'r Replicas) -> impl Iterator<Item = &'r StoredPod> {
         replicas.pods.iter().filter(|pod| self.leaving.contains(pod.uid()))
     }
 
@@ -172,9 +172,9 @@ impl Mover {
         session: &Session<'_>,
         replicas: &'r Replicas,
         turn: Turn,
-    ) -> Result<Decision<'r>, Stop> {
+    ) -> Result<NextMove<'r>, Stop> {
         let is_called_off = matches!(self.task, Task::Undo(_));
-        let (terminating, mut pods): (Vec<&Pod>, Vec<_>) =
+        let (terminating, mut pods): (Vec<&StoredPod>, Vec<_>) =
             self.pods_on_node(replicas).partition(|pod| pod.is_terminating());
         pods.retain(|pod| !is_called_off || pod.is_in_hand_over());
         let leaving = pods.iter().map(|pod| {
@@ -205,7 +205,7 @@ impl Mover {
             is_claimed: session.cluster.claims.is_contested(replicas),
             allows_hand_over: true,
             turn,
-            refusal: self.refused.as_ref().map(|refused| Refusal {
+            refusal: self.refused.as_ref().map(|refused| EvictionRefusal {
                 is_retry_due: Instant::now() >= refused.retry_at,
                 is_final: refused.denial.is_final,
             }),
@@ -220,7 +220,7 @@ impl Mover {
         if step == Step::Wait(Awaited::Turn) {
             self.headway.since = Instant::now();
         }
-        Ok(Decision { step, pods })
+        Ok(NextMove { step, pods })
     }
 
     /// Its available pods. Where no run can claim them, those on other nodes that a run is draining
@@ -252,7 +252,7 @@ impl Mover {
         &mut self,
         session: &Session<'_>,
         replicas: &Replicas,
-        pod: &Pod,
+        pod: &StoredPod,
     ) -> Result<bool, Stop> {
         let mut conditions = replicas.check_consent(session, pod).await?.map(drop);
         if conditions.is_ok() && self.task == Task::Review {
@@ -268,7 +268,13 @@ impl Mover {
         Ok(replicas.needed_once_released(pod).is_some())
     }
 
-    fn tell(&self, session: &Session, kind: EventKind, pod: &Pod, message: impl Into<String>) {
+    fn tell(
+        &self,
+        session: &Session,
+        kind: EventKind,
+        pod: &StoredPod,
+        message: impl Into<String>,
+    ) {
         session.tell(Event::of_workload(kind, &self.workload, message).about(pod));
     }
 }

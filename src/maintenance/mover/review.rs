@@ -5,13 +5,13 @@ use std::time::Duration;
 use humantime::format_duration;
 use tokio::time::{Instant, sleep};
 
-use super::{Decision, Mover, Task};
+use super::{Mover, NextMove, Task};
 use crate::evacuation::{Awaited, HandOver, Readiness, SETTLE_TIME, Step, Turn, WorkloadPlan};
 use crate::inventory::{Inventory, WorkloadId};
-use crate::maintenance::api::Pod;
+use crate::maintenance::api::StoredPod;
 use crate::maintenance::claim::Remover;
 use crate::maintenance::event::EventKind;
-use crate::maintenance::hold::{Eviction, Ruling, node_of};
+use crate::maintenance::hold::{Eviction, HoldRuling, node_of};
 use crate::maintenance::replicas::Replicas;
 use crate::maintenance::session::{Session, Stop};
 
@@ -29,7 +29,12 @@ enum Prospect {
 
 impl Mover {
     /// The eviction is held for at most `limit`.
-    pub fn for_review(workload: WorkloadId, pod: &Pod, limit: Duration, nodes: Inventory) -> Self {
+    pub fn for_review(
+        workload: WorkloadId,
+        pod: &StoredPod,
+        limit: Duration,
+        nodes: Inventory,
+    ) -> Self {
         // The drainer's user has asked for the eviction, whatever it costs.
         let plan = WorkloadPlan {
             hand_over: HandOver::IfNeeded,
@@ -47,7 +52,7 @@ impl Mover {
         session: &Session,
         replicas: &Replicas,
     ) -> u32 {
-        let is_dependable = |pod: &&Pod| {
+        let is_dependable = |pod: &&StoredPod| {
             pod.node_name() == Some(session.node)
                 || node_of(&self.nodes, pod).is_some_and(|node| !pod.is_barred_from(node))
         };
@@ -58,7 +63,7 @@ impl Mover {
         &mut self,
         session: &Session<'_>,
         eviction: &Eviction,
-    ) -> Result<Ruling, Stop> {
+    ) -> Result<HoldRuling, Stop> {
         let (cluster, started) = (session.cluster, Instant::now());
         // A new claim would fail an eviction that names the pod's version, every time.
         let mut has_claimed = eviction.version.is_some();
@@ -69,27 +74,27 @@ impl Mover {
                 continue;
             }
             let Some(pod) = self.pods_on_node(&replicas).find(|pod| !pod.is_terminating()) else {
-                return Ok(Ruling::Allowed);
+                return Ok(HoldRuling::Allowed);
             };
             let held_for = pod.held_for(replicas.now, self.plan.ready_timeout);
             let waited = held_for.unwrap_or_default();
             self.recall(&replicas, waited)?;
-            let Decision { step, pods } = self.decide(session, &replicas, Turn::Now).await?;
+            let NextMove { step, pods } = self.decide(session, &replicas, Turn::Now).await?;
             let is_refused = replicas.budget_refuses(pod, session.flags);
             let is_ours = cluster.claims.is_ours(pod);
             let awaited = match step {
                 // To claim it again would only get in the other's way again.
                 Step::Evict(_) | Step::Release(_) if has_yielded => Awaited::OtherRun,
                 Step::Evict(_) | Step::Delete(_) => match self.left_alone.take() {
-                    Some(reason) => return Ok(Ruling::let_go(EventKind::LeftAlone, reason)),
-                    None if is_refused => return Ok(Ruling::LeftToBudget),
-                    None if is_ours && has_claimed => return Ok(Ruling::Allowed),
+                    Some(reason) => return Ok(HoldRuling::let_go(EventKind::LeftAlone, reason)),
+                    None if is_refused => return Ok(HoldRuling::LeftToBudget),
+                    None if is_ours && has_claimed => return Ok(HoldRuling::Allowed),
                     None => {
                         has_claimed = cluster.claim(pod, Remover::Ourselves).await?;
                         continue;
                     }
                 },
-                Step::Done => return Ok(Ruling::Allowed),
+                Step::Done => return Ok(HoldRuling::Allowed),
                 // With a claim, so that one pod is handed over at a time.
                 Step::Release(_) => {
                     match is_ours {
@@ -98,7 +103,7 @@ impl Mover {
                     };
                     continue;
                 }
-                Step::Stop(_) if is_refused => return Ok(Ruling::LeftToBudget),
+                Step::Stop(_) if is_refused => return Ok(HoldRuling::LeftToBudget),
                 Step::Stop(_) => return Ok(self.give_up(&replicas)),
                 _ if waited > self.plan.ready_timeout && !is_refused => {
                     return Ok(self.give_up(&replicas));
@@ -111,7 +116,7 @@ impl Mover {
             };
             let is_unsettled = match (awaited, replicas.prospect_of(pod, waited)) {
                 (Awaited::Replacement, Prospect::Hopeless(cause)) if !is_ours => {
-                    return Ok(Ruling::let_go(EventKind::LetGo, cause));
+                    return Ok(HoldRuling::let_go(EventKind::LetGo, cause));
                 }
                 (Awaited::Replacement, Prospect::Unknown) => self.has_acted && !is_ours,
                 (Awaited::OtherRun, _) => is_ours && cluster.claims.has_precedence(&replicas),
@@ -123,10 +128,10 @@ impl Mover {
                 cluster.drop_claim(pod).await?;
                 has_yielded |= awaited == Awaited::OtherRun;
             } else if is_refused {
-                return Ok(Ruling::LeftToBudget);
+                return Ok(HoldRuling::LeftToBudget);
             } else if held_for.is_some() || cluster.mark_as_held(pod, replicas.now).await? {
                 let cause = self.waits(awaited, &replicas, &pods).swap_remove(0).message;
-                return Ok(Ruling::Held { waited, cause });
+                return Ok(HoldRuling::Held { waited, cause });
             }
         }
     }
@@ -147,9 +152,9 @@ impl Mover {
         Ok(())
     }
 
-    fn give_up(&self, replicas: &Replicas) -> Ruling {
+    fn give_up(&self, replicas: &Replicas) -> HoldRuling {
         let limit = format_duration(self.plan.ready_timeout);
-        Ruling::let_go(
+        HoldRuling::let_go(
             EventKind::LetGo,
             format!("gave up after {limit}: {}", self.shortfall(replicas)),
         )
@@ -158,10 +163,10 @@ impl Mover {
 
 impl Replicas {
     /// By the pods of its ReplicaSet that are not available.
-    fn prospect_of(&self, pod: &Pod, waited: Duration) -> Prospect {
+    fn prospect_of(&self, pod: &StoredPod, waited: Duration) -> Prospect {
         let meta = &pod.model.meta;
         let set = meta.released_from().map(|[set, _]| set).or_else(|| meta.creator());
-        let is_new = |other: &&Pod| {
+        let is_new = |other: &&StoredPod| {
             other.model.meta.creator() == set && self.readiness(other) != Readiness::Available
         };
         let new = Vec::from_iter(self.owned().filter(is_new));
@@ -171,7 +176,7 @@ impl Replicas {
         let has_own_claims = !pod.model.spec.resource_claims.is_empty()
             || pod.model.claim_ids().any(|(_, is_own)| is_own);
         let is_hopeless =
-            |new: &&Pod| new.has_found_no_room() && (!has_own_claims || waited > SETTLE_TIME);
+            |new: &&StoredPod| new.has_found_no_room() && (!has_own_claims || waited > SETTLE_TIME);
         match (new.first(), failure) {
             _ if new.iter().any(|new| new.node_name().is_some()) => Prospect::Placed,
             (Some(first), _) if new.iter().all(is_hopeless) => Prospect::Hopeless(first.trouble()),

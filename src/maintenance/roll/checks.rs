@@ -5,11 +5,11 @@ use std::time::{Duration, UNIX_EPOCH};
 use tokio::time::Instant;
 
 use super::Roll;
-use super::command::{self, Exit};
+use super::command::{self, CommandExit};
 use super::mark::RollMark;
 use crate::evacuation::SETTLE_TIME;
 use crate::live::ApiError;
-use crate::maintenance::api::Pod;
+use crate::maintenance::api::StoredPod;
 use crate::maintenance::event::{EventKind, Wait, WaitReason};
 use crate::maintenance::session::{Look, Stop};
 use crate::text::{count, spoken};
@@ -18,7 +18,7 @@ const GATE_PAUSE: Duration = Duration::from_secs(4);
 
 impl Roll<'_> {
     /// DaemonSets' pods and mirror pods.
-    pub(super) async fn daemons_on(&self, node: &str) -> Result<Vec<Pod>, ApiError> {
+    pub(super) async fn daemons_on(&self, node: &str) -> Result<Vec<StoredPod>, ApiError> {
         let mut pods = self.cluster.pods_on(node).await?;
         pods.retain(|pod| pod.model.meta.is_skipped_by_drains() && pod.model.is_active_pod());
         Ok(pods)
@@ -32,7 +32,7 @@ impl Roll<'_> {
         let look = async || {
             let node = self.cluster.node(name).await?.ok_or(Stop::NoNode)?;
             let has_settled = started.elapsed() > SETTLE_TIME;
-            let is_trusted = |pod: &Pod| {
+            let is_trusted = |pod: &StoredPod| {
                 let is_newer = pod.ready_since() >= Some(UNIX_EPOCH + Duration::from_secs(since));
                 is_newer || has_settled || node.boot_id() == before.boot_id
             };
@@ -50,6 +50,12 @@ impl Roll<'_> {
             let state = match others.iter().find(|pod| !pod.model.is_ready) {
                 _ if !node.model.is_ready => "the node is not ready".to_owned(),
                 Some(pod) => pod.trouble(),
+                None if let Some(pod) = others.first() => {
+                    format!(
+                        "{} has not reported since the boot",
+                        pod.model.meta.id.qualified_name()
+                    )
+                }
                 None => format!("{} of {} ready", ready.len(), count(before.daemons, "pod")),
             };
             match started.elapsed() < limit {
@@ -80,9 +86,9 @@ impl Roll<'_> {
                 lines.clear();
                 state = match command::run(&words, left, &self.abort, |line| lines.push(line)).await
                 {
-                    Exit::Passed => return Ok(Look::Done(())),
-                    Exit::Failed(how) | Exit::Cut(how) => format!("it {how}"),
-                    Exit::Ended => "it did not end".to_owned(),
+                    CommandExit::Passed => return Ok(Look::Done(())),
+                    CommandExit::Failed(how) | CommandExit::Cut(how) => format!("it {how}"),
+                    CommandExit::Ended => "it did not end".to_owned(),
                 };
                 state.extend(lines.last().map(|line| format!(": {line}")));
                 next_try = Instant::now() + GATE_PAUSE;

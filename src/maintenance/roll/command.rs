@@ -21,7 +21,7 @@ const TIME_FOR_LAST_LINES: Duration = Duration::from_millis(250);
 const TIME_TO_END: Duration = Duration::from_secs(5);
 
 #[derive(Debug, PartialEq)]
-pub enum Exit {
+pub enum CommandExit {
     Passed,
     Failed(String),
     /// It may only have lost its connection, as ssh does to a node that reboots.
@@ -36,8 +36,8 @@ pub async fn run(
     limit: Duration,
     abort: &CancellationToken,
     on_line: impl FnMut(String),
-) -> Exit {
-    let cannot = |error| Exit::Failed(format!("could not be run: {error}"));
+) -> CommandExit {
+    let cannot = |error| CommandExit::Failed(format!("could not be run: {error}"));
     let (mut child, output) = match start(words) {
         Ok(started) => started,
         Err(error) => return cannot(error),
@@ -46,7 +46,7 @@ pub async fn run(
     let mut out_of_time = std::pin::pin!(abort.run_until_cancelled(sleep(limit)));
     let exit = loop {
         tokio::select! {
-            status = child.wait() => break status.map_or_else(cannot, Exit::from),
+            status = child.wait() => break status.map_or_else(cannot, CommandExit::from),
             _ = &mut out_of_time => break end(&mut child).await,
             () = &mut relay => {}
         }
@@ -81,18 +81,18 @@ async fn relay(output: Receiver, mut on_line: impl FnMut(String)) {
 }
 
 /// Ends all that it has started too.
-async fn end(child: &mut Child) -> Exit {
+async fn end(child: &mut Child) -> CommandExit {
     if let Some(group) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
         let _ = kill_process_group(group, Signal::TERM);
         if timeout(TIME_TO_END, child.wait()).await.is_err() {
             let _ = kill_process_group(group, Signal::KILL);
         }
     }
-    Exit::Ended
+    CommandExit::Ended
 }
 
 /// ssh exits with 255, and a shell with 128 and more for a program that a signal has ended.
-impl From<ExitStatus> for Exit {
+impl From<ExitStatus> for CommandExit {
     fn from(status: ExitStatus) -> Self {
         match status.code() {
             Some(0) => Self::Passed,
@@ -107,7 +107,7 @@ impl From<ExitStatus> for Exit {
 mod tests {
     use super::*;
 
-    async fn shell(script: &str, limit: Duration) -> (Exit, Vec<String>) {
+    async fn shell(script: &str, limit: Duration) -> (CommandExit, Vec<String>) {
         let (words, mut lines) = (["sh", "-c", script].map(String::from), Vec::new());
         (run(&words, limit, &CancellationToken::new(), |line| lines.push(line)).await, lines)
     }
@@ -118,11 +118,11 @@ mod tests {
         let (exit, lines) = shell(r"echo out; printf 'b\377d\r\nend' >&2; exit 3", long).await;
         assert_eq!(
             (exit, lines.join("|")),
-            (Exit::Failed("exited with 3".into()), "out|b\u{fffd}d|end".into())
+            (CommandExit::Failed("exited with 3".into()), "out|b\u{fffd}d|end".into())
         );
-        assert!(matches!(shell("exit 255", long).await.0, Exit::Cut(_)));
-        assert_eq!(shell("sleep 2 &", long).await.0, Exit::Passed);
+        assert!(matches!(shell("exit 255", long).await.0, CommandExit::Cut(_)));
+        assert_eq!(shell("sleep 2 &", long).await.0, CommandExit::Passed);
         assert_eq!(shell("seq 20000", long).await.1.len(), MOST_LINES + 1);
-        assert_eq!(shell("sleep 60", Duration::from_millis(10)).await.0, Exit::Ended);
+        assert_eq!(shell("sleep 60", Duration::from_millis(10)).await.0, CommandExit::Ended);
     }
 }

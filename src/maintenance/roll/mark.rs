@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::maintenance::api::{Cluster, Node, Write};
+use crate::maintenance::api::{Cluster, StoredNode, WriteMode};
 use crate::maintenance::cordon::WireGoal;
 use crate::maintenance::session::Stop;
 use crate::model::{Kind, parse_mark};
@@ -26,7 +26,7 @@ pub struct RollMark {
     pub work: String,
     /// None once a run has stopped in good order.
     pub holder: Option<Holder>,
-    pub step: Step,
+    pub step: RollStep,
     /// When that step began.
     pub since: u64,
     pub before: Before,
@@ -42,7 +42,7 @@ pub struct Holder {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Step {
+pub enum RollStep {
     #[default]
     Waiting,
     Draining,
@@ -79,14 +79,14 @@ pub struct Before {
     pub owed: Vec<WireGoal>,
 }
 
-impl Step {
+impl RollStep {
     pub fn is_under_way(self) -> bool {
         (Self::Draining..Self::Done).contains(&self)
     }
 }
 
 impl RollMark {
-    pub fn on(node: &Node) -> Result<Option<Self>, Stop> {
+    pub fn on(node: &StoredNode) -> Result<Option<Self>, Stop> {
         node.annotation(KEY).map(parse_mark).transpose().map_err(|cause| {
             let remedy =
                 format!("Remove it with `kubectl annotate node {} {KEY}-`", node.model.name());
@@ -99,15 +99,15 @@ impl RollMark {
     }
 
     fn has_taint(&self) -> bool {
-        self.step == Step::Waiting && self.holder.is_some()
+        self.step == RollStep::Waiting && self.holder.is_some()
     }
 
     fn has_label(&self) -> bool {
-        (Step::Draining..=Step::Back).contains(&self.step) && !self.before.excluded
+        (RollStep::Draining..=RollStep::Back).contains(&self.step) && !self.before.excluded
     }
 }
 
-impl Node {
+impl StoredNode {
     pub fn boot_id(&self) -> &str {
         self.status["nodeInfo"]["bootID"].as_str().unwrap_or_default()
     }
@@ -129,7 +129,7 @@ impl Cluster {
     /// Replaces the node's mark, or removes it. Returns false if the node has changed since it was read.
     pub(super) async fn mark_roll(
         &self,
-        node: &Node,
+        node: &StoredNode,
         mark: Option<&RollMark>,
     ) -> Result<bool, Stop> {
         let text = mark.map(|mark| json!(mark).to_string());
@@ -146,7 +146,7 @@ impl Cluster {
             let own = has_taint.then(|| json!({"key": KEY, "effect": "PreferNoSchedule"}));
             changes["spec"] = json!({"taints": Value::from_iter(others.cloned().chain(own))});
         }
-        Ok(self.patch(Kind::NODE, &node.metadata, changes, Write::Stored).await?)
+        Ok(self.patch(Kind::NODE, &node.metadata, changes, WriteMode::Stored).await?)
     }
 }
 
@@ -159,6 +159,9 @@ mod tests {
         let text = include_str!("../../../tests/fixtures/roll-mark-1.json");
         let mark: RollMark = parse_mark(text).unwrap();
         assert_eq!(json!(mark), serde_json::from_str::<Value>(text).unwrap());
-        assert_eq!((mark.step, mark.has_label(), mark.has_taint()), (Step::Working, true, false));
+        assert_eq!(
+            (mark.step, mark.has_label(), mark.has_taint()),
+            (RollStep::Working, true, false)
+        );
     }
 }

@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 use mark::Holder;
 pub use request::{RollRequest, Unfinished, Until};
-use tally::Tally;
+use tally::RollTally;
 pub use tally::{Standing, Summary};
 use tenure::Tenure;
 use tokio_util::sync::CancellationToken;
@@ -33,7 +33,7 @@ use super::Acceptance;
 use super::api::Cluster;
 use super::event::{Event, EventKind, Update};
 use super::planning::{Agreement, Consequence};
-use super::run::{Ask, Ending, Request, Run};
+use super::run::{Ask, DrainRequest, Ending, Run};
 use super::session::{Session, Stop};
 use crate::forecast::{Mode, Rehearsal};
 use crate::live::Cache;
@@ -42,7 +42,7 @@ use crate::policy::Policy;
 pub struct Roll<'a> {
     cluster: &'a Cluster,
     policy: &'a Policy,
-    request: &'a Request,
+    request: &'a DrainRequest,
     work: &'a RollRequest,
     observer: &'a dyn Fn(Update),
     ask: Option<Ask<'a>>,
@@ -57,7 +57,7 @@ pub struct Roll<'a> {
     tenure: RefCell<Tenure>,
     agreed: RefCell<Agreement>,
     rehearsal: RefCell<Rehearsal>,
-    tally: RefCell<Tally>,
+    tally: RefCell<RollTally>,
     has_failed: Cell<bool>,
 }
 
@@ -130,8 +130,8 @@ impl<'a> Roll<'a> {
     }
 
     /// For one node's drain. The user is asked only once, so what they have agreed to counts as accepted.
-    fn agreed_request(&self) -> Request {
-        let mut request = Request { skips_blocked: false, ..self.request.clone() };
+    fn agreed_request(&self) -> DrainRequest {
+        let mut request = DrainRequest { skips_blocked: false, ..self.request.clone() };
         request.question.mode = Mode::InTurn;
         for (workload, consequence) in self.agreed.borrow().iter() {
             if let &Consequence::Cause(code) = consequence {
@@ -143,7 +143,7 @@ impl<'a> Roll<'a> {
     }
 
     /// One that asks nothing.
-    fn run_for<'n>(&'n self, request: &'n Request) -> Run<'n> {
+    fn run_for<'n>(&'n self, request: &'n DrainRequest) -> Run<'n> {
         let run = Run::new(
             self.cluster,
             self.policy,
@@ -183,7 +183,7 @@ impl<'a> Roll<'a> {
         turn: impl Future<Output = Result<(), Stop>>,
     ) -> String {
         match turn.await {
-            Ok(()) if self.mark(&node).step == mark::Step::Draining => {}
+            Ok(()) if self.mark(&node).step == mark::RollStep::Draining => {}
             Ok(()) => self.tally.borrow_mut().note_done(&node),
             Err(stop) => self.give_up(&node, &stop),
         }

@@ -8,17 +8,17 @@ use futures_util::{StreamExt, stream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::Roll;
-use super::mark::Step;
+use super::mark::RollStep;
 use super::queue::Queue;
 use super::survey::Survey;
 use super::tenure::Tenure;
+use super::{Roll, Standing};
 use crate::forecast::{Forecast, Mode, NodeCount, NodeForecast};
 use crate::inventory::WorkloadId;
-use crate::live::{self, State};
-use crate::maintenance::api::Node;
+use crate::live::{self, SyncState};
+use crate::maintenance::api::StoredNode;
 use crate::maintenance::event::{EventKind, Update};
-use crate::maintenance::run::{Request, Run};
+use crate::maintenance::run::{DrainRequest, Run};
 use crate::maintenance::session::{Look, Stop};
 use crate::model::{Kind, ObjectType};
 use crate::text::{count, listing, natural_key};
@@ -41,7 +41,7 @@ impl Roll<'_> {
 
     pub(super) async fn roll_all(&self) -> Result<(), Stop> {
         let survey = self.begin().await?;
-        if survey.records.values().any(|record| record.step() == Step::Closing) {
+        if survey.records.values().any(|record| record.step() == RollStep::Closing) {
             self.tell(
                 "",
                 EventKind::Done,
@@ -63,10 +63,10 @@ impl Roll<'_> {
             outcome = self.go_through(&survey) => outcome,
             never = self.keep_in_touch() => match never {},
         };
-        let mut left = self.nodes_at(|step| step < Step::Done);
-        left.extend(survey.unchosen_at(Step::is_under_way));
+        let mut left = self.nodes_at(|step| step < RollStep::Done);
+        left.extend(survey.unchosen_at(RollStep::is_under_way));
         let is_finished = outcome.is_ok() && left.is_empty() && !self.has_failed.get();
-        let elsewhere = listing(survey.unchosen_at(|step| step < Step::Done));
+        let elsewhere = listing(survey.unchosen_at(|step| step < RollStep::Done));
         let cleared = match is_finished && elsewhere.is_empty() {
             true => self.close(&survey).await,
             false => self.let_go().await,
@@ -124,7 +124,7 @@ impl Roll<'_> {
 
     fn needs_no_turn(&self, survey: &Survey, name: &str) -> bool {
         let mut nodes = survey.chosen.iter().filter(|node| node.model.name() == name);
-        survey.step_of(name) == Step::Waiting
+        survey.step_of(name) == RollStep::Waiting
             && nodes.any(|node| self.work.until.is_met_by_kubelet(node.kubelet_version()))
     }
 
@@ -163,7 +163,7 @@ impl Roll<'_> {
     async fn finish_earlier_turns(&self, survey: &Survey) -> Result<(), Stop> {
         let resume =
             async |node: &String| self.settle_turn(node.clone(), self.resume_turn(node)).await;
-        let is_past_drain = |step: Step| step.is_under_way() && step != Step::Draining;
+        let is_past_drain = |step: RollStep| step.is_under_way() && step != RollStep::Draining;
         // A replacement is put back through the node that it replaces, if that is still there.
         let (new, old): (Vec<_>, Vec<_>) = self
             .nodes_at(is_past_drain)
@@ -176,7 +176,7 @@ impl Roll<'_> {
         let is_open = |node: &&String| new.contains(node) || !old.contains(node);
         join_all(self.nodes_at(is_past_drain).iter().filter(is_open).map(resume)).await;
 
-        let draining = self.nodes_at(|step| step == Step::Draining);
+        let draining = self.nodes_at(|step| step == RollStep::Draining);
         if !draining.is_empty() && !self.winding_down.is_cancelled() {
             let request = self.agreed_request();
             let (plan, given_up) = self.agree(&self.asking_run(&request), &draining).await?;
@@ -194,13 +194,13 @@ impl Roll<'_> {
     }
 
     /// A percentage is of all the roll's nodes, also of those that an earlier run has done.
-    fn whole_request(&self) -> Request {
+    fn whole_request(&self) -> DrainRequest {
         let mut request = self.request.clone();
         request.question.mode = Mode::Roll(NodeCount::Nodes(self.limit()));
         request
     }
 
-    fn asking_run<'n>(&'n self, request: &'n Request) -> Run<'n> {
+    fn asking_run<'n>(&'n self, request: &'n DrainRequest) -> Run<'n> {
         Run::new(
             self.cluster,
             self.policy,
@@ -224,8 +224,8 @@ impl Roll<'_> {
     }
 
     fn check_nodes_down(&self, survey: &Survey) -> Result<(), Stop> {
-        let is_down = |node: &&Node| {
-            !node.model.is_ready && survey.step_of(node.model.name()) == Step::Waiting
+        let is_down = |node: &&StoredNode| {
+            !node.model.is_ready && survey.step_of(node.model.name()) == RollStep::Waiting
         };
         let down =
             Vec::from_iter(survey.chosen.iter().filter(is_down).map(|node| node.model.name()));
@@ -244,13 +244,14 @@ impl Roll<'_> {
         let look = async || {
             let kinds = self.cache.kinds();
             let needed = [Kind::NODE, Kind::POD, Kind::BUDGET];
-            if let Some(kind) = needed.iter().find(|kind| kinds[kind].state == State::Forbidden) {
+            if let Some(kind) = needed.iter().find(|kind| kinds[kind].state == SyncState::Forbidden)
+            {
                 let missing =
                     live::Call::new("watch", kind.qualified_resource()).missing_permission();
                 return Err(Stop::CannotPlan(anyhow::anyhow!(missing)));
             }
-            let has_needed = needed.iter().all(|kind| kinds[kind].state == State::Current);
-            let has_all = kinds.values().all(|sync| sync.state != State::Cold);
+            let has_needed = needed.iter().all(|kind| kinds[kind].state == SyncState::Current);
+            let has_all = kinds.values().all(|sync| sync.state != SyncState::Cold);
             let is_ready = has_needed
                 && (has_all
                     || listed_at.get_or_insert_with(Instant::now).elapsed()
@@ -268,7 +269,7 @@ impl Roll<'_> {
     async fn keep_in_touch(&self) -> Infallible {
         let answer_signal = async {
             self.signal.cancelled().await;
-            let out = listing(self.nodes_at(Step::is_under_way));
+            let out = listing(self.nodes_at(RollStep::is_under_way));
             if !out.is_empty() {
                 self.tell(
                     "",
@@ -288,15 +289,28 @@ impl Roll<'_> {
             loop {
                 let looking = Instant::now();
                 self.tally.borrow_mut().look_for_outages(&self.cache);
-                (self.observer)(Update::Rolling(self.tally.borrow().standing()));
+                (self.observer)(Update::Rolling(self.standing()));
                 sleep(TICK.max(looking.elapsed() * 10)).await;
             }
         };
         tokio::join!(answer_signal, keep_hold, report).2
     }
 
+    /// It counts the nodes of earlier runs too.
+    fn standing(&self) -> Standing {
+        let tenure = self.tenure.borrow();
+        let left = tenure.records.values().filter(|it| it.step() < RollStep::Done).count();
+        let has_begun = tenure.records.values().any(|it| it.mark.is_some());
+        let total = if has_begun { tenure.blank.size.max(left) } else { 0 };
+        Standing {
+            done: total.saturating_sub(left),
+            total,
+            time_left: self.tally.borrow().time_left(),
+        }
+    }
+
     /// As people would sort them.
-    fn nodes_at(&self, is_it: fn(Step) -> bool) -> Vec<String> {
+    fn nodes_at(&self, is_it: fn(RollStep) -> bool) -> Vec<String> {
         let records = &self.tenure.borrow().records;
         let mut nodes = Vec::from_iter(
             records.iter().filter(|(_, it)| is_it(it.step())).map(|(name, _)| name.clone()),

@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout};
 
-use super::mark::Step;
+use super::mark::RollStep;
 use super::{Roll, Until};
 use crate::forecast::{self, Forecast, Harms, Mode, NodeForecast, Question, Underway};
 use crate::inventory::Inventory;
@@ -36,7 +36,7 @@ pub struct Queue<'r, 'a> {
 }
 
 /// Why no node can be chosen, whatever its forecast.
-enum Hindrance {
+enum Standstill {
     Watches,
     NodesDown(String),
 }
@@ -108,10 +108,10 @@ impl<'r, 'a> Queue<'r, 'a> {
     }
 
     /// A control-plane node also needs all others of its kind to be up, whether or not they are rolled.
-    fn free_slots(&mut self, inventory: &Inventory) -> Result<usize, Hindrance> {
+    fn free_slots(&mut self, inventory: &Inventory) -> Result<usize, Standstill> {
         if ![Kind::NODE, Kind::POD, Kind::BUDGET].iter().all(|kind| inventory.listed.contains(kind))
         {
-            return Err(Hindrance::Watches);
+            return Err(Standstill::Watches);
         }
         for gone in self.to_do.extract_if(.., |name| node_in(inventory, name).is_none()) {
             self.roll.tell(&gone, EventKind::Skipped, "it has left the cluster");
@@ -126,19 +126,19 @@ impl<'r, 'a> Queue<'r, 'a> {
         let down = Vec::from_iter(down.into_iter().filter(|name| !self.out.contains_key(name)));
         let limit = if first.is_control_plane() { 1 } else { self.limit };
         if down.len() >= limit {
-            return Err(Hindrance::NodesDown(listing(down)));
+            return Err(Standstill::NodesDown(listing(down)));
         }
         let is_of_this_zone = self.out.values().all(|(_, node)| first.may_roll_beside(node));
         Ok(if is_of_this_zone { limit.saturating_sub(self.out.len() + down.len()) } else { 0 })
     }
 
     /// It stops the roll if it lasts for `--ready-timeout` with no node out.
-    fn bear(&self, hindrance: Hindrance) -> Result<(), Stop> {
+    fn bear(&self, hindrance: Standstill) -> Result<(), Stop> {
         let (reason, state) = match hindrance {
-            Hindrance::Watches => {
+            Standstill::Watches => {
                 (WaitReason::ApiServer, "the nodes, pods and budgets cannot be watched".to_owned())
             }
-            Hindrance::NodesDown(names) => {
+            Standstill::NodesDown(names) => {
                 (WaitReason::Node, format!("no node can go while {names} is not ready"))
             }
         };
@@ -163,7 +163,7 @@ impl<'r, 'a> Queue<'r, 'a> {
             rehearsal: Some(roll.rehearsal.borrow().clone()),
             ..roll.request.question.clone()
         };
-        let is_draining = |name: &&String| roll.mark(name).step <= Step::Draining;
+        let is_draining = |name: &&String| roll.mark(name).step <= RollStep::Draining;
         let draining = Vec::from_iter(self.out.keys().filter(is_draining).map(String::as_str));
         self.count_on_replacements(&mut inventory, &draining);
         let request = roll.agreed_request();

@@ -3,10 +3,10 @@
 use kube::api::ListParams;
 use tokio::time::Instant;
 
-use super::mark::{RollMark, Step};
-use super::tenure::Record;
+use super::mark::{RollMark, RollStep};
+use super::tenure::NodeRecord;
 use super::{Roll, Until};
-use crate::maintenance::api::Node;
+use crate::maintenance::api::StoredNode;
 use crate::maintenance::event::{Wait, WaitReason};
 use crate::maintenance::session::{Look, Stop};
 use crate::model::{self, Kind};
@@ -32,7 +32,7 @@ impl Roll<'_> {
     pub(super) async fn confirm_control_plane(&self, name: &str) -> Result<(), Stop> {
         let look = async || Ok(Look::Done(self.peer_that_is_out(name, |_, _| false).await?));
         let Some(state) = self.session(name).repeat(look).await? else { return Ok(()) };
-        self.set_step(name, Step::Draining).await?;
+        self.set_step(name, RollStep::Draining).await?;
         Err(Stop::Halted(format!("its work was not begun, since {state}")))
     }
 
@@ -49,10 +49,10 @@ impl Roll<'_> {
         {
             return Ok(None);
         }
-        let how_out = |node: &Node| {
-            let (other, record) = (node.model.name(), Record::of(node).ok()?);
+        let how_out = |node: &StoredNode| {
+            let (other, record) = (node.model.name(), NodeRecord::of(node).ok()?);
             let has_turn = record.mark.as_ref().is_some_and(|mark| match mark.step {
-                Step::Draining => goes_first(other, mark),
+                RollStep::Draining => goes_first(other, mark),
                 step => step.is_under_way(),
             });
             let is_retired = self.work.until == Until::Replaced && record.is_retired();

@@ -2,9 +2,9 @@
 
 use tokio::time::Instant;
 
-use super::mark::{Before, RollMark, Step};
+use super::mark::{Before, RollMark, RollStep};
 use super::survey::Survey;
-use super::tenure::Record;
+use super::tenure::NodeRecord;
 use super::{Roll, Unfinished};
 use crate::maintenance::event::{Wait, WaitReason};
 use crate::maintenance::session::{Look, Stop};
@@ -27,7 +27,7 @@ impl Roll<'_> {
     pub(super) async fn claim_replacement(&self, old: &str) -> Result<Option<String>, Stop> {
         let mark = self.mark(old);
         let records = self.tenure.borrow().records.clone();
-        let stands_in = |(_, record): &(String, Record)| {
+        let stands_in = |(_, record): &(String, NodeRecord)| {
             record.is_replacement()
                 && record.mark.as_ref().is_some_and(|it| it.before.uid == mark.before.uid)
         };
@@ -38,22 +38,22 @@ impl Roll<'_> {
             return Ok(None);
         };
         let before = Before { cordoned: false, excluded: true, ..mark.before };
-        self.adopt(&new, RollMark { step: Step::Back, before, ..mark }).await?;
+        self.adopt(&new, RollMark { step: RollStep::Back, before, ..mark }).await?;
         Ok(Some(new))
     }
 
     /// It is recorded before anything is awaited, so that no other turn takes the same node.
     async fn adopt(&self, new: &str, mark: RollMark) -> Result<(), Stop> {
-        let record = Record { uid: String::new(), mark: Some(mark) };
+        let record = NodeRecord { uid: String::new(), mark: Some(mark) };
         self.tenure.borrow_mut().records.insert(new.to_owned(), record);
         self.edit(new, Some).await
     }
 
     /// A replaced node that is still registered keeps its cordon. One that has gone is forgotten.
     pub(super) async fn retire(&self, old: &str) -> Result<(), Stop> {
-        self.set_step(old, Step::Done).await?;
+        self.set_step(old, RollStep::Done).await?;
         let records = &mut self.tenure.borrow_mut().records;
-        if records.get(old).is_some_and(|it| it.step() != Step::Done) {
+        if records.get(old).is_some_and(|it| it.step() != RollStep::Done) {
             records.remove(old);
         }
         Ok(())
@@ -69,7 +69,7 @@ impl Roll<'_> {
                 self.newcomers(|pool| pools.contains(&pool.map(String::from))).iter().take(lost)
             {
                 lost -= 1;
-                self.adopt(new, RollMark { step: Step::Back, ..self.mark(new) }).await?;
+                self.adopt(new, RollMark { step: RollStep::Back, ..self.mark(new) }).await?;
             }
             let state =
                 format!("the roll lacks {}, for which no new node is ready", count(lost, "node"));

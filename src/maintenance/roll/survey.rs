@@ -6,12 +6,12 @@ use std::time::{Duration, UNIX_EPOCH};
 use kube::api::ListParams;
 use tokio::time::Instant;
 
-use super::mark::{Holder, RollMark, Step};
-use super::tenure::Record;
+use super::mark::{Holder, RollMark, RollStep};
+use super::tenure::NodeRecord;
 use super::{Roll, Until};
 use crate::forecast;
 use crate::inventory::Inventory;
-use crate::maintenance::api::Node;
+use crate::maintenance::api::StoredNode;
 use crate::maintenance::event::{EventKind, Wait, WaitReason};
 use crate::maintenance::session::{Look, Stop};
 use crate::model::{MARK_VERSION, Object};
@@ -22,11 +22,11 @@ const SILENCE: Duration = Duration::from_secs(10);
 
 pub struct Survey {
     /// The nodes that the user has chosen, in the order of their turns.
-    pub chosen: Vec<Node>,
+    pub chosen: Vec<StoredNode>,
     /// Those, and the replacements that the same roll has marked.
-    pub records: BTreeMap<String, Record>,
+    pub records: BTreeMap<String, NodeRecord>,
     /// The other nodes of the same roll, which an earlier run chose.
-    pub unchosen: BTreeMap<String, Record>,
+    pub unchosen: BTreeMap<String, NodeRecord>,
     /// The chosen nodes that are left out, since they are newer than the roll.
     pub joined: Vec<String>,
     /// The mark for a node that has none yet.
@@ -46,7 +46,7 @@ impl Roll<'_> {
             let living = holders.iter().find(|&(node, holder)| first.get(node) != Some(holder));
             if let Some((_, Holder { name, run, .. })) = living {
                 let is_held =
-                    |record: &Record| record.mark.as_ref().is_some_and(|it| it.is_held_by(run));
+                    |record: &NodeRecord| record.mark.as_ref().is_some_and(|it| it.is_held_by(run));
                 let nodes =
                     listing(records.iter().filter(|(_, it)| is_held(it)).map(|(name, _)| name));
                 return Err(Stop::Halted(format!(
@@ -67,18 +67,18 @@ impl Roll<'_> {
     /// Also returns, for every node of the runs that hold a chosen one, its holder.
     async fn read_survey(
         &self,
-        all: Vec<Node>,
+        all: Vec<StoredNode>,
     ) -> Result<(Survey, BTreeMap<String, Holder>), Stop> {
         let mut by_name: BTreeMap<_, _> =
             all.into_iter().map(|node| (node.model.name().to_owned(), node)).collect();
         let names = self.choose_among(&by_name)?;
         let mut records = BTreeMap::new();
         for name in &names {
-            records.insert(name.clone(), Record::of(&by_name[name])?);
+            records.insert(name.clone(), NodeRecord::of(&by_name[name])?);
         }
         let marks = Vec::from_iter(records.values().filter_map(|record| record.mark.clone()));
         let elsewhere =
-            by_name.iter().filter_map(|(name, node)| Some((name, Record::of(node).ok()?)));
+            by_name.iter().filter_map(|(name, node)| Some((name, NodeRecord::of(node).ok()?)));
         let (mut holders, mut unchosen) = (BTreeMap::new(), BTreeMap::new());
         for (name, record) in elsewhere {
             let Some(mark) = &record.mark else { continue };
@@ -112,7 +112,7 @@ impl Roll<'_> {
         let is_named = |name: &str| {
             self.request.question.names.iter().any(|it| it.trim_start_matches("node/") == name)
         };
-        let is_left_out = |name: &String, record: &mut Record| {
+        let is_left_out = |name: &String, record: &mut NodeRecord| {
             let is_new = || u64::from(by_name[name].model.meta.created_at) > blank.began;
             earlier.is_some()
                 && record.mark.is_none()
@@ -130,11 +130,11 @@ impl Roll<'_> {
     }
 
     /// A named node may be missing if it has been replaced, which the others' marks show.
-    fn choose_among(&self, nodes: &BTreeMap<String, Node>) -> Result<Vec<String>, Stop> {
+    fn choose_among(&self, nodes: &BTreeMap<String, StoredNode>) -> Result<Vec<String>, Stop> {
         let inventory: Inventory =
             nodes.values().map(|it| Object::Node(it.model.clone())).collect();
         let mut question = self.request.question.clone();
-        let is_marked = |node: &Node| RollMark::on(node).is_ok_and(|mark| mark.is_some());
+        let is_marked = |node: &StoredNode| RollMark::on(node).is_ok_and(|mark| mark.is_some());
         let find = |name: &String| nodes.get(name.trim_start_matches("node/"));
         if question.names.iter().filter_map(find).any(is_marked) {
             question.names.retain(|name| find(name).is_some());
@@ -147,8 +147,8 @@ impl Roll<'_> {
     pub(super) fn check_earlier_work(&self, survey: &Survey) -> Result<(), Stop> {
         let marks =
             || survey.records.iter().filter_map(|(name, it)| Some((name, it.mark.as_ref()?)));
-        let worked =
-            marks().filter(|(_, mark)| mark.step >= Step::Working && mark.step != Step::Failed);
+        let worked = marks()
+            .filter(|(_, mark)| mark.step >= RollStep::Working && mark.step != RollStep::Failed);
         let foreign =
             listing(worked.filter(|(_, it)| it.work != survey.blank.work).map(|(name, _)| name));
         if !foreign.is_empty() && !self.work.resumes_any {
@@ -162,7 +162,8 @@ impl Roll<'_> {
             let began = humantime::format_rfc3339_seconds(
                 UNIX_EPOCH + Duration::from_secs(survey.blank.began),
             );
-            let done = count(marks().filter(|(_, mark)| mark.step >= Step::Done).count(), "node");
+            let done =
+                count(marks().filter(|(_, mark)| mark.step >= RollStep::Done).count(), "node");
             let begun = marks().filter(|(_, mark)| mark.step.is_under_way()).map(|(name, _)| name);
             let begun = Some(listing(begun)).filter(|names| !names.is_empty());
             let begun = begun.map(|names| format!(", and begun {names}")).unwrap_or_default();
@@ -179,24 +180,24 @@ impl Roll<'_> {
 impl Survey {
     /// Whether an earlier run has given any node its turn.
     pub fn has_begun(&self) -> bool {
-        self.lost > 0 || self.records.values().any(|record| record.step() > Step::Waiting)
+        self.lost > 0 || self.records.values().any(|record| record.step() > RollStep::Waiting)
     }
 
-    pub fn step_of(&self, node: &str) -> Step {
+    pub fn step_of(&self, node: &str) -> RollStep {
         self.records
             .get(node)
             .and_then(|it| it.mark.as_ref())
-            .map_or(Step::Waiting, |mark| mark.step)
+            .map_or(RollStep::Waiting, |mark| mark.step)
     }
 
-    pub fn unchosen_at(&self, is_it: fn(Step) -> bool) -> impl Iterator<Item = String> {
+    pub fn unchosen_at(&self, is_it: fn(RollStep) -> bool) -> impl Iterator<Item = String> {
         self.unchosen.iter().filter(move |(_, it)| is_it(it.step())).map(|(name, _)| name.clone())
     }
 
     /// The nodes whose turn has not come, and that need one.
     pub fn waiting(&self, until: &Until) -> Vec<String> {
-        let needs_turn = |node: &&Node| {
-            self.step_of(node.model.name()) == Step::Waiting
+        let needs_turn = |node: &&StoredNode| {
+            self.step_of(node.model.name()) == RollStep::Waiting
                 && !until.is_met_by_kubelet(node.kubelet_version())
         };
         self.chosen.iter().filter(needs_turn).map(|node| node.model.name().to_owned()).collect()

@@ -37,7 +37,7 @@ pub struct Summary {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct RollTally {
     started: Option<Instant>,
     /// `--work-time`, which the forecast has counted.
     given_work: Option<Duration>,
@@ -52,7 +52,7 @@ pub struct Tally {
     outages: BTreeMap<WorkloadId, Duration>,
 }
 
-impl Tally {
+impl RollTally {
     /// The time before it, at the question or on an earlier run's nodes, is not counted.
     pub fn begin(&mut self, plan: &Forecast, given_work: Option<Duration>) {
         (self.started, self.given_work) = (Some(Instant::now()), given_work);
@@ -129,14 +129,8 @@ impl Tally {
         shares.map(|(_, &(time, nodes))| (time + work) / nodes).sum()
     }
 
-    pub fn standing(&self) -> Standing {
-        let total = self.shares.len()
-            + self.done.iter().filter(|it| !self.shares.contains_key(*it)).count();
-        Standing {
-            done: self.done.len(),
-            total,
-            time_left: self.forecast_for(|it| !self.done.contains(it)),
-        }
+    pub fn time_left(&self) -> Duration {
+        self.forecast_for(|node| !self.done.contains(node))
     }
 
     /// None if no node was begun or finished.

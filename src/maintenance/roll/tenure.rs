@@ -9,9 +9,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::sleep;
 
 use super::Roll;
-use super::mark::{Holder, RollMark, Step};
+use super::mark::{Holder, RollMark, RollStep};
 use super::survey::Survey;
-use crate::maintenance::api::Node;
+use crate::maintenance::api::StoredNode;
 use crate::maintenance::session::{Look, Stop};
 
 const BEAT_EVERY: Duration = Duration::from_secs(2);
@@ -19,36 +19,36 @@ const AT_ONCE: usize = 8;
 
 /// A node as this run last read or wrote it.
 #[derive(Clone)]
-pub struct Record {
+pub struct NodeRecord {
     pub uid: String,
     pub mark: Option<RollMark>,
 }
 
 #[derive(Default)]
 pub struct Tenure {
-    pub records: BTreeMap<String, Record>,
+    pub records: BTreeMap<String, NodeRecord>,
     /// The mark for a node that has none yet.
     pub blank: RollMark,
 }
 
-impl Record {
-    pub fn of(node: &Node) -> Result<Self, Stop> {
+impl NodeRecord {
+    pub fn of(node: &StoredNode) -> Result<Self, Stop> {
         Ok(Self { uid: node.uid().to_owned(), mark: RollMark::on(node)? })
     }
 
     pub fn is_replacement(&self) -> bool {
         self.mark
             .as_ref()
-            .is_some_and(|mark| mark.step > Step::Waiting && mark.before.uid != self.uid)
+            .is_some_and(|mark| mark.step > RollStep::Waiting && mark.before.uid != self.uid)
     }
 
     /// In a roll that replaces its nodes: whether another has taken its place.
     pub fn is_retired(&self) -> bool {
-        self.step() == Step::Done && !self.is_replacement()
+        self.step() == RollStep::Done && !self.is_replacement()
     }
 
-    pub fn step(&self) -> Step {
-        self.mark.as_ref().map_or(Step::Waiting, |mark| mark.step)
+    pub fn step(&self) -> RollStep {
+        self.mark.as_ref().map_or(RollStep::Waiting, |mark| mark.step)
     }
 }
 
@@ -63,20 +63,20 @@ impl Roll<'_> {
             .unwrap_or_else(|| tenure.blank.clone())
     }
 
-    pub(super) async fn set_step(&self, node: &str, step: Step) -> Result<(), Stop> {
+    pub(super) async fn set_step(&self, node: &str, step: RollStep) -> Result<(), Stop> {
         self.advance(node, step, |_, _| {}).await
     }
 
     pub(super) async fn advance(
         &self,
         node: &str,
-        step: Step,
-        change: impl Fn(&Node, &mut RollMark),
+        step: RollStep,
+        change: impl Fn(&StoredNode, &mut RollMark),
     ) -> Result<(), Stop> {
         let look = async || {
             let now = self.cluster.now().await?.duration_since(UNIX_EPOCH).unwrap_or_default();
             let work = self.tenure.borrow().blank.work.clone();
-            let advance = |node: &Node, mut mark: RollMark| {
+            let advance = |node: &StoredNode, mut mark: RollMark| {
                 change(node, &mut mark);
                 Some(RollMark { step, since: now.as_secs(), work: work.clone(), ..mark })
             };
@@ -100,10 +100,11 @@ impl Roll<'_> {
     async fn try_to_edit(
         &self,
         name: &str,
-        change: impl Fn(&Node, RollMark) -> Option<RollMark>,
+        change: impl Fn(&StoredNode, RollMark) -> Option<RollMark>,
     ) -> Result<bool, Stop> {
         let Some(node) = self.cluster.node(name).await? else { return Ok(true) };
-        let (found, known) = (Record::of(&node)?, self.tenure.borrow().records.get(name).cloned());
+        let (found, known) =
+            (NodeRecord::of(&node)?, self.tenure.borrow().records.get(name).cloned());
         let is_ours = found.mark.as_ref().is_some_and(|mark| mark.is_held_by(&self.holder.run));
         let mut mark = found.mark.clone().filter(|_| is_ours).unwrap_or_else(|| self.mark(name));
         mark.holder = mark.holder.filter(|_| is_ours).or_else(|| Some(self.holder.clone()));
@@ -123,7 +124,7 @@ impl Roll<'_> {
                 return Ok(false);
             }
         }
-        self.tenure.borrow_mut().records.insert(name.to_owned(), Record { mark, ..found });
+        self.tenure.borrow_mut().records.insert(name.to_owned(), NodeRecord { mark, ..found });
         Ok(true)
     }
 
@@ -132,7 +133,7 @@ impl Roll<'_> {
     pub(super) async fn take_hold(&self, is_done: impl Fn(&str) -> bool) -> Result<(), Stop> {
         let nodes = Vec::from_iter(self.tenure.borrow().records.keys().cloned());
         let hold = async |node: &String| {
-            let step = |mark: &RollMark| if is_done(node) { Step::Done } else { mark.step };
+            let step = |mark: &RollMark| if is_done(node) { RollStep::Done } else { mark.step };
             self.edit(node, |mark| Some(RollMark { step: step(&mark), ..mark })).await
         };
         let Some((first, others)) = nodes.split_first() else { return Ok(()) };
@@ -149,7 +150,7 @@ impl Roll<'_> {
             held.sort_by_cached_key(|node| !self.mark(node).step.is_under_way());
             for node in held.iter().rev() {
                 if !matches!(self.cluster.node(node).await, Ok(None)) {
-                    let beat = |_: &Node, mark: RollMark| {
+                    let beat = |_: &StoredNode, mark: RollMark| {
                         let holder =
                             mark.holder.map(|it| Holder { beat: it.beat.wrapping_add(1), ..it });
                         Some(RollMark { holder, ..mark })
@@ -165,7 +166,7 @@ impl Roll<'_> {
 
     fn held_nodes(&self) -> Vec<String> {
         let records = &self.tenure.borrow().records;
-        let is_held = |record: &Record| {
+        let is_held = |record: &NodeRecord| {
             record.mark.as_ref().is_some_and(|it| it.is_held_by(&self.holder.run))
         };
         records.iter().filter(|(_, record)| is_held(record)).map(|(name, _)| name.clone()).collect()
@@ -175,7 +176,7 @@ impl Roll<'_> {
     pub(super) async fn let_go(&self) -> Result<(), Stop> {
         let has_begun = {
             let Tenure { records, blank } = &*self.tenure.borrow();
-            records.len() < blank.size || records.values().any(|it| it.step() > Step::Waiting)
+            records.len() < blank.size || records.values().any(|it| it.step() > RollStep::Waiting)
         };
         let let_go = |mark| has_begun.then_some(RollMark { holder: None, ..mark });
         self.edit_all(&self.held_nodes(), let_go).await
@@ -186,10 +187,10 @@ impl Roll<'_> {
     pub(super) async fn close(&self, survey: &Survey) -> Result<(), Stop> {
         self.tenure.borrow_mut().records.extend(survey.unchosen.clone());
         let mut nodes = Vec::from_iter(self.tenure.borrow().records.keys().cloned());
-        nodes.sort_by_cached_key(|node| self.mark(node).step == Step::Closing);
+        nodes.sort_by_cached_key(|node| self.mark(node).step == RollStep::Closing);
         while let Some(last) = nodes.pop() {
-            self.set_step(&last, Step::Closing).await?;
-            if self.mark(&last).step == Step::Closing {
+            self.set_step(&last, RollStep::Closing).await?;
+            if self.mark(&last).step == RollStep::Closing {
                 self.edit_all(&nodes, |_| None).await?;
                 return self.edit(&last, |_| None).await;
             }

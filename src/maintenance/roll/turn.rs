@@ -3,13 +3,13 @@
 use tokio::time::Instant;
 
 use super::Roll;
-use super::mark::{Before, RollMark, Step};
+use super::mark::{Before, RollMark, RollStep};
 use crate::forecast::{NodeForecast, has_load_balancer};
 use crate::inventory::WorkloadId;
-use crate::maintenance::api::Node;
+use crate::maintenance::api::StoredNode;
 use crate::maintenance::cordon::WireGoal;
 use crate::maintenance::event::{EventKind, Update, Wait, WaitReason};
-use crate::maintenance::notices::Stage;
+use crate::maintenance::notices::DrainStage;
 use crate::maintenance::run::Run;
 use crate::maintenance::session::{Look, Session, Stop};
 use crate::text::{count, spoken};
@@ -36,7 +36,7 @@ impl Roll<'_> {
     pub(super) async fn resume_turn(&self, name: &str) -> Result<(), Stop> {
         match self.resume_work(name).await? {
             Some(returned) => self.put_back(&returned).await,
-            None => self.set_step(name, Step::Draining).await,
+            None => self.set_step(name, RollStep::Draining).await,
         }
     }
 
@@ -62,7 +62,7 @@ impl Roll<'_> {
             }
             Err(stop) => {
                 run.clean_up(&sessions).await;
-                cluster.set_conditions(&name, Stage::Stopped).await;
+                cluster.set_conditions(&name, DrainStage::Stopped).await;
                 Err(stop)
             }
         }
@@ -80,8 +80,8 @@ impl Roll<'_> {
             Ok(Look::Done((owed, daemons.iter().filter(|pod| pod.model.is_ready).count())))
         };
         let (owed, daemons) = session.repeat(look).await?;
-        let record = |node: &Node, mark: &mut RollMark| {
-            if mark.step == Step::Waiting {
+        let record = |node: &StoredNode, mark: &mut RollMark| {
+            if mark.step == RollStep::Waiting {
                 mark.before = Before {
                     uid: node.uid().to_owned(),
                     boot_id: String::new(),
@@ -97,7 +97,7 @@ impl Roll<'_> {
                 };
             }
         };
-        self.advance(session.node, Step::Draining, record).await?;
+        self.advance(session.node, RollStep::Draining, record).await?;
         self.tell(session.node, EventKind::Started, format!("{} to move", count(plan.pods, "pod")));
         Ok(())
     }
@@ -119,7 +119,7 @@ impl Roll<'_> {
     async fn put_back(&self, name: &str) -> Result<(), Stop> {
         self.await_daemons(name).await?;
         let (session, before) = (self.abortable(name), self.mark(name).before);
-        self.set_step(name, Step::Checking).await?;
+        self.set_step(name, RollStep::Checking).await?;
         let stays_cordoned = before.cordoned || session.lift_cordon().await?;
         let checks = async {
             if !stays_cordoned {
@@ -131,13 +131,13 @@ impl Roll<'_> {
         };
         match checks.await {
             Err(failure @ Stop::Halted(_)) => {
-                self.set_step(name, Step::Back).await?;
+                self.set_step(name, RollStep::Back).await?;
                 self.run_for(self.request).cordon(&self.session(name)).await?;
                 return Err(failure);
             }
             outcome => outcome?,
         }
-        self.set_step(name, Step::Done).await?;
+        self.set_step(name, RollStep::Done).await?;
         self.tell(
             name,
             EventKind::Done,

@@ -1,7 +1,7 @@
 //! `roll --undo`.
 
 use super::Roll;
-use super::mark::Step;
+use super::mark::RollStep;
 use crate::maintenance::event::EventKind;
 use crate::maintenance::session::Stop;
 
@@ -36,7 +36,7 @@ impl Roll<'_> {
                 .node(node)
                 .await?
                 .is_some_and(|it| it.boot_id() == mark.before.boot_id);
-            if mark.step == Step::Working && has_not_booted && self.work.unfinished.is_none() {
+            if mark.step == RollStep::Working && has_not_booted && self.work.unfinished.is_none() {
                 let cause = "its command may still be running, so it stays cordoned. Once that has ended, add --unfinished trust";
                 return Err(Stop::Halted(cause.to_owned()));
             }

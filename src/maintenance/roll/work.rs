@@ -4,11 +4,11 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use tokio::time::Instant;
 
-use super::command::{self, Exit};
-use super::mark::{Before, RollMark, Step};
+use super::command::{self, CommandExit};
+use super::mark::{Before, RollMark, RollStep};
 use super::pulse::Pulse;
 use super::{Roll, Unfinished, Until};
-use crate::maintenance::api::Node;
+use crate::maintenance::api::StoredNode;
 use crate::maintenance::event::{EventKind, Wait, WaitReason};
 use crate::maintenance::session::{Look, Stop};
 use crate::text::{shell_word, spoken};
@@ -29,11 +29,11 @@ impl Roll<'_> {
     /// Returns the name of the node that has come back.
     pub(super) async fn work_on(&self, name: &str) -> Result<String, Stop> {
         let (words, limit) = (self.work.command_for(name), self.work.step_timeout);
-        let note_boot = |node: &Node, mark: &mut RollMark| {
+        let note_boot = |node: &StoredNode, mark: &mut RollMark| {
             mark.before.boot_id = node.boot_id().to_owned();
             mark.before.down = !node.model.is_ready;
         };
-        let step = if words.is_empty() { Step::Worked } else { Step::Working };
+        let step = if words.is_empty() { RollStep::Worked } else { RollStep::Working };
         self.advance(name, step, note_boot).await?;
         if self.mark(name).step != step {
             return Err(Stop::NoNode);
@@ -49,15 +49,15 @@ impl Roll<'_> {
         );
         let show = |line| self.tell(name, EventKind::Output, line);
         let failure = match command::run(&words, limit, &self.abort, show).await {
-            Exit::Passed => None,
-            Exit::Cut(_) if self.goes_down(name, TIME_TO_GO_DOWN.min(limit)).await? => None,
-            Exit::Cut(how) => {
+            CommandExit::Passed => None,
+            CommandExit::Cut(_) if self.goes_down(name, TIME_TO_GO_DOWN.min(limit)).await? => None,
+            CommandExit::Cut(how) => {
                 Some(format!("{how}, and nothing shows that it has reached the node"))
             }
-            Exit::Failed(how) => Some(how),
+            CommandExit::Failed(how) => Some(how),
             // What it had started on the node may go on, so its end is not known.
-            Exit::Ended if self.abort.is_cancelled() => return Err(Stop::Interrupted),
-            Exit::Ended => {
+            CommandExit::Ended if self.abort.is_cancelled() => return Err(Stop::Interrupted),
+            CommandExit::Ended => {
                 return Err(Stop::Halted(format!(
                     "the command did not end within {}",
                     spoken(limit.as_secs())
@@ -65,7 +65,7 @@ impl Roll<'_> {
             }
         };
         if let Some(how) = failure {
-            self.set_step(name, Step::Failed).await?;
+            self.set_step(name, RollStep::Failed).await?;
             return Err(Stop::Halted(format!("the command {how}")));
         }
         self.await_return(name).await
@@ -74,7 +74,7 @@ impl Roll<'_> {
     /// None if the command has to run again.
     pub(super) async fn resume_work(&self, name: &str) -> Result<Option<String>, Stop> {
         let RollMark { step, since, .. } = self.mark(name);
-        if step >= Step::Back {
+        if step >= RollStep::Back {
             return Ok(Some(name.to_owned()));
         } else if self.work.command.is_empty() {
             return self.await_work_by_hand(name).await.map(Some);
@@ -85,13 +85,13 @@ impl Roll<'_> {
             .await?;
         // Any node is ready, so that alone shows no work.
         let is_done = matches!(sight, Sight::Returned(_))
-            && (self.work.until != Until::Ready || step == Step::Working);
+            && (self.work.until != Until::Ready || step == RollStep::Working);
         let runs_again = match (self.work.unfinished, step, sight) {
             _ if is_done => false,
             (Some(answer), ..) => answer == Unfinished::Repeat,
-            (_, Step::Worked, _) => false,
-            (_, Step::Failed, Sight::Untouched(_)) => true,
-            (_, Step::Working, _) if self.work.until != Until::Ready => {
+            (_, RollStep::Worked, _) => false,
+            (_, RollStep::Failed, Sight::Untouched(_)) => true,
+            (_, RollStep::Working, _) if self.work.until != Until::Ready => {
                 // The command may outlive its run, but not its time limit.
                 let started = UNIX_EPOCH + Duration::from_secs(since);
                 let spent = self.cluster.now().await?.duration_since(started).unwrap_or_default();
@@ -100,7 +100,7 @@ impl Roll<'_> {
                 self.tell(name, EventKind::Resumed, hint);
                 !self.goes_down(name, self.work.step_timeout.saturating_sub(spent)).await?
             }
-            (_, Step::Working, Sight::Touched(_)) => false,
+            (_, RollStep::Working, Sight::Touched(_)) => false,
             _ => {
                 let cause = "it is not known whether the command has done its work. Add --unfinished repeat to \
                     run it again, or --unfinished trust to go on";
@@ -139,7 +139,7 @@ impl Roll<'_> {
     }
 
     async fn await_return(&self, name: &str) -> Result<String, Stop> {
-        self.set_step(name, Step::Worked).await?;
+        self.set_step(name, RollStep::Worked).await?;
         self.await_until(name, self.work.step_timeout).await
     }
 
@@ -168,7 +168,7 @@ impl Roll<'_> {
         };
         let returned = self.abortable(name).repeat(look).await?;
         // `since` stays at the start of the work, so that older statuses can be told.
-        self.edit(&returned, |mark| Some(RollMark { step: Step::Back, ..mark })).await?;
+        self.edit(&returned, |mark| Some(RollMark { step: RollStep::Back, ..mark })).await?;
         if returned != name {
             self.retire(name).await?;
             self.tell(name, EventKind::Retired, format!("{returned} takes its place"));

@@ -82,8 +82,15 @@ fn write_list(out: &mut dyn Write, title: &str, lines: &[String]) -> io::Result<
 /// the last two.
 fn inert(text: &str) -> String {
     let text = plain(text);
-    let is_active = text.contains(['\\', '`', '*', '_', '[', '<', '~', '&', '#', '@', '$'])
-        || ["://", "www."].iter().any(|start| text.contains(start))
+    // Our own sentences have code between backticks, which can stay as it is.
+    let parts = Vec::from_iter(text.split('`'));
+    let is_paired = parts.len() % 2 == 1 && !text.contains("``");
+    let is_markup = |part: &&str| {
+        part.contains(['\\', '*', '_', '[', '<', '~', '&', '#', '@', '$'])
+            || ["://", "www."].iter().any(|start| part.contains(start))
+    };
+    let is_active = !is_paired
+        || parts.iter().step_by(2).any(is_markup)
         || !text.starts_with(char::is_alphanumeric)
         || text.trim_start_matches(char::is_numeric).starts_with(['.', ')']);
     if !is_active {

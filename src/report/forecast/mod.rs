@@ -21,7 +21,7 @@ use crate::text::{count, natural_key, spoken};
 /// A forecast, and what to show of it. No choice here changes a verdict.
 pub struct Report<'a> {
     pub forecast: &'a Forecast,
-    pub origin: &'a Origin,
+    pub origin: &'a ForecastOrigin,
     /// When the objects were read, or the snapshot saved.
     pub time: SystemTime,
     /// Show only this namespace's causes.
@@ -36,7 +36,7 @@ pub struct Report<'a> {
 
 /// Where the objects came from.
 #[derive(Default)]
-pub struct Origin {
+pub struct ForecastOrigin {
     /// The API server's address, or "snapshot FILE".
     pub cluster: String,
     pub kubectl: Kubectl,
@@ -44,7 +44,7 @@ pub struct Origin {
 
 impl<'a> Report<'a> {
     /// Of a live cluster, with all namespaces and without notes or teams.
-    pub fn whole(forecast: &'a Forecast, origin: &'a Origin) -> Self {
+    pub fn whole(forecast: &'a Forecast, origin: &'a ForecastOrigin) -> Self {
         let time = SystemTime::now();
         Self {
             forecast,

@@ -8,7 +8,7 @@ use crate::forecast::{Forecast, Mode, NodeForecast, Reason, Verdict};
 use crate::text::{count, listing};
 
 /// By resource, in thousandths.
-type Amounts<'a> = BTreeMap<&'a str, i64>;
+type Missing<'a> = BTreeMap<&'a str, i64>;
 
 /// `members` are the reasons that lack room, each with its nodes.
 pub fn describe(forecast: &Forecast, members: &[(&Reason, Vec<&NodeForecast>)]) -> String {
@@ -37,7 +37,7 @@ pub fn describe(forecast: &Forecast, members: &[(&Reason, Vec<&NodeForecast>)]) 
 fn peaks<'a>(
     forecast: &Forecast,
     members: &[(&Reason, Vec<&'a NodeForecast>)],
-) -> BTreeMap<Option<&'a str>, Amounts<'a>> {
+) -> BTreeMap<Option<&'a str>, Missing<'a>> {
     let moments: HashMap<&str, usize> = match (&forecast.roll, forecast.mode) {
         (Some(roll), _) => (roll.batches.iter().enumerate())
             .flat_map(|(moment, batch)| batch.nodes.iter().map(move |name| (&**name, moment)))
@@ -45,7 +45,7 @@ fn peaks<'a>(
         (None, Mode::Alone) => forecast.nodes.iter().map(|node| &*node.name).zip(0..).collect(),
         (None, _) => HashMap::default(),
     };
-    let (mut sums, mut peaks) = (HashMap::default(), BTreeMap::<_, Amounts>::new());
+    let (mut sums, mut peaks) = (HashMap::default(), BTreeMap::<_, Missing>::new());
     let mut counted = BTreeSet::new();
     for (reason, nodes) in members {
         for &node in nodes.iter().filter(|it| counted.insert((&reason.workload, &it.name))) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Report, tally};
-use crate::forecast::{Drainer, Forecast, Mode, Roll, Time};
+use crate::forecast::{Drainer, Forecast, Mode, RollForecast, Time};
 use crate::text::{count, listing, spoken};
 
 /// A workload is named as a cause of the longest time if it makes this part of the difference.
@@ -121,7 +121,7 @@ impl Report<'_> {
     }
 }
 
-fn largest_batch(roll: &Roll) -> Option<String> {
+fn largest_batch(roll: &RollForecast) -> Option<String> {
     Some(match roll.largest_batch? {
         0 if roll.hangs_singly => {
             "No batch size works: even one node at a time does not finish.".to_owned()

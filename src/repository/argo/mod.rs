@@ -9,7 +9,7 @@ use source::Sources;
 
 use super::family::{Context, Deployer};
 use super::gap::Failure;
-use super::recipe::{Recipe, Subject};
+use super::recipe::{Recipe, RecipeSubject};
 use super::setting::Setting;
 use crate::manifest::has_variable;
 use crate::model::ObjectName;
@@ -33,7 +33,7 @@ pub fn application_set(deployer: &Deployer, context: &Context) -> Vec<Recipe> {
                         name,
                         ..deployer.name.clone()
                     };
-                    let subject = Subject {
+                    let subject = RecipeSubject {
                         kind: name.kind.clone(),
                         deployer: Some(name),
                         ..deployer.subject()
@@ -53,7 +53,7 @@ pub fn application_set(deployer: &Deployer, context: &Context) -> Vec<Recipe> {
     recipes
 }
 
-fn recipe(application: &Setting, subject: Subject, context: &Context) -> Recipe {
+fn recipe(application: &Setting, subject: RecipeSubject, context: &Context) -> Recipe {
     let mut all = application.list("spec.sources");
     if all.is_empty() {
         all.extend(

@@ -10,7 +10,7 @@ use crate::manifest::{Walk, has_manifest_extension, has_variable, real};
 use crate::repository::checkout::{HAS_VARIABLE, Remote};
 use crate::repository::family::Context;
 use crate::repository::gap::{Failure, Gap};
-use crate::repository::helm::{self, Assignment, ChartSource, Release, RemoteChart};
+use crate::repository::helm::{self, Assignment, ChartSource, HelmRelease, RemoteChart};
 use crate::repository::input::Record;
 use crate::repository::kustomize::{self, Kustomization};
 use crate::repository::recipe::Part;
@@ -71,7 +71,7 @@ impl Sources<'_> {
         chart: Result<ChartSource, Failure>,
     ) -> Result<Part, Failure> {
         let at = source.get("chart").or(source.get("path")).unwrap_or(source.clone());
-        let mut release = Release::new(chart, at);
+        let mut release = HelmRelease::new(chart, at);
         let (files, application) = (&self.context.renderer.files, self.application);
         let helm = ToolSettings::of("helm", source, application, release.local_directory(), files)?;
         let expand = |value: Setting| expand(&value, source, application);
@@ -129,7 +129,11 @@ impl Sources<'_> {
     }
 
     /// Where a file for Helm would be. None if it is not in this repository.
-    fn place(&mut self, entry: &Setting, release: &Release) -> Result<Option<PathBuf>, Failure> {
+    fn place(
+        &mut self,
+        entry: &Setting,
+        release: &HelmRelease,
+    ) -> Result<Option<PathBuf>, Failure> {
         let (path, checkout) = (entry.text("").unwrap_or_default(), self.context.checkout);
         if has_variable(&path) {
             return Err(Failure::out_of_reach(HAS_VARIABLE));

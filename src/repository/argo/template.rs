@@ -4,10 +4,10 @@
 //! variable without a value, so that only the fields which depend on it go unjudged.
 
 use super::generators::Element;
-use crate::document::{Allowance, Tree, Value};
+use crate::document::{CopyAllowance, Tree, Value};
 use crate::repository::family::Context;
 use crate::repository::gap::Failure;
-use crate::repository::setting::{Setting, Source};
+use crate::repository::setting::{Setting, SettingSource};
 
 const CONTROL_WORDS: [&str; 4] = ["if", "range", "with", "define"];
 
@@ -60,7 +60,7 @@ pub fn fill(
     template: &Setting,
     element: &Element,
     syntax: Syntax,
-    allowance: &Allowance,
+    allowance: &CopyAllowance,
 ) -> Result<Setting, Failure> {
     let mut tree = template.tree().clone();
     let mut fits = allowance.take_text(tree.span.len());
@@ -81,7 +81,8 @@ pub fn fill(
     if !fits {
         return Err(Failure::broken("its template expands too far"));
     }
-    let source = Source::Inside { outer: template.clone(), parameters: element.parameters.clone() };
+    let source =
+        SettingSource::Inside { outer: template.clone(), parameters: element.parameters.clone() };
     Ok(Setting::new(tree, source))
 }
 
@@ -226,7 +227,8 @@ mod tests {
             (true, "{{ .size }} {{ sha1sum .env }}", "${size} ${sha1sum__env}"),
         ] {
             let syntax = Syntax { is_go, is_lenient: false };
-            let result = fill(&setting(template.into()), &element, syntax, &Allowance::default());
+            let result =
+                fill(&setting(template.into()), &element, syntax, &CopyAllowance::default());
             assert_eq!(result.ok().and_then(|it| it.text("")).as_deref(), Some(filled));
         }
     }

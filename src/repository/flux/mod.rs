@@ -5,14 +5,14 @@ mod references;
 use std::path::Path;
 
 use ignore::gitignore::GitignoreBuilder;
-pub use references::{Neighbours, Reference, references};
+pub use references::{FluxReference, Neighbours, references};
 use references::{chart_spec, data_of, source_directory};
 use serde_json::json;
 
 use super::family::{Context, Deployer};
 use super::files::Files;
 use super::gap::{Failure, Gap};
-use super::helm::{self, Assignment, ChartSource, Release, RemoteChart};
+use super::helm::{self, Assignment, ChartSource, HelmRelease, RemoteChart};
 use super::input::Record;
 use super::kustomize::{self, Kustomization};
 use super::provenance::Parameters;
@@ -107,7 +107,7 @@ pub fn release(deployer: &Deployer, context: &Context) -> Recipe {
     let (object, mut record) = (&deployer.object, Record::default());
     let target = object.text("spec.targetNamespace");
     let namespace = Some(target.clone().unwrap_or_else(|| deployer.name.namespace.clone()));
-    let mut release = Release::new(chart(deployer, context), deployer.subject().at);
+    let mut release = HelmRelease::new(chart(deployer, context), deployer.subject().at);
     release.namespace = namespace.clone();
     release.name = object.text("spec.releaseName").or_else(|| {
         Some(target.into_iter().chain([deployer.name.name.clone()]).collect::<Vec<_>>().join("-"))
@@ -129,7 +129,8 @@ fn removed_patches(settings: &Setting) -> impl Iterator<Item = Gap> {
 
 fn chart(deployer: &Deployer, context: &Context) -> Result<ChartSource, Failure> {
     let unknown = || Failure::out_of_reach("the source of its chart is not in this repository");
-    let find = |reference| (context.neighbours)(deployer, &Reference::of(&reference?, deployer)?);
+    let find =
+        |reference| (context.neighbours)(deployer, &FluxReference::of(&reference?, deployer)?);
     let remote = |source: Setting, name: String, version: Option<String>| {
         let repository = source.text("spec.url").ok_or_else(unknown)?;
         Ok(ChartSource::Remote(RemoteChart { repository, name, version }))
@@ -149,7 +150,7 @@ fn chart(deployer: &Deployer, context: &Context) -> Result<ChartSource, Failure>
 }
 
 fn add_values(
-    release: &mut Release,
+    release: &mut HelmRelease,
     deployer: &Deployer,
     context: &Context,
     record: &mut Record,
@@ -176,9 +177,9 @@ fn add_values(
         let Some((_, value)) = data.into_iter().find(|(key, _)| *key == wanted) else { continue };
         match entry.text("targetPath") {
             _ if value.text("").is_some_and(|text| is_encrypted(&text)) => {
-                record
-                    .gaps
-                    .extend(Reference::of(&entry, deployer).map(|it| it.gap(ENCRYPTED, &entry)));
+                record.gaps.extend(
+                    FluxReference::of(&entry, deployer).map(|it| it.gap(ENCRYPTED, &entry)),
+                );
             }
             Some(key) => release.assignments.push(Assignment { flag: "--set", key, value }),
             None => release.values.extend(value.documents(&files.allowance).map_err(|fault| {
@@ -200,7 +201,7 @@ fn data(
     context: &Context,
     record: &mut Record,
 ) -> Option<Vec<(String, Setting)>> {
-    let reference = Reference::of(entry, deployer)?;
+    let reference = FluxReference::of(entry, deployer)?;
     let found = (context.neighbours)(deployer, &reference);
     if found.is_none() && !entry.is_true("optional") {
         record.gaps.push(reference.gap(ABSENT, entry));

@@ -14,16 +14,16 @@ use crate::repository::setting::Setting;
 const OWN_SOURCE: &str = "flux-system";
 
 /// Finds the object that a deployer refers to.
-pub type Neighbours<'a> = &'a dyn Fn(&Deployer, &Reference) -> Option<Setting>;
+pub type Neighbours<'a> = &'a dyn Fn(&Deployer, &FluxReference) -> Option<Setting>;
 
-pub struct Reference {
+pub struct FluxReference {
     kind: String,
     pub name: String,
     /// None if the deployer's own is not written.
     namespace: Option<String>,
 }
 
-impl Reference {
+impl FluxReference {
     /// `entry` has a `kind`, a `name`, and perhaps a `namespace`.
     pub fn of(entry: &Setting, deployer: &Deployer) -> Option<Self> {
         let namespace = entry.text("namespace").or(deployer.object.text("metadata.namespace"));
@@ -67,10 +67,10 @@ impl Reference {
 }
 
 /// The ConfigMaps and Secrets that a deployer needs.
-pub fn references(deployer: &Deployer) -> Vec<Reference> {
+pub fn references(deployer: &Deployer) -> Vec<FluxReference> {
     let entries =
         ["spec.postBuild.substituteFrom", "spec.valuesFrom"].map(|path| deployer.object.list(path));
-    entries.iter().flatten().filter_map(|entry| Reference::of(entry, deployer)).collect()
+    entries.iter().flatten().filter_map(|entry| FluxReference::of(entry, deployer)).collect()
 }
 
 /// Of a ConfigMap or a Secret.
@@ -89,7 +89,7 @@ pub fn data_of(object: &Setting) -> Vec<(String, Setting)> {
 /// What a HelmRelease says of its chart, itself or through a HelmChart.
 pub fn chart_spec(deployer: &Deployer, context: &Context) -> Option<Setting> {
     deployer.object.get("spec.chart.spec").or_else(|| {
-        let reference = Reference::of(&deployer.object.get("spec.chartRef")?, deployer)?;
+        let reference = FluxReference::of(&deployer.object.get("spec.chartRef")?, deployer)?;
         (context.neighbours)(deployer, &reference)
             .filter(|_| reference.kind == "HelmChart")?
             .get("spec")
@@ -103,7 +103,7 @@ pub fn source_directory(
     deployer: &Deployer,
     context: &Context,
 ) -> Result<PathBuf, Failure> {
-    let reference = source.and_then(|source| Reference::of(&source, deployer));
+    let reference = source.and_then(|source| FluxReference::of(&source, deployer));
     let source = reference.as_ref().and_then(|reference| (context.neighbours)(deployer, reference));
     let (remote, path) = match (reference, source) {
         (Some(reference), Some(generator)) if reference.kind == "ExternalArtifact" => (

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use chart::{Chart, FILE_NAME, belongs_to_chart, is_in_chart_folder, other_values};
 pub use lineage::{ChartLineage, locate_piped};
 pub use pull::{Pulls, RemoteChart};
-use staging::Staging;
+use staging::ChartStaging;
 pub use templates::template_above;
 use values::Values;
 
@@ -34,7 +34,7 @@ use crate::model::Kinds;
 const UNNAMED: &str = "release-name";
 
 /// A chart, and all that it is rendered with.
-pub struct Release {
+pub struct HelmRelease {
     pub chart: Result<ChartSource, Failure>,
     pub name: Option<String>,
     pub namespace: Option<String>,
@@ -68,7 +68,7 @@ pub struct Assignment {
     pub value: Setting,
 }
 
-impl Release {
+impl HelmRelease {
     pub fn new(chart: Result<ChartSource, Failure>, at: Setting) -> Self {
         Self {
             chart,
@@ -115,9 +115,9 @@ impl Release {
     }
 
     pub fn render(&self, renderer: &Renderer, record: &mut Record) -> Result<Output, Failure> {
-        let mut staging = Staging::new(self, renderer, record)?;
+        let mut staging = ChartStaging::new(self, renderer, record)?;
         let staged = staging.add_release();
-        let Staging { mut stage, values, chart, missing, .. } = staging;
+        let ChartStaging { mut stage, values, chart, missing, .. } = staging;
         for key in &missing {
             record.shut_budgets.extend(values.shut_budgets(key, self));
         }

@@ -27,14 +27,14 @@ pub struct Pulled {
     pub archive: PathBuf,
 }
 
-type Attempt = Result<Arc<Pulled>, Failure>;
+type PullResult = Result<Arc<Pulled>, Failure>;
 
 /// Each chart is pulled once in a run.
 #[derive(Default)]
-pub struct Pulls(Mutex<HashMap<RemoteChart, Arc<OnceLock<Attempt>>>>);
+pub struct Pulls(Mutex<HashMap<RemoteChart, Arc<OnceLock<PullResult>>>>);
 
 impl Pulls {
-    pub fn get(&self, chart: &RemoteChart, programs: &Programs) -> Attempt {
+    pub fn get(&self, chart: &RemoteChart, programs: &Programs) -> PullResult {
         if !programs.allows_remote() {
             return Err(Failure::out_of_reach(NOT_PULLED));
         }
@@ -44,7 +44,7 @@ impl Pulls {
 }
 
 impl RemoteChart {
-    fn pull(&self, programs: &Programs) -> Attempt {
+    fn pull(&self, programs: &Programs) -> PullResult {
         let Self { repository, name, version } = self;
         let stage = Stage::new()?;
         let mut arguments =

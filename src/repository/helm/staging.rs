@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json};
 
 use super::chart::{Chart, FILE_NAME, OLD_DEPENDENCIES, alias_of, entries_of};
 use super::values::Values;
-use super::{ChartSource, Release, RemoteChart};
+use super::{ChartSource, HelmRelease, RemoteChart};
 use crate::manifest::real;
 use crate::repository::exclusions::glob_set;
 use crate::repository::gap::{Failure, Gap, REMOTE, Severity};
@@ -20,8 +20,8 @@ use crate::repository::stage::Stage;
 const DEEPEST: usize = 32;
 const DEFAULTS: &str = "values.yaml";
 
-pub struct Staging<'a> {
-    release: &'a Release,
+pub struct ChartStaging<'a> {
+    release: &'a HelmRelease,
     renderer: &'a Renderer<'a>,
     record: &'a mut Record,
     pub stage: Stage,
@@ -33,9 +33,9 @@ pub struct Staging<'a> {
     pub missing: Vec<Vec<String>>,
 }
 
-impl<'a> Staging<'a> {
+impl<'a> ChartStaging<'a> {
     pub fn new(
-        release: &'a Release,
+        release: &'a HelmRelease,
         renderer: &'a Renderer,
         record: &'a mut Record,
     ) -> Result<Self, Failure> {

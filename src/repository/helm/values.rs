@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::Release;
+use super::HelmRelease;
 use crate::document::{Tree, Value};
 use crate::repository::setting::Setting;
 use crate::repository::shut_budget::{ShutBudget, sole_limit};
@@ -23,7 +23,7 @@ pub struct Found {
 }
 
 impl Values {
-    pub fn of(release: &Release) -> Self {
+    pub fn of(release: &HelmRelease) -> Self {
         let documents = release.values.iter().map(|values| (Vec::new(), values.clone()));
         let assigned = release.assignments.iter().map(|it| (it.path(), it.value.clone()));
         Self(documents.chain(assigned).collect())
@@ -73,7 +73,7 @@ impl Values {
     }
 
     /// What the values under `key` say of budgets, in the words that most charts use.
-    pub fn shut_budgets(&self, key: &[String], release: &Release) -> Vec<ShutBudget> {
+    pub fn shut_budgets(&self, key: &[String], release: &HelmRelease) -> Vec<ShutBudget> {
         let limits = self.find(|key, _| ["minAvailable", "maxUnavailable"].contains(&key));
         let budget = |Found { path, .. }: Found| {
             let [component @ .., budget_key, _] = &path[..] else { return None };

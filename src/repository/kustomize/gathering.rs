@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::reference::{Target, resolve};
+use super::reference::{ReferenceTarget, resolve};
 use super::{DEEPEST, Kustomization, file_in};
 use crate::manifest::real;
 use crate::repository::gap::{Failure, Gap, REMOTE, Severity};
-use crate::repository::helm::{ChartSource, FILE_NAME, Release, RemoteChart};
+use crate::repository::helm::{ChartSource, FILE_NAME, HelmRelease, RemoteChart};
 use crate::repository::input::Record;
 use crate::repository::recipe::Renderer;
 use crate::repository::setting::Setting;
@@ -17,14 +17,14 @@ pub struct Gathered {
     /// The directory of the one that is built.
     pub top: PathBuf,
     /// By directory.
-    pub all: BTreeMap<PathBuf, Member>,
+    pub all: BTreeMap<PathBuf, GatheredKustomization>,
     /// Whether a resource, a component or a chart was left out because it is remote.
     pub is_partial: bool,
     /// The first one.
     pub failure: Option<Failure>,
 }
 
-pub struct Member {
+pub struct GatheredKustomization {
     pub kustomization: Kustomization,
     pub resources: Vec<Included>,
     pub components: Vec<Included>,
@@ -32,7 +32,7 @@ pub struct Member {
 
 pub struct Included {
     pub as_written: String,
-    pub target: Target,
+    pub target: ReferenceTarget,
 }
 
 struct Gathering<'a> {
@@ -53,7 +53,7 @@ impl Gathered {
     pub fn resource_files(&self) -> Vec<PathBuf> {
         let resources = self.all.values().flat_map(|member| &member.resources);
         let file = |included: &Included| match &included.target {
-            Target::File(file) => Some(file.clone()),
+            ReferenceTarget::File(file) => Some(file.clone()),
             _ => None,
         };
         resources.filter_map(file).collect()
@@ -81,7 +81,9 @@ impl Gathering<'_> {
             let objects = self.render_chart(&kustomization, &entry);
             kustomization.rendered.extend(self.note(objects).unwrap_or_default());
         }
-        self.gathered.all.insert(directory, Member { kustomization, resources, components });
+        self.gathered
+            .all
+            .insert(directory, GatheredKustomization { kustomization, resources, components });
     }
 
     /// It goes on after a failure, so that the other files are still known to be its own.
@@ -98,7 +100,7 @@ impl Gathering<'_> {
         let (files, as_written) = (&self.renderer.files, entry.text("").unwrap_or_default());
         let target = resolve(&as_written, open.last().unwrap_or(&self.gathered.top), files)?;
         match &target {
-            Target::Remote if !self.renderer.programs.allows_remote() => {
+            ReferenceTarget::Remote if !self.renderer.programs.allows_remote() => {
                 self.leave_out(Gap::of_part(
                     "Resource",
                     &clip(&as_written, 200),
@@ -107,15 +109,15 @@ impl Gathering<'_> {
                 ));
                 return Ok(None);
             }
-            Target::Directory(directory) if open.contains(directory) => {
+            ReferenceTarget::Directory(directory) if open.contains(directory) => {
                 return Err(Failure::broken(format!("{} includes itself", files.name(directory))));
             }
-            Target::Directory(_) if open.len() > DEEPEST => {
+            ReferenceTarget::Directory(_) if open.len() > DEEPEST => {
                 return Err(Failure::broken(format!(
                     "its references nest more than {DEEPEST} deep"
                 )));
             }
-            Target::Directory(directory) if !self.gathered.all.contains_key(directory) => {
+            ReferenceTarget::Directory(directory) if !self.gathered.all.contains_key(directory) => {
                 self.record.reads.extend(file_in(directory).map(|file| real(&file)));
                 self.add(Kustomization::read(directory, files)?, open);
             }
@@ -150,7 +152,7 @@ impl Gathering<'_> {
             (local, _) => ChartSource::Local(files.admit(&local.unwrap_or(home.join(&name)))?),
         };
         let at = entry.get("name").unwrap_or(entry.clone());
-        let mut release = Release::new(Ok(chart), at.clone());
+        let mut release = HelmRelease::new(Ok(chart), at.clone());
         release.name = entry.text("releaseName");
         release.namespace = entry.text("namespace").or_else(|| kustomization.text("namespace"));
         release.kube_version = entry.text("kubeVersion");

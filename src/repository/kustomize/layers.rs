@@ -1,6 +1,6 @@
 //! Finds the base or patch that gave a rendered field its value.
 
-use crate::document::{Allowance, Tree, Value, steps};
+use crate::document::{CopyAllowance, Tree, Value, steps};
 use crate::manifest::{Location, has_variable};
 use crate::repository::setting::Setting;
 
@@ -29,7 +29,7 @@ pub fn locate(
     layers: &[Layer],
     rendered: &Tree,
     path: &[&str],
-    allowance: &Allowance,
+    allowance: &CopyAllowance,
 ) -> Option<Location> {
     // Every merge patch repeats the name, but the base defines it.
     let layers =
@@ -80,7 +80,7 @@ impl Layer {
     }
 
     /// None if it is mounted elsewhere.
-    fn reach(&self, rendered: &Tree, path: &[&str], allowance: &Allowance) -> Option<Reach> {
+    fn reach(&self, rendered: &Tree, path: &[&str], allowance: &CopyAllowance) -> Option<Reach> {
         let mut rendered = Some(rendered);
         for (depth, (mounted, &step)) in self.mount.iter().zip(path).enumerate() {
             let is_in_list = rendered.is_some_and(|tree| matches!(tree.value, Value::List(_)));

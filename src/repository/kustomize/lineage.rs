@@ -5,11 +5,11 @@
 
 use std::path::Path;
 
-use super::gathering::{Gathered, Member};
+use super::gathering::{Gathered, GatheredKustomization};
 use super::layers::{self, Layer};
-use super::reference::Target as Included;
+use super::reference::ReferenceTarget;
 use super::{Kustomization, folded};
-use crate::document::{Allowance, Tree, Value};
+use crate::document::{CopyAllowance, Tree, Value};
 use crate::manifest::{Location, has_manifest_extension, has_variable};
 use crate::model::ObjectId;
 use crate::repository::files::Files;
@@ -62,7 +62,7 @@ impl Lineage {
             )
         });
         // Any string that it has to parse has been paid for.
-        let allowance = Allowance::default();
+        let allowance = CopyAllowance::default();
         let location =
             resource.and_then(|it| layers::locate(&it.layers, rendered, path, &allowance));
         let top = || self.top.as_ref().map(Setting::location);
@@ -98,7 +98,7 @@ struct Accumulator<'a> {
 impl Accumulator<'_> {
     /// A component starts with the resources of the kustomization that includes it.
     fn apply(&mut self, directory: &Path, resources: &mut Vec<Resource>) {
-        let Some(Member { kustomization, resources: bases, components }) =
+        let Some(GatheredKustomization { kustomization, resources: bases, components }) =
             self.gathered.all.get(directory)
         else {
             return;
@@ -107,11 +107,11 @@ impl Accumulator<'_> {
             let mut own = Vec::new();
             match &included.target {
                 _ if self.visits > MOST_VISITS => return,
-                Included::Directory(base) => self.apply(base, &mut own),
-                Included::File(file) => {
+                ReferenceTarget::Directory(base) => self.apply(base, &mut own),
+                ReferenceTarget::File(file) => {
                     own = Resource::all_of(self.files.documents(file).unwrap_or_default());
                 }
-                Included::Remote => {}
+                ReferenceTarget::Remote => {}
             }
             self.visits += 1 + own.len();
             resources.extend(own);
@@ -120,7 +120,7 @@ impl Accumulator<'_> {
         self.generate(kustomization, resources);
         for included in components {
             self.visits += 1;
-            if let (Included::Directory(component), ..=MOST_VISITS) =
+            if let (ReferenceTarget::Directory(component), ..=MOST_VISITS) =
                 (&included.target, self.visits)
             {
                 self.apply(component, resources);
@@ -208,8 +208,8 @@ fn field(entry: &Setting, key: &str) -> Option<Setting> {
 
 fn add_patch(resources: &mut [Resource], entry: &Setting, directory: &Path, files: &Files) {
     for patch in patch_documents(entry, directory, files) {
-        let target =
-            field(entry, "target").map_or_else(|| Target::of_merge_patch(&patch), Target::given);
+        let target = field(entry, "target")
+            .map_or_else(|| PatchTarget::of_merge_patch(&patch), PatchTarget::given);
         let layers = match &patch.tree().value {
             Value::List(_) => patch.list("").iter().filter_map(Layer::of_operation).collect(),
             _ => vec![Layer::at("", patch.clone())],
@@ -224,14 +224,14 @@ fn add_patch(resources: &mut [Resource], entry: &Setting, directory: &Path, file
 }
 
 /// Its fields can be regular expressions, which are not evaluated. Nor are its selectors.
-struct Target {
+struct PatchTarget {
     kind: Option<String>,
     name: Option<String>,
     namespace: Option<String>,
     has_selector: bool,
 }
 
-impl Target {
+impl PatchTarget {
     fn given(target: Setting) -> Self {
         let [kind, name, namespace] = ["kind", "name", "namespace"].map(|key| target.text(key));
         let has_selector =

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::repository::files::Files;
 use crate::repository::gap::Failure;
 
-pub enum Target {
+pub enum ReferenceTarget {
     Remote,
     /// A real path.
     File(PathBuf),
@@ -13,15 +13,19 @@ pub enum Target {
 }
 
 /// For a resource, a component or a plugin's configuration, which may be in another Git repository.
-pub fn resolve(reference: &str, directory: &Path, files: &Files) -> Result<Target, Failure> {
+pub fn resolve(
+    reference: &str,
+    directory: &Path,
+    files: &Files,
+) -> Result<ReferenceTarget, Failure> {
     let path = directory.join(reference);
     if is_url(reference) || (is_git_address(reference) && !path.is_file()) {
-        return Ok(Target::Remote);
+        return Ok(ReferenceTarget::Remote);
     }
     Ok(if path.is_dir() {
-        Target::Directory(files.admit(&path)?)
+        ReferenceTarget::Directory(files.admit(&path)?)
     } else {
-        Target::File(files.admit_file(&path)?)
+        ReferenceTarget::File(files.admit_file(&path)?)
     })
 }
 

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 use serde_json::{Map, Value as Json, json};
 
-use super::gathering::{Gathered, Included, Member};
+use super::gathering::{Gathered, GatheredKustomization, Included};
 use super::lineage::{Lineage, patch_documents};
-use super::reference::{Target, checked_address, is_url, resolve};
+use super::reference::{ReferenceTarget, checked_address, is_url, resolve};
 use super::{DEEPEST, FILE_NAMES, Kustomization, file_in, folded};
 use crate::document::{Value, yaml};
 use crate::manifest::{has_manifest_extension, real};
@@ -40,7 +40,7 @@ const WITHOUT_FILES: [&str; 5] =
 const PLUGIN_KEYS: [&str; 3] = ["generators", "transformers", "validators"];
 const NOT_RUN: &str = "no plugin or function is run";
 
-struct Staging<'a> {
+struct KustomizeStaging<'a> {
     stage: Stage,
     renderer: &'a Renderer<'a>,
     record: &'a mut Record,
@@ -62,18 +62,22 @@ pub fn stage(
 ) -> Result<Stage, Failure> {
     let (stage, partial) = (Stage::new()?, gathered.is_partial.then(|| &**lineage));
     let (failure, searched, made_up) = Default::default();
-    let mut staging = Staging { stage, renderer, record, partial, failure, searched, made_up };
+    let mut staging =
+        KustomizeStaging { stage, renderer, record, partial, failure, searched, made_up };
     let rewritten: Vec<Json> =
         gathered.all.values().map(|member| staging.rewrite(member)).collect();
-    let Staging { mut stage, failure, .. } = staging;
+    let KustomizeStaging { mut stage, failure, .. } = staging;
     for (directory, kustomization) in gathered.all.keys().zip(rewritten) {
         stage.write(&stage.mirror(directory).join(FILE_NAMES[0]), &kustomization.to_string())?;
     }
     failure.map_or(Ok(stage), Err)
 }
 
-impl Staging<'_> {
-    fn rewrite(&mut self, Member { kustomization, resources, components }: &Member) -> Json {
+impl KustomizeStaging<'_> {
+    fn rewrite(
+        &mut self,
+        GatheredKustomization { kustomization, resources, components }: &GatheredKustomization,
+    ) -> Json {
         let directory = &kustomization.directory;
         let mut include = |all: &[Included]| -> Vec<String> {
             let staged = all.iter().filter_map(|included| {
@@ -115,9 +119,11 @@ impl Staging<'_> {
 
     fn include(&mut self, included: &Included, directory: &Path) -> Result<String, Failure> {
         match &included.target {
-            Target::Remote => checked_address(&included.as_written),
-            Target::Directory(base) => Ok(format!("./{}", relative(directory, base).display())),
-            Target::File(file) => {
+            ReferenceTarget::Remote => checked_address(&included.as_written),
+            ReferenceTarget::Directory(base) => {
+                Ok(format!("./{}", relative(directory, base).display()))
+            }
+            ReferenceTarget::File(file) => {
                 let reference = self.copy(file, &included.as_written, directory)?;
                 self.pay_for_aliases(file).map(|()| reference)
             }
@@ -282,18 +288,18 @@ impl Staging<'_> {
                 None => entry
                     .documents(&files.allowance)
                     .map_err(|fault| Failure::broken(fault.to_string()))?,
-                Some(Target::File(file)) => {
+                Some(ReferenceTarget::File(file)) => {
                     self.record.reads.insert(file.clone());
                     files.documents(&file)?
                 }
-                Some(Target::Remote) if self.renderer.programs.allows_remote() => {
+                Some(ReferenceTarget::Remote) if self.renderer.programs.allows_remote() => {
                     return Ok(vec![checked_address(&reference)?.into()]);
                 }
-                Some(Target::Remote) => {
+                Some(ReferenceTarget::Remote) => {
                     leave_out(self.record, &reference, REMOTE);
                     Vec::new()
                 }
-                Some(Target::Directory(source)) => {
+                Some(ReferenceTarget::Directory(source)) => {
                     self.record.reads.extend(file_in(&source).map(|file| real(&file)));
                     let listed = Kustomization::read(&source, files)?;
                     if !is_mere_list(&listed) {

@@ -27,7 +27,7 @@ pub enum Budgets {
 }
 
 /// How many more disruptions one PodDisruptionBudget allows.
-pub struct Allowance {
+pub struct BudgetAllowance {
     pub budget: usize,
     pub disruptions: u64,
 }
@@ -57,7 +57,7 @@ impl Cost {
 }
 
 /// A pod that may become a victim.
-struct Candidate {
+struct PossibleVictim {
     pod: PodId,
     priority: i32,
     demand: DemandId,
@@ -85,7 +85,7 @@ impl Scheduler<'_> {
     /// `allowances` gives those of a pod's budgets. The scheduler tries to spare a pod whose budget
     /// is used up, but preempts it if it has to. The caller knows that this holds for every pod with
     /// a priority below `used_up_below`.
-    pub fn find_preemption<I: Iterator<Item = Allowance>>(
+    pub fn find_preemption<I: Iterator<Item = BudgetAllowance>>(
         &mut self,
         pod: PodId,
         origin: NodeId,
@@ -106,7 +106,7 @@ impl Scheduler<'_> {
     }
 
     /// Choosing victims is slow, so this passes over the nodes where they cannot beat the best.
-    fn next_promising_node<I: Iterator<Item = Allowance>>(
+    fn next_promising_node<I: Iterator<Item = BudgetAllowance>>(
         &self,
         pod: PodId,
         search: &mut Search<impl Iterator<Item = NodeId>>,
@@ -159,7 +159,7 @@ impl Scheduler<'_> {
     }
 
     /// Removes all pods of lower priority, then puts back each one that still lets `pod` fit.
-    fn victims_on<I: Iterator<Item = Allowance>>(
+    fn victims_on<I: Iterator<Item = BudgetAllowance>>(
         &mut self,
         node: NodeId,
         pod: PodId,
@@ -169,7 +169,7 @@ impl Scheduler<'_> {
         let mut lower: Vec<_> = lower.map(|(other, &occupant)| (other, occupant)).collect();
         lower.sort_by_key(|(_, occupant)| Reverse(occupant.priority));
         let mut spent: HashMap<usize, u64> = HashMap::default();
-        let mut overdraws = |Allowance { budget, disruptions }| {
+        let mut overdraws = |BudgetAllowance { budget, disruptions }| {
             *spent.entry(budget).and_modify(|pods| *pods += 1).or_insert(1) > disruptions
         };
         // `max`, unlike `any`, draws on every budget of the pod.
@@ -178,7 +178,7 @@ impl Scheduler<'_> {
             .map(|(pod, Occupant { priority, demand, budgets, .. })| {
                 let breaks_budget =
                     allowances(pod, budgets).map(&mut overdraws).max() == Some(true);
-                Candidate { pod, priority, demand, breaks_budget }
+                PossibleVictim { pod, priority, demand, breaks_budget }
             })
             .collect();
         reprieve_order.sort_by_key(|other| !other.breaks_budget);
@@ -186,7 +186,7 @@ impl Scheduler<'_> {
         // Where only room is lacking, sums are enough, and much faster than moving pods.
         let lacks_only_room = self.plan(pod).affinity.is_empty()
             && self.pre_filter(pod).run_without_resources(node).is_ok();
-        let set_present = |scheduler: &mut Self, other: &Candidate, is_present: bool| {
+        let set_present = |scheduler: &mut Self, other: &PossibleVictim, is_present: bool| {
             if lacks_only_room {
                 scheduler.reserve(other.demand, node, if is_present { 1 } else { -1 });
             } else {
@@ -208,7 +208,7 @@ impl Scheduler<'_> {
             }
         }
         victims.iter().for_each(|victim| set_present(self, victim, true));
-        let add = |cost: Cost, victim: &&Candidate| {
+        let add = |cost: Cost, victim: &&PossibleVictim| {
             cost.with_victim(victim.priority, victim.breaks_budget)
         };
         fits_at_all.then(|| Preemption {

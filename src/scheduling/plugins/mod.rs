@@ -19,7 +19,7 @@ pub mod volume_binding;
 pub mod volume_restrictions;
 pub mod volume_zone;
 
-pub use default_preemption::{Allowance, Budgets};
+pub use default_preemption::{BudgetAllowance, Budgets};
 pub use inter_pod_affinity::InterPodAffinity;
 pub use node_unschedulable::NodeUnschedulable;
 pub use pod_topology_spread::PodTopologySpread;

@@ -7,11 +7,11 @@ use crate::scheduling::tally::Counts;
 use crate::scheduling::{NodeId, Scheduler};
 
 pub struct PodTopologySpread<'s> {
-    limits: Vec<Limit<'s>>,
+    limits: Vec<SpreadLimit<'s>>,
 }
 
 /// One DoNotSchedule constraint, with the pods that it selects now.
-struct Limit<'s> {
+struct SpreadLimit<'s> {
     spread: &'s Spread,
     pods_by_domain: &'s Counts,
     /// The most pods that a domain may already have if it is to take this pod.
@@ -32,14 +32,14 @@ impl<'s> PodTopologySpread<'s> {
             };
             let selects_itself = plan.member_of.contains(&spread.tally);
             let max_pods = global_minimum + spread.max_skew - i64::from(selects_itself);
-            Limit { spread, pods_by_domain, max_pods }
+            SpreadLimit { spread, pods_by_domain, max_pods }
         });
         Self { limits: limits.collect() }
     }
 
     /// The node must have each constraint's label, and the pod must keep the skew within `maxSkew`.
     pub fn filter(&self, scheduler: &Scheduler, node: NodeId) -> Result<(), Rejection> {
-        for Limit { spread, pods_by_domain, max_pods } in &self.limits {
+        for SpreadLimit { spread, pods_by_domain, max_pods } in &self.limits {
             let domain = scheduler.topologies[spread.topology].domain(node);
             if domain.is_none() || pods_by_domain.get(domain) > *max_pods {
                 return Err(Rejection::PodTopologySpread);

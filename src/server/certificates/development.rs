@@ -11,7 +11,7 @@ use anyhow::{Context, ensure};
 use time::OffsetDateTime;
 
 use super::issue::{Pair, expiry, is_foreign};
-use crate::server::reload::Files;
+use crate::server::reload::ReloadedFiles;
 
 const DIRECTORY: &str = "certs";
 pub const CA_FILE: &str = "certs/ca.crt";
@@ -20,7 +20,7 @@ const KEY_FILE: &str = "certs/tls.key";
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 /// Reuses the existing files if they are valid for `address` and for at least one more day.
-pub(in crate::server) fn ensure(address: IpAddr) -> anyhow::Result<Files> {
+pub(in crate::server) fn ensure(address: IpAddr) -> anyhow::Result<ReloadedFiles> {
     let mut names = Vec::from(["localhost", "127.0.0.1", "::1"].map(String::from));
     if !address.is_unspecified() && !names.contains(&address.to_string()) {
         names.push(address.to_string());
@@ -39,7 +39,7 @@ pub(in crate::server) fn ensure(address: IpAddr) -> anyhow::Result<Files> {
             format!("cannot write a development certificate to {DIRECTORY}/; pass --tls-cert and --tls-key")
         })?;
     }
-    Ok(Files::KeyPair { certificate: CERTIFICATE_FILE.into(), key: KEY_FILE.into() })
+    Ok(ReloadedFiles::KeyPair { certificate: CERTIFICATE_FILE.into(), key: KEY_FILE.into() })
 }
 
 /// The CA's key is discarded. The CA can then never sign anything but this one certificate.

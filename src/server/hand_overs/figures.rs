@@ -8,7 +8,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use strum::VariantNames;
 
-use crate::maintenance::{EventKind, Ruling, Update};
+use crate::maintenance::{EventKind, HoldRuling, Update};
 use crate::model::ObjectId;
 use crate::server::metrics::{By, Metrics};
 use crate::text::plain;
@@ -16,7 +16,7 @@ use crate::text::plain;
 /// A pod that nobody has asked about for this long is no longer being drained.
 const LONGEST_RETRY: Duration = Duration::from_secs(45);
 
-pub struct Figures {
+pub struct HandOverFigures {
     evictions: By<1, Counter>,
     pods: By<1, Counter>,
     released: Gauge,
@@ -26,7 +26,7 @@ pub struct Figures {
     holds: Mutex<HashMap<ObjectId, (Duration, Instant)>>,
 }
 
-impl Figures {
+impl HandOverFigures {
     pub fn new(metrics: &Metrics) -> Self {
         let figures = Self {
             evictions: metrics.add("hand_over_evictions", "Evictions reviewed"),
@@ -44,19 +44,19 @@ impl Figures {
         {
             figures.pods.get_or_create(&[("outcome", kind.into())]).inc_by(0);
         }
-        for outcome in Ruling::VARIANTS {
+        for outcome in HoldRuling::VARIANTS {
             figures.evictions.get_or_create(&[("outcome", outcome)]).inc_by(0);
         }
         figures
     }
 
-    pub fn count_ruling(&self, pod: &ObjectId, ruling: &Ruling) {
+    pub fn count_ruling(&self, pod: &ObjectId, ruling: &HoldRuling) {
         self.evictions.get_or_create(&[("outcome", ruling.into())]).inc();
         let mut holds = self.holds.lock();
         let earlier = holds.remove(pod).map(|(waited, seen)| waited + seen.elapsed());
         let waited = match ruling {
-            Ruling::Held { waited, .. } => *waited,
-            Ruling::LeftToBudget => Duration::ZERO,
+            HoldRuling::Held { waited, .. } => *waited,
+            HoldRuling::LeftToBudget => Duration::ZERO,
             _ => return,
         };
         holds.insert(pod.clone(), (waited.max(earlier.unwrap_or_default()), Instant::now()));

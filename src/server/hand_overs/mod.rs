@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use figures::Figures;
+use figures::HandOverFigures;
 use hyper::body::Incoming;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{LocalSet, spawn_local};
@@ -18,7 +18,7 @@ use super::reply::{self, Refusal, Response};
 use super::webhook::read_body;
 use crate::admission::{EvictionAnswer, EvictionBody, Request};
 use crate::live::Access;
-use crate::maintenance::{Cluster, Eviction, Holder, Ruling};
+use crate::maintenance::{Cluster, Eviction, EvictionHolder, HoldRuling};
 use crate::model::{Kind, ObjectId};
 use crate::text::{plain, with_causes};
 
@@ -34,22 +34,24 @@ pub struct HandOverSettings {
 }
 
 pub struct HandOvers {
-    jobs: mpsc::UnboundedSender<Job>,
+    jobs: mpsc::UnboundedSender<QueuedReview>,
     shared: Arc<Shared>,
 }
 
 struct Shared {
-    figures: Figures,
+    figures: HandOverFigures,
     has_warmed_up: AtomicBool,
 }
 
 /// There are at most as many as connections.
-type Job = (Eviction, oneshot::Sender<Ruling>);
+type QueuedReview = (Eviction, oneshot::Sender<HoldRuling>);
 
 impl HandOvers {
     pub(super) fn start(app: &Arc<App>, settings: HandOverSettings) -> anyhow::Result<Self> {
-        let shared =
-            Arc::new(Shared { figures: Figures::new(&app.metrics), has_warmed_up: false.into() });
+        let shared = Arc::new(Shared {
+            figures: HandOverFigures::new(&app.metrics),
+            has_warmed_up: false.into(),
+        });
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let cluster = {
             let _entered = runtime.enter();
@@ -86,8 +88,8 @@ impl HandOvers {
         Ok(reply::with_type("application/json", json))
     }
 
-    async fn rule_on(&self, request: &Request<EvictionBody>, pod: ObjectId) -> Ruling {
-        let Some(preconditions) = request.real_eviction() else { return Ruling::Allowed };
+    async fn rule_on(&self, request: &Request<EvictionBody>, pod: ObjectId) -> HoldRuling {
+        let Some(preconditions) = request.real_eviction() else { return HoldRuling::Allowed };
         let eviction = Eviction {
             pod,
             user: request.user.clone(),
@@ -97,21 +99,21 @@ impl HandOvers {
         let (reply, ruling) = oneshot::channel();
         // A job that cannot be sent is dropped with its reply.
         let _ = self.jobs.send((eviction, reply));
-        ruling.await.unwrap_or_else(|_| Ruling::Failed("the review panicked".to_owned()))
+        ruling.await.unwrap_or_else(|_| HoldRuling::Failed("the review panicked".to_owned()))
     }
 }
 
-fn answer_to(pod: &ObjectId, ruling: Ruling) -> EvictionAnswer {
+fn answer_to(pod: &ObjectId, ruling: HoldRuling) -> EvictionAnswer {
     let pod = pod.qualified_name();
     match ruling {
-        Ruling::Allowed | Ruling::LeftToBudget => EvictionAnswer::Allow(None),
-        Ruling::Held { cause, .. } => EvictionAnswer::NotYet(format!(
+        HoldRuling::Allowed | HoldRuling::LeftToBudget => EvictionAnswer::Allow(None),
+        HoldRuling::Held { cause, .. } => EvictionAnswer::NotYet(format!(
             "{pod} is held until a replacement is available: {cause}"
         )),
-        Ruling::LetGo { cause, .. } => {
+        HoldRuling::LetGo { cause, .. } => {
             EvictionAnswer::Allow(Some(format!("[drainable] no hand-over for {pod}: {cause}")))
         }
-        Ruling::Failed(cause) => {
+        HoldRuling::Failed(cause) => {
             tracing::error!(
                 pod = plain(&pod),
                 cause = plain(&cause),
@@ -129,11 +131,12 @@ async fn work(
     shared: Arc<Shared>,
     cluster: Cluster,
     limit: Duration,
-    mut inbox: mpsc::UnboundedReceiver<Job>,
+    mut inbox: mpsc::UnboundedReceiver<QueuedReview>,
 ) {
     let for_events = shared.clone();
-    let holder =
-        Rc::new(Holder::start(cluster, limit, move |update| for_events.figures.observe(update)));
+    let holder = Rc::new(EvictionHolder::start(cluster, limit, move |update| {
+        for_events.figures.observe(update)
+    }));
     let upkeep = {
         let (app, holder) = (app.clone(), holder.clone());
         move || keep_up(app.clone(), shared.clone(), holder.clone())
@@ -152,7 +155,7 @@ async fn work(
 }
 
 /// Never returns. A shutdown leaves released pods as they are, for another replica to find.
-async fn keep_up(app: Arc<App>, shared: Arc<Shared>, holder: Rc<Holder>) {
+async fn keep_up(app: Arc<App>, shared: Arc<Shared>, holder: Rc<EvictionHolder>) {
     while !holder.is_watching() {
         tokio::time::sleep(WARM_UP_POLL).await;
     }

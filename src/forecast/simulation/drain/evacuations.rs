@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Drain, Incident};
+use super::{Incident, SimulatedDrain};
 use crate::evacuation::{
-    Awaited, BudgetState, HandOver, LeavingPod, Readiness, Released, SETTLE_TIME, State, Step,
+    Awaited, BudgetStance, HandOver, LeavingPod, Readiness, Released, SETTLE_TIME, State, Step,
     WorkloadPlan, next_step,
 };
 use crate::forecast::cluster::Fate;
@@ -25,7 +25,7 @@ pub struct Evacuations {
     settled: HashSet<PodId>,
 }
 
-impl Drain<'_, '_> {
+impl SimulatedDrain<'_, '_> {
     /// Whether `next_step` has a say in the pod's eviction.
     fn is_looked_after(&self, pod: PodId) -> bool {
         self.simulation.question.is_ours() || self.simulation.is_held_by_webhook(pod)
@@ -37,13 +37,14 @@ impl Drain<'_, '_> {
             (&self.evacuations, &self.log.hand_overs);
         let (simulation, original) = (&*self.simulation, &self.simulation.world.pods[pod]);
         let (world, flags) = (simulation.world, &simulation.question.flags);
-        let budgets = world.ledgers_of(pod).map(|ledger| &world.ledgers[ledger].budget.meta.id);
+        let budgets =
+            world.budgets_selecting(pod).map(|pdb| &world.budget_states[pdb].budget.meta.id);
         let budget = if simulation.budget_lets_go(pod) {
-            BudgetState::Open
+            BudgetStance::Open
         } else if flags.overrides(budgets) {
-            BudgetState::Overridden
+            BudgetStance::Overridden
         } else {
-            BudgetState::Shut
+            BudgetStance::Shut
         };
         let is_ready = simulation.is_serving(pod);
         let release = Released { victim: None, is_scaled_down: false, is_rolling: false };

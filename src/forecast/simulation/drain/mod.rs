@@ -14,12 +14,12 @@ use foldhash::HashSet;
 pub use log::{Incident, Log};
 
 use super::clock::Clock;
-use super::{Opening, Simulation, Wait};
+use super::{Opening, PendingReason, Simulation};
 use crate::forecast::cluster::Fate;
 use crate::model::Kind;
 use crate::scheduling::{Budgets, NodeId, PodId};
 
-struct Drain<'s, 'a> {
+struct SimulatedDrain<'s, 'a> {
     simulation: &'s mut Simulation<'a>,
     /// Pods still to be evicted, unless they were stopped in another way meanwhile.
     queues: BTreeMap<QueueKey<'a>, VecDeque<(PodId, NodeId)>>,
@@ -51,14 +51,14 @@ impl Simulation<'_> {
         let log = Log { clock: Clock::start(self), ..Log::default() };
         let (queues, stopped, down, restarted, evacuations) = Default::default();
         let mut drain =
-            Drain { simulation: self, queues, stopped, down, restarted, evacuations, log };
+            SimulatedDrain { simulation: self, queues, stopped, down, restarted, evacuations, log };
         batch.iter().for_each(|&node| drain.list(node, refused(node)));
         while drain.evict_round() || drain.retry_pending() || drain.last_resort_round() {}
         drain.finish()
     }
 }
 
-impl Drain<'_, '_> {
+impl SimulatedDrain<'_, '_> {
     fn list(&mut self, node: NodeId, is_refused: bool) {
         let (world, question) = (self.simulation.world, self.simulation.question);
         let mut pods = self.simulation.scheduler.pods_on(node);
@@ -243,7 +243,7 @@ impl Drain<'_, '_> {
         blamed: NodeId,
         queue: &mut VecDeque<PodId>,
     ) -> Option<NodeId> {
-        let Wait::ForRoom(_) = self.simulation.pending.get(&pod)? else { return None };
+        let PendingReason::ForRoom(_) = self.simulation.pending.get(&pod)? else { return None };
         let (node, victims) = self.simulation.preemption_for(pod, blamed)?;
         for victim in victims {
             self.log.incidents.push((blamed, victim, Incident::PreemptedFor(pod)));

@@ -2,7 +2,7 @@
 
 use crate::forecast::cluster::{Fate, Unread, World};
 use crate::forecast::question::Verdict::{Clean, Unknown};
-use crate::forecast::question::{Answer, Code, Question};
+use crate::forecast::question::{Code, DryRunAnswer, Question};
 use crate::forecast::simulation::Simulation;
 use crate::forecast::verdicts::delays::QUOTE_CHARS;
 use crate::forecast::verdicts::outcome::Reason;
@@ -44,10 +44,10 @@ pub fn finalizer(world: &World, question: &Question, pod: &Workload) -> Option<D
 }
 
 /// What would let the pod be rehearsed, or be trusted without that.
-pub fn rehearsal_advice<T>(answer: Option<&Answer<T>>) -> String {
+pub fn rehearsal_advice<T>(answer: Option<&DryRunAnswer<T>>) -> String {
     let trust = "or list it under trusted.admission in the policy";
     match answer {
-        Some(Answer::NotTried(cause)) => {
+        Some(DryRunAnswer::NotTried(cause)) => {
             format!("let the rehearsal through ({}), {trust}", clip(cause, QUOTE_CHARS))
         }
         _ => format!("forecast the live cluster, which rehearses it, {trust}"),
@@ -57,7 +57,7 @@ pub fn rehearsal_advice<T>(answer: Option<&Answer<T>>) -> String {
 fn untried(simulation: &Simulation, pod: PodId) -> Option<Doubt> {
     let (world, original) = (simulation.world, &simulation.world.pods[pod]);
     let answer = original.answers.and_then(|answers| answers.eviction.as_ref());
-    if answer.is_some_and(|answer| !matches!(answer, Answer::NotTried(_))) {
+    if answer.is_some_and(|answer| !matches!(answer, DryRunAnswer::NotTried(_))) {
         return None;
     }
     // An operator's pod is left out of a rehearsal. What also judges new pods is a general policy
@@ -79,7 +79,7 @@ fn untried(simulation: &Simulation, pod: PodId) -> Option<Doubt> {
 /// Other drainers count as refused. Ours asks again, and trusts a webhook that says when.
 fn delayed(simulation: &Simulation, pod: PodId) -> Option<Reason> {
     let answer = simulation.world.pods[pod].answers?.eviction.as_ref()?;
-    let Answer::Delayed { message, has_retry_time } = answer else { return None };
+    let DryRunAnswer::Delayed { message, has_retry_time } = answer else { return None };
     simulation.question.is_ours().then(|| {
         let verdict = if *has_retry_time { Clean } else { Unknown };
         let message =
@@ -130,9 +130,9 @@ fn hot_loop(simulation: &Simulation, pod: PodId) -> Option<Doubt> {
 fn lagging_budget(simulation: &Simulation, pod: PodId) -> Option<Doubt> {
     let world = simulation.world;
     let Budgets::One(index) = world.pods[pod].budgets else { return None };
-    let (ledger, is_ours) = (&world.ledgers[index], simulation.question.is_ours());
-    (!is_ours && ledger.status_lags(&world.pods)).then(|| {
-        let name = ledger.budget.meta.id.short();
+    let (pdb, is_ours) = (&world.budget_states[index], simulation.question.is_ours());
+    (!is_ours && pdb.status_lags(&world.pods)).then(|| {
+        let name = pdb.budget.meta.id.short();
         let message =
             format!("the status of {name} allows no eviction, though enough of its pods are ready");
         (

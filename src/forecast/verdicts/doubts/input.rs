@@ -10,14 +10,14 @@ use crate::text::listing;
 
 const MAKE_ANEW: &str = "make it again with the command in `drainable forecast --help`";
 
-pub struct Gap {
+pub struct InputGap {
     /// None if it may touch any node.
     namespace: Option<String>,
     pub message: String,
     pub fix: &'static str,
 }
 
-impl Gap {
+impl InputGap {
     /// `pods` are those that a node's drain evicts.
     pub fn touches(&self, world: &World, pods: &[PodId]) -> bool {
         let has_pod_in = |name: &String| {
@@ -27,11 +27,11 @@ impl Gap {
     }
 }
 
-pub fn gaps(world: &World, question: &Question) -> Vec<Gap> {
+pub fn gaps(world: &World, question: &Question) -> Vec<InputGap> {
     let (inventory, mut gaps) = (world.inventory, Vec::new());
-    let of_snapshot = |message| Gap { namespace: None, message, fix: MAKE_ANEW };
+    let of_snapshot = |message| InputGap { namespace: None, message, fix: MAKE_ANEW };
     if question.is_of_snapshot {
-        if world.ledgers.is_empty() && !inventory.knows_namespaces() {
+        if world.budget_states.is_empty() && !inventory.knows_namespaces() {
             let message = "the snapshot has neither budgets nor Namespaces, as when `kubectl get all` makes it";
             gaps.push(of_snapshot(message.to_owned()));
         }
@@ -49,7 +49,7 @@ pub fn gaps(world: &World, question: &Question) -> Vec<Gap> {
         {
             // A pod that cannot be read may be on any node.
             let is_confined = id.kind.is_namespaced() && id.kind != Kind::POD;
-            gaps.push(Gap {
+            gaps.push(InputGap {
                 namespace: is_confined.then(|| id.namespace.clone()),
                 message: format!("{id} could not be read, and may bear on its drain"),
                 fix: "mend the field whose value is not valid",

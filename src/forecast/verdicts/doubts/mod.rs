@@ -5,7 +5,7 @@ mod evictions;
 mod input;
 mod replacements;
 
-use input::Gap;
+use input::InputGap;
 
 use super::outcome::Reason;
 use crate::forecast::cluster::{Group, World};
@@ -15,7 +15,7 @@ use crate::model::Phase;
 use crate::scheduling::NodeId;
 
 pub struct Doubts {
-    gaps: Vec<Gap>,
+    gaps: Vec<InputGap>,
     replacements: replacements::Index,
 }
 
@@ -63,8 +63,8 @@ impl Doubts {
         for pod in pods {
             reasons.extend(evictions::about(simulation, pod));
             // Without a budget, only our own drain waits for a replacement.
-            let keeps_pods = |ledger: usize| world.ledgers[ledger].keeps_pods();
-            let is_awaited = world.ledgers_of(pod).any(keeps_pods)
+            let keeps_pods = |pdb: usize| world.budget_states[pdb].keeps_pods();
+            let is_awaited = world.budgets_selecting(pod).any(keeps_pods)
                 || (question.is_ours() && world.pods[pod].is_replaced_for_good());
             let verdict = if is_awaited { Verdict::Unknown } else { Verdict::Clean };
             let doubts = self.replacements.about(simulation, pod);

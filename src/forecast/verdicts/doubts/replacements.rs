@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::evictions::{Doubt, rehearsal_advice};
 use crate::forecast::cluster::{Fate, Pod, World};
-use crate::forecast::question::{Answer, Code, template_holder};
+use crate::forecast::question::{Code, DryRunAnswer, template_holder};
 use crate::forecast::simulation::Simulation;
 use crate::model::{
     ENFORCE_LABEL, Kind, ObjectId, PodWrite, Quota, SecurityLevel, Selector, Workload,
@@ -139,14 +139,14 @@ impl Index {
 /// Where its budget selects it by a label that neither its template nor its controller gives it, and
 /// that no rehearsal has shown admission to add.
 fn budget_label(world: &World, pod: &Pod) -> Option<Doubt> {
-    let Budgets::One(ledger) = pod.budgets else { return None };
+    let Budgets::One(pdb) = pod.budgets else { return None };
     let holder =
         template_holder(pod.object, pod.creator).filter(|it| !it.pod_labels().is_empty())?;
     let made = match pod.answers.and_then(|answers| answers.creation.as_ref()) {
-        Some(Answer::Admitted(Some(admitted))) => admitted.pod_labels(),
+        Some(DryRunAnswer::Admitted(Some(admitted))) => admitted.pod_labels(),
         _ => holder.pod_labels(),
     };
-    let budget = world.ledgers[ledger].budget;
+    let budget = world.budget_states[pdb].budget;
     let mut requirements = budget.selector.iter().flat_map(Selector::requirements);
     let lacking = requirements.find(|requirement| {
         !requirement.allows(made.value(&requirement.key))

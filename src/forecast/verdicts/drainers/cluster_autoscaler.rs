@@ -86,6 +86,6 @@ pub fn pod_gate(simulation: &Simulation, pod: PodId) -> Option<Reason> {
         );
         return Some(simulation.reason((Blocked, Code::LocalStorage), pod, message, fix));
     }
-    let is_shut = simulation.world.ledgers_of(pod).any(|ledger| simulation.allowance(ledger) == 0);
+    let is_shut = simulation.world.budgets_selecting(pod).any(|pdb| simulation.allowance(pdb) == 0);
     is_shut.then(|| shut_budget(simulation, pod, NAME))?
 }

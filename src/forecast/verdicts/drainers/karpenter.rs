@@ -53,10 +53,10 @@ pub fn pod_gate(simulation: &Simulation, pod: PodId) -> Option<Reason> {
     let is_held = match world.pods[pod].budgets {
         Budgets::None => false,
         Budgets::Several => true,
-        Budgets::One(ledger) => {
+        Budgets::One(pdb) => {
             let goes_free =
-                world.ledgers[ledger].budget.always_allows_unready && !simulation.is_ready[pod];
-            simulation.allowance(ledger) == 0 && !goes_free
+                world.budget_states[pdb].budget.always_allows_unready && !simulation.is_ready[pod];
+            simulation.allowance(pdb) == 0 && !goes_free
         }
     };
     is_held.then(|| shut_budget(simulation, pod, NAME))?

@@ -5,14 +5,14 @@ use std::cmp::Reverse;
 use serde_json::{Value, json};
 
 use super::{MOST_LINKED, Page};
-use crate::forecast::{Batch, Roll, Verdict};
+use crate::forecast::{Batch, RollForecast, Verdict};
 use crate::text::{plain, spoken};
 
 /// In a longer roll, the batches that are sure to finish share rows.
 const MOST_ROWS: usize = 40;
 
 impl Page<'_, '_> {
-    pub(super) fn timeline(&self, roll: &Roll) -> Value {
+    pub(super) fn timeline(&self, roll: &RollForecast) -> Value {
         let forecast = self.report.forecast;
         let seconds_of = |batch: &Batch| batch.time.settled.expected;
         let percent = |seconds: u64| {

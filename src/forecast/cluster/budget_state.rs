@@ -3,14 +3,14 @@
 use std::sync::OnceLock;
 
 use super::{Pod, World};
-use crate::budget::{Census, Obstacle, Population, Stance};
+use crate::budget::{Census, OperatorObstacle, Population, Stance};
 use crate::fix::Fix;
 use crate::inventory::Moment;
 use crate::model::{Budget, Object};
 use crate::policy::{Level, Operator, RuleId};
 use crate::scheduling::{NodeId, PodId};
 
-pub struct Ledger<'a> {
+pub struct BudgetState<'a> {
     object: &'a Object,
     pub budget: &'a Budget,
     /// The pods that have no other budget. The rest cannot be evicted whatever this one allows.
@@ -33,10 +33,10 @@ pub struct Explanation<'a> {
     pub operator: Option<Operator>,
     /// Why it is expected to open by itself, where the policy says so and nothing stands in the way.
     pub excuse: Option<&'a str>,
-    pub obstacle: Option<Obstacle>,
+    pub obstacle: Option<OperatorObstacle>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> BudgetState<'a> {
     pub fn new(object: &'a Object, budget: &'a Budget, world: &World<'a>) -> Self {
         let population =
             Population::of(budget, world.inventory.view(&budget.meta.id.namespace), Moment::Now);
