@@ -23,6 +23,9 @@ use crate::text::listing;
 const POLICY_FILE: &str = ".drainable.yaml";
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Exit status: 0 nothing is at or above --fail-on, 1 something is, 2 some input could not be judged."
+)]
 pub struct CheckArgs {
     /// Files, directories, or - for standard input. Each thing that they deploy is judged by itself
     #[arg(value_name = "PATH", required_unless_present = "cluster")]

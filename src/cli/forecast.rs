@@ -222,7 +222,9 @@ fn snapshot_help() -> String {
     let [core, add_ons] = [core, add_ons]
         .map(|kinds| kinds.into_iter().map(Kind::qualified_resource).collect::<Vec<_>>());
     format!(
-        "To make a snapshot:
+        "Exit status: 0 no node is at or above --fail-on, 1 one is, 2 could not run.
+
+To make a snapshot:
 
   kubectl get {} -A --show-managed-fields -o json > snapshot.json
 

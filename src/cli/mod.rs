@@ -25,7 +25,7 @@ use crate::text::with_causes;
 #[derive(Parser)]
 #[command(name = "drainable", version, max_term_width = 120)]
 #[command(
-    after_help = "Exit status: 0 nothing at or above --fail-on, 1 otherwise, 2 could not run."
+    after_help = "Exit status: 0 all is well, 1 something was found, refused or left undone, 2 could not run."
 )]
 struct Cli {
     #[command(subcommand)]

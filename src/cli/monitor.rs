@@ -36,7 +36,7 @@ pub struct MonitorArgs {
     question: QuestionArgs,
     #[command(flatten)]
     connection: Connection,
-    /// [default: text on a terminal, else json]
+    /// How to write the log [default: text on a terminal, else json]
     #[arg(long, value_name = "FORMAT")]
     log_format: Option<LogFormat>,
     /// off, error, warn, info or debug

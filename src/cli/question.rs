@@ -13,7 +13,7 @@ const MOST_SURGE_NODES: usize = 5000;
 
 #[derive(clap::Args)]
 pub struct QuestionArgs {
-    /// The nodes to drain [default: all]
+    /// The nodes to forecast [default: all]
     #[arg(value_name = "NODE")]
     nodes: Vec<String>,
     /// Choose nodes by label, as with kubectl

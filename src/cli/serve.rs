@@ -22,7 +22,7 @@ const MOST_WORKERS: usize = 2;
 
 #[derive(clap::Args)]
 pub struct ServeArgs {
-    /// Where to answer /mutate and /validate, over TLS
+    /// Where to answer reviews, over TLS
     #[arg(
         long,
         env = "DRAINABLE_LISTEN",
@@ -59,7 +59,7 @@ pub struct ServeArgs {
     /// How long to go on answering after SIGTERM
     #[arg(long, env = "DRAINABLE_SHUTDOWN_DELAY", value_name = "DURATION", default_value = "5s", value_parser = humantime::parse_duration)]
     shutdown_delay: Duration,
-    /// [default: text on a terminal, else json]
+    /// How to write the log [default: text on a terminal, else json]
     #[arg(long, env = "DRAINABLE_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<LogFormat>,
     /// off, error, warn, info or debug

@@ -39,10 +39,15 @@ pub trait Site: Send + Sync + 'static {
 
 pub struct Listener<S> {
     socket: TcpListener,
-    site: S,
-    shutdown: Shutdown,
     pub address: SocketAddr,
     pub open: Arc<Connections>,
+    responder: Arc<Responder<S>>,
+}
+
+/// What connections share. They outlive the socket, which closes first in a shutdown.
+struct Responder<S> {
+    site: S,
+    shutdown: Shutdown,
 }
 
 impl<S: Site> Listener<S> {
@@ -55,20 +60,21 @@ impl<S: Site> Listener<S> {
     ) -> anyhow::Result<Arc<Self>> {
         let failed = || format!("cannot listen on {address} ({flag})");
         let socket = TcpListener::bind(address).await.with_context(failed)?;
-        let (address, shutdown) = (socket.local_addr().with_context(failed)?, shutdown.clone());
-        Ok(Arc::new(Self { socket, site, shutdown, address, open: Arc::default() }))
+        let address = socket.local_addr().with_context(failed)?;
+        let responder = Arc::new(Responder { site, shutdown: shutdown.clone() });
+        Ok(Arc::new(Self { socket, address, open: Arc::default(), responder }))
     }
 
     /// `neighbour` has the connections of the process's other address, which use the same file descriptors.
     pub async fn serve(self: Arc<Self>, neighbour: Arc<Connections>) {
-        let Shutdown { closing, tasks, .. } = &self.shutdown;
+        let Shutdown { closing, tasks, .. } = &self.responder.shutdown;
         while let Some(accepted) = closing.run_until_cancelled(self.socket.accept()).await {
             match accepted {
                 Ok((stream, _)) => {
                     if self.open.len() >= S::MOST_CONNECTIONS {
                         self.evict(&self.open, "connection_limit");
                     }
-                    tasks.spawn(self.clone().connection(stream, self.open.seat()));
+                    tasks.spawn(self.responder.clone().connection(stream, self.open.seat()));
                 }
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                 // The most likely cause is a lack of file descriptors. Free one and continue.
@@ -85,9 +91,11 @@ impl<S: Site> Listener<S> {
 
     fn evict(&self, open: &Connections, reason: &'static str) {
         open.evict_one();
-        self.site.count_dropped_connection(reason);
+        self.responder.site.count_dropped_connection(reason);
     }
+}
 
+impl<S: Site> Responder<S> {
     async fn connection(self: Arc<Self>, stream: TcpStream, seat: Seat) {
         let _ = stream.set_nodelay(true);
         let serve = async {

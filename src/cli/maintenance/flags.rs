@@ -22,7 +22,7 @@ const TIME_TO_WRITE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// The nodes
+    /// The nodes, unless -l chooses them
     #[arg(value_name = "NODE", required_unless_present = "selector", conflicts_with = "selector")]
     nodes: Vec<String>,
     /// Choose nodes by label, as with kubectl
@@ -34,7 +34,7 @@ pub struct Flags {
     /// Do not ask. Required without a terminal. A plan that does harm then needs --accept
     #[arg(short, long)]
     yes: bool,
-    /// Accept a cause in the plan: CODE, CODE=NAMESPACE/NAME for one workload, or all. Repeatable
+    /// Accept a cause in the plan: CODE, CODE=NAMESPACE/NAME for one workload, or all, which includes --force and --delete-emptydir-data. Repeatable
     #[arg(long, value_name = "CAUSE", value_delimiter = ',')]
     accept: Vec<Acceptance>,
     #[command(flatten)]
@@ -48,7 +48,7 @@ pub struct Flags {
     /// Give each pod this long to stop, as with kubectl. If negative, its own grace period counts
     #[arg(long, value_name = "SECONDS", default_value = "-1", allow_negative_numbers = true)]
     grace_period: i32,
-    /// Move only the pods with these labels, as with kubectl
+    /// Move only the pods with these labels, as with kubectl. The others stay on the node
     #[arg(long, value_name = "SELECTOR")]
     pod_selector: Option<Selector>,
     /// Do not wait for a pod whose deletion is overdue by more than this, as with kubectl. 0 waits

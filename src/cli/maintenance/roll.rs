@@ -12,7 +12,7 @@ use crate::maintenance::{DrainRequest, Roll, RollRequest, Unfinished, Until};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:
-  drainable roll -l pool=general --max-unavailable 3 --until rebooted -- ssh {node} sudo systemctl reboot
+  drainable roll -l pool=general --until rebooted -- ssh {node} sudo systemctl reboot
 
 The same command resumes a roll that has stopped.
 Exit status: 0 every node is done, 1 the plan was refused or nodes are left, 2 could not run.")]
@@ -47,7 +47,7 @@ pub struct RollArgs {
     /// Go on with an unfinished roll, though it had another command or --until
     #[arg(long)]
     resume: bool,
-    /// What to do about a command whose end an earlier run did not see
+    /// What to do about a command whose end an earlier run did not see. --undo needs it too
     #[arg(long, value_name = "ACTION")]
     unfinished: Option<Unfinished>,
     /// Remove an unfinished roll's marks, taints, labels and cordons

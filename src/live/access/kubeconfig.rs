@@ -97,8 +97,13 @@ fn select(file: Kubeconfig) -> anyhow::Result<Config> {
 
     let user = &mut config.auth_info;
     // kube takes a final newline for part of the token.
-    if let Some(Ok(token)) = user.token_file.as_ref().map(std::fs::read_to_string) {
-        user.token = Some(token.trim().into());
+    if let Some(path) = &user.token_file {
+        match std::fs::read_to_string(path) {
+            Ok(token) => user.token = Some(token.trim().into()),
+            Err(error) => {
+                ensure!(user.token.is_some(), "cannot read the token file {path}: {error}")
+            }
+        }
     }
     // No credentials are sent without TLS.
     if config.cluster_url.scheme_str() == Some("http") {

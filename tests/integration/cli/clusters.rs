@@ -93,7 +93,7 @@ fn deployed(namespace: &str, name: &str, on: &[usize], start: u64, spec: Value) 
     objects.iter_mut().for_each(|pod| json_patch::merge(&mut pod["metadata"], &of_pod));
     let of_set = merged(owned_by("Deployment", name), json!({"name": set_name}));
     objects.extend([
-        merged(deployment.clone(), json!({"kind": "ReplicaSet", "metadata": of_set})),
+        merged(deployment.clone(), json!({"kind": "ReplicaSet", "metadata": of_set, "spec": {"selector": {"matchLabels": {"pod-template-hash": "5d8f"}}}})),
         deployment,
     ]);
     objects

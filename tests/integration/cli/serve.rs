@@ -26,7 +26,8 @@ fn the_printed_curl_line_shows_the_denial_in_the_readme() {
     assert_eq!((&response["allowed"], &response["status"]["code"]), (&json!(false), &json!(403)));
     let message = response["status"]["message"].as_str().unwrap();
     assert!(
-        message.starts_with("[operator-tolerates-cordon]") && read("README.md").contains(message),
+        message.starts_with("[operator-tolerates-cordon]")
+            && read("docs/webhook.md").contains(message),
         "{message}"
     );
 }

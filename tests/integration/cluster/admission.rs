@@ -205,7 +205,9 @@ fn irrelevant_writes_never_reach_the_webhook() {
     wait_until("the eviction to be allowed", || plane.api.evict(&web, "?dryRun=All").is_ok());
     plane.kubectl("delete pdb web").succeeds();
     plane.add_namespace("drainable");
-    plane.dry_run("drainable", &budget("own", "a", json!({"maxUnavailable": 0}))).passes_silently();
+    plane
+        .dry_run("drainable", &budget("drainable", "a", json!({"maxUnavailable": 0})))
+        .passes_silently();
 
     assert_eq!([reviews("Pod"), reviews("PodDisruptionBudget")], before);
     assert_eq!([reviews("ReplicaSet"), reviews("Service"), reviews("DaemonSet")], [0.0, 0.0, 1.0]);

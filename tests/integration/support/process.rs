@@ -173,7 +173,7 @@ impl Drop for Daemon {
         }
         if std::thread::panicking() {
             let log = self.log();
-            let tail: Vec<_> = log.lines().rev().take(8).collect();
+            let tail: Vec<_> = log.lines().rev().take(20).collect();
             eprintln!("--- the end of {}", self.log.display());
             tail.iter().rev().for_each(|line| eprintln!("{line:.300}"));
         }

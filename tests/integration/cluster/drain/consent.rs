@@ -54,7 +54,7 @@ fn a_pinned_pod_whose_siblings_serve_needs_no_consent() {
         json!({"nodeSelector": {"index": "0"}}),
     );
     on_stage("pinned", scenario.budget(WEB, json!({"maxUnavailable": 1})), |stage| {
-        assert_eq!(stage.start_drain("").ends_with(0).workloads("stranded"), [WEB]);
+        assert_eq!(stage.start_drain("").ends_with(0).workloads("parked"), [WEB]);
     });
 }
 
@@ -78,13 +78,13 @@ fn a_plan_that_changes_at_the_prompt_needs_a_new_yes() {
     on_stage("asks-again", sole_replica(json!({})), |stage| {
         let mut drain = stage.start_command(&mut stage.drain_at_terminal("")).0;
         wait_until("the question", || drain.log().contains("[y/N]"));
-        assert!(!drain.log().contains("1 disruptive"), "{}", drain.log());
+        assert!(!drain.log().contains("is disruptive"), "{}", drain.log());
         stage.kubectl("annotate deployment web drainable.io/hand-over=false");
         drain.type_line("y");
         wait_until("a second question", || drain.log().matches("[y/N]").count() == 2);
         drain.type_line("n");
         let has_declined = drain.wait() == 1 && !stage.is_cordoned();
-        assert!(has_declined && drain.log().contains("1 disruptive"), "{}", drain.log());
+        assert!(has_declined && drain.log().contains("is disruptive"), "{}", drain.log());
     });
 }
 

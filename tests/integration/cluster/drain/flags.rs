@@ -21,7 +21,10 @@ fn force_and_empty_dir_mean_what_they_mean_to_kubectl() {
         stage.start_drain(" --force").stops("changed. To go ahead, add --delete-emptydir-data");
         stage.start_drain(" --delete-emptydir-data").stops("changed. To go ahead, add --force");
         let plan = stage.plane.run("drainable", "drain flags-0 --dry-run", "").stdout;
-        assert!(plan.contains("Data that is deleted") && plan.contains(": cache\n"), "{plan}");
+        assert!(
+            plan.contains("Data that is deleted") && plan.contains("flags/web (cache)"),
+            "{plan}"
+        );
         assert!(!stage.is_cordoned());
         stage.start_drain(" --force --delete-emptydir-data --ignore-daemonsets").ends_with(0);
         assert_eq!(stage.settles_at(3)[0]["metadata"]["labels"]["workload"], "agent");
