@@ -130,7 +130,8 @@ fn karpenter_evicts_critical_pods_last() {
         workload("ReplicaSet", "dns", &[0], 1, critical),
     ];
     let seconds = |drainer| drain(drainer, &objects).nodes.remove(0).time.unwrap().settled.expected;
-    assert_eq!([Drainer::Force, Drainer::Karpenter].map(seconds), [20, 40]);
+    // A pod stops in 20 s, and its replacement starts in 30 s.
+    assert_eq!([Drainer::Force, Drainer::Karpenter].map(seconds), [30, 20 + 30]);
 }
 
 #[test]
@@ -181,7 +182,8 @@ fn the_cluster_autoscaler_cuts_grace_short_and_gives_up_after_two_minutes() {
         with_pod("ReplicaSet", json!({"spec": {"terminationGracePeriodSeconds": 86_400}}));
     let time =
         drain(Drainer::ClusterAutoscaler, &[nodes(2), day_long]).nodes.remove(0).time.unwrap();
-    assert_eq!(time.settled.longest, 603);
+    // The replacement may then take a minute to start.
+    assert_eq!(time.settled.longest, 603 + 60);
     // Each round takes 40 s.
     for (pods, expected) in [(4, &[][..]), (5, &[Timeout])] {
         assert_eq!(
