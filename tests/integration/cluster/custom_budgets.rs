@@ -169,7 +169,8 @@ fn the_first_releases_permissions_are_enough(plane: &ControlPlane) {
     let text = as_reader("check --cluster -n default").succeeds().stdout;
     assert!(text.contains("not judged: rollouts.argoproj.io"), "{text}");
     let forecast = as_reader("forecast --fail-on never").succeeds().stdout;
-    assert!(forecast.contains("rollouts.argoproj.io, which could not be listed"), "{forecast}");
+    assert!(forecast.starts_with("No: 2 of 2 nodes would not drain."), "{forecast}");
+    assert!(forecast.contains("which could not be listed"), "{forecast}");
 
     // Its pods still tell.
     deploy(
