@@ -55,7 +55,7 @@ fn answer(mut client: TcpStream, lists: &HashMap<String, String>) -> Result<Opti
         .map_while(|line| line.ok().filter(|line| !line.is_empty()))
         .collect();
     let Some((path, query)) = head.first().and_then(|line| line.split_once('?')) else {
-        write!(client, "HTTP/1.0 404 Not Found\r\n\r\n{}", json!({"kind": "Status", "code": 404}))?;
+        write!(client, "HTTP/1.0 200 OK\r\n\r\n{}", json!({"groups": []}))?;
         return Ok(None);
     };
     write!(client, "HTTP/1.0 200 OK\r\n\r\n")?;
