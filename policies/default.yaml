@@ -168,10 +168,20 @@ operatorStates:
     group: longhorn.io
     kind: Replica
     node: spec.nodeID
-    when: {spec.healthyAt: ["?*"], spec.failedAt: [""], status.currentState: [running]}
+    when: &serving {spec.healthyAt: ["?*"], spec.failedAt: [""], status.currentState: [running]}
     lastOf: spec.volumeName
     unless: {kind: Setting, name: node-drain-policy, when: {value: [always-allow, "block-for-eviction*"]}}
     effect: keepsBudgetShut
+    cause: *last-replica
+    fix: *another-replica
+  - pods: *longhorn
+    group: longhorn.io
+    kind: Replica
+    node: spec.nodeID
+    when: *serving
+    lastOf: spec.volumeName
+    onlyIf: {kind: Setting, name: node-drain-policy, when: {value: [always-allow]}}
+    effect: outage
     cause: *last-replica
     fix: *another-replica
   - pods: *longhorn

@@ -65,6 +65,8 @@ pub enum OperatorEffect {
     RefusesEviction,
     /// It moves the pod's work to another node, without an outage.
     Migrates,
+    /// It lets the pod go, and what the pod served is down until the node is back.
+    Outage,
     /// Something that cannot be read decides.
     Unknown,
 }

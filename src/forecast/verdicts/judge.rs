@@ -53,6 +53,9 @@ impl Judge {
             let is_control_plane = world.nodes[node].is_control_plane();
             let mut forecast = NodeForecast { name, is_control_plane, ..NodeForecast::default() };
             drainers::objections(simulation, node).into_iter().for_each(|it| forecast.add(it));
+            let pods = simulation.scheduler.pods_on(node).into_iter();
+            let outages = pods.filter_map(|pod| reasons::outage_by_operator(simulation, pod));
+            outages.for_each(|it| forecast.add(it));
             if let Some((doubts, balancers)) = &self.0 {
                 doubts.about(simulation, node).into_iter().for_each(|it| forecast.add(it));
                 balancers.dropped_requests(simulation, node).for_each(|it| forecast.add(it));

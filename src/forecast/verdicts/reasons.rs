@@ -1,6 +1,7 @@
 //! What goes wrong in a drain, in words, with the way out.
 
 use super::outcome::{OwnerName, Reason};
+use super::refusals::by_operator;
 use crate::fix::{Fix, Remedy};
 use crate::forecast::cluster::{Fate, Group, World};
 use crate::forecast::question::Verdict::{Blocked, Disruptive};
@@ -8,7 +9,7 @@ use crate::forecast::question::{Code, Drainer, Verdict};
 use crate::forecast::simulation::Simulation;
 use crate::inventory::{Moment, STATE_ADVICE, WorkloadId};
 use crate::model::{Annotations, ObjectId, Workload};
-use crate::policy::Operator;
+use crate::policy::{Operator, OperatorEffect};
 use crate::rules::stop_tolerating_cordon;
 use crate::scheduling::{NodeId, PodId};
 
@@ -176,6 +177,13 @@ pub fn outage(simulation: &Simulation, pod: PodId, is_hurried: bool) -> Reason {
         )
     };
     simulation.reason((Disruptive, Code::Outage), pod, message, fix)
+}
+
+/// An outage that only an operator's objects show, such as that of a volume.
+pub fn outage_by_operator(simulation: &Simulation, pod: PodId) -> Option<Reason> {
+    let state = simulation.operator_state(pod, OperatorEffect::Outage).ok()??;
+    let effect = "what it serves is down until the node is back";
+    Some(Reason { code: Code::Outage, ..by_operator(simulation, pod, Disruptive, effect, state) })
 }
 
 pub fn hand_over_advice(simulation: &Simulation, pod: PodId) -> Remedy {
