@@ -94,12 +94,12 @@ impl StoredPod {
     }
 
     pub fn is_unschedulable(&self) -> bool {
-        self.why_unscheduled().is_some()
+        self.scheduling_failure().is_some()
     }
 
     /// Whether the scheduler has tried, and is not making room for it either.
     pub fn has_found_no_room(&self) -> bool {
-        self.condition("PodScheduled").is_some_and(|found| found["reason"] == "Unschedulable")
+        self.scheduling_failure().is_some_and(|found| found["reason"] == "Unschedulable")
             && self.status["nominatedNodeName"].is_null()
     }
 
@@ -112,9 +112,10 @@ impl StoredPod {
     /// Why it is not available.
     pub fn trouble(&self) -> String {
         let name = &self.model.meta.id.name;
-        match (self.why_unscheduled(), self.why_waiting().next()) {
+        match (self.scheduling_failure(), self.why_waiting().next()) {
             // The scheduler's first sentence counts the nodes, and the rest is about preemption.
-            (Some(message), _) => {
+            (Some(failure), _) => {
+                let message = failure["message"].as_str().unwrap_or_default();
                 format!("{name} has no node ({})", message.split(". ").next().unwrap_or_default())
             }
             (None, Some(reason)) => format!("{name} is in {reason}"),
@@ -123,9 +124,10 @@ impl StoredPod {
         }
     }
 
-    fn why_unscheduled(&self) -> Option<&str> {
-        let scheduled = self.condition("PodScheduled").filter(|found| found["status"] == "False");
-        scheduled.map(|condition| condition["message"].as_str().unwrap_or_default())
+    /// The scheduler's report can arrive after something else has bound the pod.
+    fn scheduling_failure(&self) -> Option<&Value> {
+        let scheduled = self.condition("PodScheduled").filter(|_| self.node_name().is_none());
+        scheduled.filter(|found| found["status"] == "False")
     }
 
     fn why_waiting(&self) -> impl Iterator<Item = &str> {

@@ -98,6 +98,12 @@ fn only_the_pods_without_room_go_last() {
     let scenario =
         Scenario::of(3).deployment("cart", &[0, 0, 2], apart).deployment(WEB, &[0, 0], json!({}));
     on_stage("part-stranded", holdable(scenario), |stage| {
+        // A scheduler's late report says nothing of a pod that has a node.
+        let late = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+        let patch = json!({"status": {"conditions": [late]}});
+        for pod in stage.pods() {
+            stage.kubectl(&format!("patch pod {} --subresource=status -p {patch}", name(&pod)));
+        }
         stage.hold_starts(true);
         let run = stage
             .start_drain(" --accept unschedulable")
