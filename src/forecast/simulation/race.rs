@@ -1,4 +1,4 @@
-//! Whether a drain finishes only because its replacements got their room in a lucky order.
+//! Whether a drain finishes only because its pods went, and got their room, in a lucky order.
 
 use std::collections::BTreeMap;
 
@@ -15,61 +15,92 @@ const MOST_FOR_EACH_BUDGET: usize = 200;
 /// A replacement, and the node that its pod was evicted from.
 type Racer = (PodId, NodeId);
 
-impl Simulation<'_> {
-    /// Replays the race for room and quota of a drain that has finished. Returns, for each budget that can
-    /// lose a replacement which it needs, one of its pods.
-    pub fn possible_losers(&mut self, log: &Log) -> Vec<Racer> {
-        let world = self.world;
-        let is_racing = |&(pod, _): &Racer| {
-            world.pods[pod].fate == Fate::Replaced
-                && !self.is_lost(pod)
-                && matches!(self.pending.get(&pod), None | Some(PendingReason::ForRoom(_) | PendingReason::ForQuota(_)))
-                // A volume that it has taken is not given back.
-                && !world.replacement_of(pod).claim_ids().any(|(_, is_ephemeral)| is_ephemeral)
-        };
-        let racers = Vec::from_iter(log.evicted.iter().copied().filter(is_racing));
-        let mut refills: BTreeMap<BudgetId, Vec<Racer>> = BTreeMap::new();
-        for &(pod, origin) in racers.iter().filter(|&&(pod, _)| self.is_ready[pod]) {
-            if let Budgets::One(pdb) = self.budgets_of(pod) {
-                refills.entry(pdb).or_default().push((pod, origin));
-            }
-        }
-        // The last evictions of a budget need no replacement.
-        let needs =
-            refills.into_iter().map(|(pdb, pods)| (self.allowance(pdb).max(1) as usize, pods));
-        let needs = Vec::from_iter(needs.filter(|(spare, pods)| pods.len() > *spare));
+/// The evictions under one budget, in the order that is worst for it.
+struct Line {
+    /// How many of them the budget allows before a replacement is ready.
+    at_once: usize,
+    pods: Vec<Racer>,
+}
 
+impl Simulation<'_> {
+    /// Replays a drain that has finished. Returns, for each budget that can lose a replacement which it
+    /// needs, one of its pods.
+    pub fn possible_losers(&mut self, log: &Log) -> Vec<Racer> {
+        let racers = Vec::from_iter(log.evicted.iter().copied().filter(|it| self.is_racing(it.0)));
+        let lines = self.lines(log);
         let outcome = Vec::from_iter(
             racers.iter().map(|&(pod, _)| (pod, self.scheduler.node_of(pod), self.charges[pod])),
         );
-        let at_once = if racers.len() <= MOST_FOR_EACH_BUDGET { 1 } else { needs.len().max(1) };
+        let together = if racers.len() <= MOST_FOR_EACH_BUDGET { 1 } else { lines.len().max(1) };
         let losers =
-            Vec::from_iter(needs.chunks(at_once).flat_map(|last| self.replay(&racers, last)));
-        for (pod, node, charge) in outcome.into_iter().filter(|_| !needs.is_empty()) {
+            Vec::from_iter(lines.chunks(together).flat_map(|last| self.replay(&racers, last)));
+        for (pod, node, charge) in outcome.into_iter().filter(|_| !lines.is_empty()) {
             self.scheduler.assign(pod, node);
             self.set_charge(pod, charge);
         }
         losers
     }
 
-    /// `last` has, for each budget, how many evictions it allows at once, and its replacements in order.
-    fn replay(&mut self, racers: &[Racer], last: &[(usize, Vec<Racer>)]) -> Vec<Racer> {
+    /// Whether its replacement competes for room and quota. The others fare alike in any order.
+    fn is_racing(&self, pod: PodId) -> bool {
+        self.world.pods[pod].fate == Fate::Replaced
+            && !self.is_lost(pod)
+            && matches!(self.pending.get(&pod), None | Some(PendingReason::ForRoom(_) | PendingReason::ForQuota(_)))
+            // A volume that it has taken is not given back.
+            && !self.world.replacement_of(pod).claim_ids().any(|(_, is_ephemeral)| is_ephemeral)
+    }
+
+    /// For the budgets that have to be refilled on the way.
+    fn lines(&self, log: &Log) -> Vec<Line> {
+        let pods = &self.world.pods;
+        let mut by_budget: BTreeMap<BudgetId, Vec<Racer>> = BTreeMap::new();
+        for &(pod, origin) in &log.evicted {
+            if let Budgets::One(pdb) = self.budgets_of(pod)
+                && (self.is_ready[pod] || pods[pod].object.is_ready)
+            {
+                by_budget.entry(pdb).or_default().push((pod, origin));
+            }
+        }
+        let line = |(pdb, mut line): (BudgetId, Vec<Racer>)| {
+            let stranded = line.iter().map(|&(pod, _)| pod).filter(|&pod| !self.is_ready[pod]);
+            let at_once = (self.allowance(pdb) as usize + stranded.clone().count()).max(1);
+            // A workload that strands a pod goes first, and of its pods that one.
+            let short = HashSet::from_iter(stranded.map(|pod| pods[pod].group));
+            line.sort_by_key(|&(pod, _)| (!short.contains(&pods[pod].group), self.is_ready[pod]));
+            Line { at_once, pods: line }
+        };
+        by_budget.into_iter().map(line).filter(|line| line.pods.len() > line.at_once).collect()
+    }
+
+    /// The replacements of `last` come after all others.
+    fn replay(&mut self, racers: &[Racer], last: &[Line]) -> Vec<Racer> {
         for &(pod, _) in racers {
             self.scheduler.assign(pod, None);
             self.set_charge(pod, Charge::None);
         }
-        for &(pod, _) in last.iter().flat_map(|(at_once, pods)| &pods[*at_once..]) {
-            self.set_charge(pod, Charge::Original);
+        for &(pod, _) in last.iter().flat_map(|line| &line.pods[line.at_once..]) {
+            if self.is_racing(pod) {
+                self.set_charge(pod, Charge::Original);
+            }
         }
-        let own: HashSet<_> = last.iter().flat_map(|(_, pods)| pods).collect();
+        let own: HashSet<_> = last.iter().flat_map(|line| &line.pods).collect();
         for &racer in racers.iter().filter(|racer| !own.contains(racer)) {
             self.place(racer);
         }
-        let loser = |(at_once, pods): &(usize, Vec<Racer>)| {
-            let needed = &pods[..pods.len() - at_once];
-            needed.iter().copied().find(|&racer| !self.place(racer))
+        // The last eviction needs no replacement.
+        let loser = |Line { at_once, pods }: &Line| {
+            let needed = pods[..pods.len() - 1].iter().copied();
+            needed.filter(|&racer| !self.refills(racer)).nth(at_once - 1)
         };
         last.iter().filter_map(loser).collect()
+    }
+
+    /// Whether its replacement turns ready, if it is the next to be placed.
+    fn refills(&mut self, racer @ (pod, _): Racer) -> bool {
+        match self.is_racing(pod) {
+            true => self.place(racer) && (self.is_ready[pod] || self.pending.contains_key(&pod)),
+            false => self.is_ready[pod],
+        }
     }
 
     /// Whether it gets a node, if only by preemption.

@@ -185,6 +185,25 @@ fn a_drain_that_hangs_in_some_order_is_unknown() {
 }
 
 #[test]
+fn a_stranded_pod_may_use_up_a_budget_that_it_shares() {
+    // The other node has room for one of `xylo`'s pods, and the forecast evicts those last.
+    for (others, allowed, is_race) in [(&[0][..], 1, true), (&[0], 2, false), (&[], 1, false)] {
+        let objects = [
+            nodes(2),
+            workload("ReplicaSet", "web", &[others, &[1]].concat(), 0, json!({})),
+            workload("ReplicaSet", "xylo", &[0, 0, 1], 2, json!({})),
+            budget("all", allowed),
+        ];
+        let forecast = ask(&objects, &first_node());
+        assert!(
+            verdicts(&forecast).contains(&(Unschedulable, Verdict::Disruptive)),
+            "{others:?} {allowed}"
+        );
+        assert_eq!(verdicts(&forecast).contains(&(Race, Unknown)), is_race, "{others:?} {allowed}");
+    }
+}
+
+#[test]
 fn a_new_revision_is_unknown_until_one_of_its_pods_is_ready() {
     for (other_pods_revision, expected) in [("old", &[NewRevision][..]), ("new", &[])] {
         let mut objects =

@@ -62,7 +62,7 @@ pub fn orphaned(simulation: &Simulation, pod: PodId) -> Reason {
 
 pub fn may_lose_race(simulation: &Simulation, pod: PodId) -> Reason {
     let message =
-        "its budget needs a replacement that other pods can beat to the last room or quota";
+        "if the pods go in another order, its budget waits for a replacement that cannot start";
     let fix =
         "add a node or raise the quota first, or use `drainable drain`, which orders the moves";
     simulation.reason((Verdict::Unknown, Code::Race), pod, message, fix)
