@@ -53,12 +53,12 @@ pub fn forecast() -> Result<()> {
         job(
             "500 nodes, 15,000 pods",
             &["forecast", "--snapshot", "small"],
-            "500 nodes: 10 blocked, 0 disruptive",
+            "No: 10 of 500 nodes would not drain.",
         ),
         job(
             "5,000 nodes, 150,000 pods",
             &["forecast", "--snapshot", "large"],
-            "5000 nodes: 10 blocked, 0 disruptive",
+            "No: 10 of 5000 nodes would not drain.",
         ),
         Job {
             name: "Python's `json.load` of that",
@@ -84,7 +84,7 @@ fn measure(directory: &Path, jobs: &[Job]) -> Result<()> {
                 outcome.stdout.contains(job.expected),
                 "{}: {:?}",
                 job.name,
-                outcome.stdout.lines().last()
+                outcome.stdout.lines().next()
             );
             let kilobytes: u64 = outcome.stderr.lines().last().unwrap_or_default().parse()?;
             runs.push((started.elapsed().as_secs_f64(), megabytes(kilobytes * 1024)));

@@ -17,6 +17,7 @@ pub fn sizes() -> Result<()> {
         let kubeconfig = stand_in::serve(directory.path(), nodes)?;
         let mut command = drainable([
             "monitor",
+            "--no-rehearse",
             "--interval=1s",
             "--admin-listen=127.0.0.1:0",
             "--report-listen=127.0.0.1:0",

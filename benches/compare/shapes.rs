@@ -68,7 +68,11 @@ fn fastest(shape: &str, nodes: usize, rounds: usize) -> Result<[[f64; 2]; 2]> {
 fn seconds(snapshot: &Path, nodes: usize, flags: &[&str]) -> Result<f64> {
     let started = Instant::now();
     let outcome = run(drainable(["forecast", "--snapshot"]).arg(snapshot).args(flags), "");
-    ensure!(outcome.stdout.contains(&format!("\n{nodes} nodes: ")), "{}", outcome.stderr);
+    ensure!(
+        outcome.stdout.contains(&format!("\nFor {nodes} of {nodes} nodes")),
+        "{}",
+        outcome.stderr
+    );
     Ok(started.elapsed().as_secs_f64())
 }
 
