@@ -52,8 +52,8 @@ spec:
         this edit would not apply to the writes that the API server skips. Change the policy
         with helm upgrade, or first set webhooks.skipOrdinaryPods=false
       expression: >-
-        object.metadata.?annotations[?'drainable.io/rendered-policy']
-        .optMap(rendered, object.?data[?'policy.yaml'].orValue('') == rendered).orValue(true)
+        !object.metadata.?annotations[?'drainable.io/rendered-policy'].hasValue() ||
+        object.metadata.annotations['drainable.io/rendered-policy'] == object.?data[?'policy.yaml'].orValue('')
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
