@@ -33,7 +33,8 @@ fn each_set_is_judged_by_itself_and_findings_point_into_the_repository() {
     assert!(shown.contains("::: overlays/small/kustomization.yaml:5:12"), "{shown}");
     assert!(shown.contains("set: overlays/eu and overlays/us"), "{shown}");
     let docs = fs::read_to_string(project_file("docs/check.md")).unwrap();
-    assert!(docs.contains(&repository.check("overlays/small flux").stdout));
+    let example = repository.check("overlays/small flux").stdout;
+    assert!(docs.contains(&example), "docs/check.md lacks:\n{example}");
     assert_eq!(findings(&repository.report("overlays/small/kustomization.yaml")), EXPECTED[..1]);
 }
 
