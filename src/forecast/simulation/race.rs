@@ -26,15 +26,18 @@ impl Simulation<'_> {
     /// Replays a drain that has finished. Returns, for each budget that can lose a replacement which it
     /// needs, one of its pods.
     pub fn possible_losers(&mut self, log: &Log) -> Vec<Racer> {
-        let racers = Vec::from_iter(log.evicted.iter().copied().filter(|it| self.is_racing(it.0)));
         let lines = self.lines(log);
+        if lines.is_empty() {
+            return Vec::new();
+        }
+        let racers = Vec::from_iter(log.evicted.iter().copied().filter(|it| self.is_racing(it.0)));
         let outcome = Vec::from_iter(
             racers.iter().map(|&(pod, _)| (pod, self.scheduler.node_of(pod), self.charges[pod])),
         );
-        let together = if racers.len() <= MOST_FOR_EACH_BUDGET { 1 } else { lines.len().max(1) };
+        let together = if racers.len() <= MOST_FOR_EACH_BUDGET { 1 } else { lines.len() };
         let losers =
             Vec::from_iter(lines.chunks(together).flat_map(|last| self.replay(&racers, last)));
-        for (pod, node, charge) in outcome.into_iter().filter(|_| !lines.is_empty()) {
+        for (pod, node, charge) in outcome {
             self.scheduler.assign(pod, node);
             self.set_charge(pod, charge);
         }
