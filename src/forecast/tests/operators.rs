@@ -29,7 +29,11 @@ fn longhorn_opens_its_budget_unless_the_node_has_a_last_replica() {
     );
     let replica = |node: &str, failed_at: &str| {
         let spec = json!({"nodeID": node, "volumeName": "data", "healthyAt": "2026", "failedAt": failed_at});
-        named(API, "Replica", node, json!({"spec": spec, "status": {"currentState": "running"}}))
+        named(API, "Replica", node, json!({"spec": spec}))
+    };
+    let running = |node: &str| {
+        let status = json!({"status": {"currentState": "running"}});
+        Vec::from_iter(replica(node, "").into_iter().map(|it| merged(it, status.clone())))
     };
     let setting = |value: &str| named(API, "Setting", "node-drain-policy", json!({"value": value}));
     let stuck = vec![(OperatorStuck, Blocked)];
@@ -52,12 +56,8 @@ fn longhorn_opens_its_budget_unless_the_node_has_a_last_replica() {
             first_node(),
             vec![(OperatorStuck, Unknown)],
         ),
-        (
-            vec![replica("n0", ""), setting("always-allow")],
-            first_node(),
-            vec![(Outage, Disruptive)],
-        ),
-        (vec![replica("n0", ""), replica("n1", ""), setting("always-allow")], first_node(), vec![]),
+        (vec![running("n0"), setting("always-allow")], first_node(), vec![(Outage, Disruptive)]),
+        (vec![running("n0"), running("n1"), setting("always-allow")], first_node(), vec![]),
     ] {
         let objects = [
             nodes(3),
