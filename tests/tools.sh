@@ -28,6 +28,12 @@ find_missing() {
   [ -z "$missing" ]
 }
 
+# Ends a script that cannot go on without what is missing.
+refuse() {
+  echo "Missing:$missing. micromamba, mamba or conda would fetch them." >&2
+  exit 2
+}
+
 provide_repository_tools() {
   provide .tools/repository "kustomize pre-commit" kustomize=5.8.1 pre-commit=4.7.0
 }
