@@ -150,7 +150,10 @@ impl Stage<'_> {
 
     pub fn drain_at_terminal(&self, flags: &str) -> Command {
         let mut script = self.plane.command("script", "--quiet --return /dev/null --command");
-        script.arg(format!("{} drain {}{flags}", env!("CARGO_BIN_EXE_drainable"), self.drained[0]));
+        let (program, node) = (env!("CARGO_BIN_EXE_drainable"), &self.drained[0]);
+        // A shell that stayed would get the terminal's signals too, and end with a status of its own.
+        script.arg(format!("exec '{program}' drain {node}{flags}"));
+        script.env("SHELL", "/bin/sh").env("TERM", "xterm");
         script
     }
 
