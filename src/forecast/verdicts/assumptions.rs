@@ -77,10 +77,12 @@ pub fn list(simulation: &Simulation, chosen: &[NodeId]) -> Vec<String> {
     for (kind, path) in world.operators.absent_paths(world.inventory, world.policy) {
         all.push(format!("{path} is spelled right under operatorStates, though no {kind} has it"));
     }
-    let unlisted = listing(world.inventory.unlisted.keys().map(|kind| kind.qualified_resource()));
+    // All are named, since the reader has to grant each.
+    let unlisted = world.inventory.unlisted.keys().map(|kind| kind.qualified_resource());
+    let unlisted = Vec::from_iter(unlisted).join(", ");
     all.extend(
         (!unlisted.is_empty())
-            .then(|| format!("{unlisted}, which could not be listed, change nothing")),
+            .then(|| format!("what could not be listed changes nothing: {unlisted}")),
     );
     let is_unrehearsed =
         |pod: &Pod| pod.answers.is_none_or(|answers| answers.why_incomplete().is_some());

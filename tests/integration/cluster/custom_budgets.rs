@@ -170,7 +170,7 @@ fn the_first_releases_permissions_are_enough(plane: &ControlPlane) {
     assert!(text.contains("not judged: rollouts.argoproj.io"), "{text}");
     let forecast = as_reader("forecast --fail-on never").succeeds().stdout;
     assert!(forecast.starts_with("No: 2 of 2 nodes would not drain."), "{forecast}");
-    assert!(forecast.contains("which could not be listed"), "{forecast}");
+    assert!(forecast.contains("rollouts.argoproj.io"), "{forecast}");
 
     // Its pods still tell.
     deploy(
