@@ -185,6 +185,16 @@ fn a_terminating_pod_is_replaced_and_a_missing_one_is_no_fault_of_the_budget() {
 }
 
 #[test]
+fn a_budget_that_is_used_up_names_the_unready_pod() {
+    let mut pods = web(&[0, 1, 1], 1);
+    pods[3]["status"]["conditions"] = json!([{"type": "Ready", "status": "False"}]);
+    let name = pods[3]["metadata"]["name"].as_str().unwrap().to_owned();
+    let forecast = ask(&[nodes(2), pods, budget("web", 1)], &first_node());
+    let message = &forecast.nodes[0].reasons[0].message;
+    assert!(message.ends_with(&format!("so none is spare. Not ready: {name}")), "{message}");
+}
+
+#[test]
 fn a_fix_does_not_count_on_a_jobs_pod() {
     let job = workload("Job", "once", &[1], 0, json!({"restartPolicy": "Never"}));
     let forecast = ask(&[nodes(2), web(&[0, 1], 1), job, budget("web", 1)], &first_node());

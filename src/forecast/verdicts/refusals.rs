@@ -212,7 +212,7 @@ impl RefusedPod<'_, '_> {
             );
             return self.blocked(Code::ReplicaFailure, message, mend_admission(failure).into());
         }
-        let message = match healthy {
+        let mut message = match healthy {
             0 => format!(
                 "{name} has no ready pod. In that state Kubernetes also refuses to evict the unready ones"
             ),
@@ -221,6 +221,11 @@ impl RefusedPod<'_, '_> {
                 count(desired, "pod")
             ),
         };
+        let pods = pdb.pods.iter().map(|&other| simulation.world.pods[other].object);
+        let unready = listing(pods.filter(|it| !it.is_ready).map(|it| it.meta.id.shown_name()));
+        if !unready.is_empty() {
+            message += &format!(". Not ready: {unready}");
+        }
         let fix = if simulation.is_ready[pod] {
             let growth = pdb.explanation(simulation.world).growth.as_deref();
             Fix::from("get its other pods ready first").or(growth.map(Remedy::from))
