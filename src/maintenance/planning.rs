@@ -74,7 +74,7 @@ impl Run<'_> {
             let answer =
                 self.interrupt.run_until_cancelled(ask(format!("{verb} {}?", listing(nodes))));
             if answer.await.ok_or(Stop::Interrupted)? != Ok(true) {
-                let (node, cause) = (session.node.to_owned(), "the answer was not yes");
+                let (node, cause) = (session.node.to_owned(), "the answer was not yes".to_owned());
                 return Err(Stop::Declined { node, cause, advice: None });
             }
         }
@@ -108,7 +108,19 @@ impl Run<'_> {
             return Ok(());
         };
         let is_gravest = |reason: &Reason| reason.verdict == gravest;
-        let node = plan.nodes.iter().find(|node| unaccepted(node).into_iter().any(is_gravest));
+        let nodes = plan.nodes.iter().filter(|node| unaccepted(node).into_iter().any(is_gravest));
+        let mut names = nodes.map(|node| node.name.clone());
+        let (node, others) = (names.next().unwrap_or_default(), listing(names));
+        let cause = match gravest {
+            Verdict::Blocked => "the drain would not finish",
+            Verdict::Unknown => "it is not known whether the drain would finish",
+            _ => "the plan does harm that nobody has accepted",
+        };
+        let cause = if others.is_empty() {
+            cause.to_owned()
+        } else {
+            format!("{cause}, here and on {others}")
+        };
         let mut advice = Acceptance::advice_on(&reasons);
         if self.request.question.is_roll()
             && gravest >= Verdict::Unknown
@@ -116,15 +128,7 @@ impl Run<'_> {
         {
             advice += ". To roll the other nodes, add --skip-blocked";
         }
-        Err(Stop::Declined {
-            node: node.map(|node| node.name.clone()).unwrap_or_default(),
-            cause: match gravest {
-                Verdict::Blocked => "the drain would not finish",
-                Verdict::Unknown => "it is not known whether the drain would finish",
-                _ => "the plan does harm that nobody has accepted",
-            },
-            advice: Some(advice),
-        })
+        Err(Stop::Declined { node, cause, advice: Some(advice) })
     }
 
     /// Jobs that will be waited for are judged after that.

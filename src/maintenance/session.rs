@@ -61,7 +61,7 @@ pub enum Stop {
     StillReleased(String),
     /// The plan is not to be carried out.
     #[error("{cause}")]
-    Declined { node: String, cause: &'static str, advice: Option<String> },
+    Declined { node: String, cause: String, advice: Option<String> },
     /// A roll cannot go on, for this cause.
     #[error("{0}")]
     Halted(String),

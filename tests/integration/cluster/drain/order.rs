@@ -37,25 +37,23 @@ fn a_set_of_nodes_is_cordoned_first_so_that_each_pod_moves_once() {
 #[test]
 #[ignore = "needs a control plane: use tests/run"]
 fn a_set_with_a_blocked_node_is_not_begun() {
-    let scenario = Scenario::of(3).deployment("cart", &[0], json!({}));
-    on_stage(
-        "blocked-set",
-        kept(scenario.workload("StatefulSet", WEB, WEB, &[1], json!({}))),
-        |stage| {
-            for flag in ["--dry-run", "--yes"] {
-                let run =
-                    stage.start(&format!("drain @-0 @-1 -o json {flag}")).stops("would not finish");
-                assert_eq!(
-                    (&run.events("stopped")[0]["node"], stage.is_cordoned()),
-                    (&json!("blocked-set-1"), false)
-                );
-            }
-            stage
-                .plane
-                .run("drainable", "drain blocked-set-7 --yes", "")
-                .could_not_run("there is no node");
-        },
-    );
+    let scenario = Scenario::of(4).deployment("cart", &[0], json!({}));
+    let scenario = scenario.workload("StatefulSet", WEB, WEB, &[1, 2], json!({}));
+    on_stage("blocked-set", scenario.budget(WEB, json!({"minAvailable": 2})), |stage| {
+        for flag in ["--dry-run", "--yes"] {
+            let run = stage
+                .start(&format!("drain @-0 @-1 @-2 -o json {flag}"))
+                .stops("would not finish, here and on blocked-set-2,");
+            assert_eq!(
+                (&run.events("stopped")[0]["node"], stage.is_cordoned()),
+                (&json!("blocked-set-1"), false)
+            );
+        }
+        stage
+            .plane
+            .run("drainable", "drain blocked-set-7 --yes", "")
+            .could_not_run("there is no node");
+    });
 }
 
 #[test]
