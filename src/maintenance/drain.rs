@@ -61,14 +61,9 @@ impl Session<'_> {
         self.tell(Event::of_workload(EventKind::Returned, workload, message).about(pod));
     }
 
-    /// The running pods that only `--pod-selector` keeps on the node.
     pub async fn count_unselected(&self) -> Result<usize, Stop> {
-        let is_unselected = |pod: &StoredPod| {
-            let pod = &pod.model;
-            pod.is_active_pod() && !pod.meta.is_skipped_by_drains() && !self.flags.selects(pod)
-        };
         let look = async || Ok(Look::Done(self.cluster.pods_on(self.node).await?));
-        Ok(self.repeat(look).await?.into_iter().filter(is_unselected).count())
+        Ok(self.repeat(look).await?.iter().filter(|pod| self.flags.leaves_out(&pod.model)).count())
     }
 
     /// The pods that the drain has to see gone.

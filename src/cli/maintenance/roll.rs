@@ -105,6 +105,7 @@ impl RollArgs {
         question.replaces_nodes = self.until == Until::Replaced;
         question.pool_label.clone_from(&self.pool_label);
         question.flags.balancer_delay = self.balancer_delay;
+        question.flags.stops_node = true;
         request
     }
 

@@ -16,6 +16,8 @@ pub struct DrainFlags {
     /// In place of each pod's own.
     pub grace_seconds: Option<u64>,
     pub pod_selector: Option<Selector>,
+    /// As in a roll, whose work takes down whatever the drain has left on the node.
+    pub stops_node: bool,
     /// A pod whose deletion is overdue by more than this is not waited for.
     pub skip_wait_for_delete: Option<Duration>,
     /// In a roll: how long load balancers get to drop a node.
@@ -29,6 +31,7 @@ impl Default for DrainFlags {
             overridden_budgets: Vec::new(),
             grace_seconds: None,
             pod_selector: None,
+            stops_node: false,
             skip_wait_for_delete: None,
             balancer_delay: DEFAULT_BALANCER_DELAY,
         }
@@ -40,6 +43,11 @@ impl DrainFlags {
     pub fn selects(&self, pod: &Workload) -> bool {
         let matches = |selector: &Selector| selector.matches(&pod.meta.labels_before_release());
         !pod.meta.is_skipped_by_drains() && self.pod_selector.as_ref().is_none_or(matches)
+    }
+
+    /// Whether only `--pod-selector` keeps this running pod on its node.
+    pub fn leaves_out(&self, pod: &Workload) -> bool {
+        pod.is_active_pod() && !pod.meta.is_skipped_by_drains() && !self.selects(pod)
     }
 
     /// A deletion goes round all of a pod's budgets, so each has to be named.

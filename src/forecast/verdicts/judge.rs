@@ -1,6 +1,6 @@
 //! Has one batch of nodes drained, and turns what happened into each node's reasons.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
@@ -12,7 +12,6 @@ use crate::forecast::cluster::{Fate, World};
 use crate::forecast::question::{Code, Drainer, Question, Verdict, is_expendable};
 use crate::forecast::simulation::{Incident, Log, Simulation};
 use crate::scheduling::{NodeId, PodId};
-use std::collections::BTreeSet;
 
 /// Without its indexes, it tells only what the simulation shows.
 pub struct Judge(Option<(Doubts, Balancers)>);
@@ -53,9 +52,11 @@ impl Judge {
             let is_control_plane = world.nodes[node].is_control_plane();
             let mut forecast = NodeForecast { name, is_control_plane, ..NodeForecast::default() };
             drainers::objections(simulation, node).into_iter().for_each(|it| forecast.add(it));
-            let pods = simulation.scheduler.pods_on(node).into_iter();
-            let outages = pods.filter_map(|pod| reasons::outage_by_operator(simulation, pod));
-            outages.for_each(|it| forecast.add(it));
+            for pod in simulation.scheduler.pods_on(node) {
+                let outage = reasons::outage_by_operator(simulation, pod);
+                let harms = outage.into_iter().chain(reasons::left_on_node(simulation, pod));
+                harms.for_each(|it| forecast.add(it));
+            }
             if let Some((doubts, balancers)) = &self.0 {
                 doubts.about(simulation, node).into_iter().for_each(|it| forecast.add(it));
                 balancers.dropped_requests(simulation, node).for_each(|it| forecast.add(it));

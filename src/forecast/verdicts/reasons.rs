@@ -109,6 +109,17 @@ pub fn objections(simulation: &Simulation, pod: PodId) -> impl Iterator<Item = R
     })
 }
 
+/// The reason, if the work on its node takes down a pod that `--pod-selector` leaves there.
+pub fn left_on_node(simulation: &Simulation, pod: PodId) -> Option<Reason> {
+    let flags = &simulation.question.flags;
+    (flags.stops_node && flags.leaves_out(simulation.world.pods[pod].object)).then(|| {
+        let message =
+            "--pod-selector leaves it out, so it goes down with the node, whatever its budget says";
+        let fix = "widen --pod-selector, or drop it";
+        simulation.reason((Disruptive, Code::KilledWithNode), pod, message, fix)
+    })
+}
+
 pub fn lost(simulation: &Simulation, pod: PodId) -> Reason {
     let controller = simulation.world.pods[pod].object.meta.controller();
     let (message, fix) = match controller {

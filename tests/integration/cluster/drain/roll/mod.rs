@@ -82,6 +82,21 @@ fn every_node_is_rebooted_once_and_data_nodes_go_singly() {
 
 #[test]
 #[ignore = "needs a control plane: use tests/run"]
+fn a_pod_that_the_selector_leaves_goes_down_only_with_consent() {
+    on_stage("roll-chosen", Scenario::of(2).deployment(WEB, &[0], json!({})), |stage| {
+        let shop = Workshop::of(stage);
+        let roll = |consent: &str| {
+            stage.start_roll(&format!(" --pod-selector=app=other{consent}{} 1", shop.reboot()))
+        };
+        roll("").stops("add --accept killed-with-node=roll-chosen/web");
+        assert_eq!((shop.nodes_in("rebooted"), stage.leftovers()), (vec![], vec![]));
+        roll(" --accept=killed-with-node=roll-chosen/web").ends_with(0);
+        assert_eq!(shop.nodes_in("rebooted"), [0, 1]);
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane: use tests/run"]
 fn the_control_plane_goes_first_and_then_zone_by_zone_as_forecast() {
     let zoned = |scenario, node| {
         labelled(scenario, node, json!({"topology.kubernetes.io/zone": format!("z{}", node % 2)}))
