@@ -43,7 +43,7 @@ fn a_set_with_a_blocked_node_is_not_begun() {
         for flag in ["--dry-run", "--yes"] {
             let run = stage
                 .start(&format!("drain @-0 @-1 @-2 -o json {flag}"))
-                .stops("would not finish, here and on blocked-set-2,");
+                .stops("would not finish, here and on blocked-set-2");
             assert_eq!(
                 (&run.events("stopped")[0]["node"], stage.is_cordoned()),
                 (&json!("blocked-set-1"), false)
