@@ -96,11 +96,11 @@ fn random_scenarios() {
         let missed = share(&|trial| finishes(trial) && !trial.real.finishes);
         let false_alarms = share(&|trial| !finishes(trial) && trial.real.finishes);
         println!("{who}: {missed} hangs passed, {false_alarms} finished drains did not");
-        missed
+        (missed, false_alarms)
     };
     report("--dry-run=server", &|trial| trial.dry_run_finishes == Some(true));
-    let missed_unrehearsed = report("--no-rehearse", &|trial| trial.plain.ending.finishes);
-    let missed = report("forecast", &|trial| trial.rehearsed.ending.finishes);
+    let (missed_unrehearsed, _) = report("--no-rehearse", &|trial| trial.plain.ending.finishes);
+    let (missed, false_alarms) = report("forecast", &|trial| trial.rehearsed.ending.finishes);
     let unknown = share(&|trial| trial.rehearsed.is_unknown);
     let wrongly_blocked = share(&|Trial { real, rehearsed, .. }| {
         real.finishes && !rehearsed.ending.finishes && !rehearsed.is_unknown
@@ -111,7 +111,7 @@ fn random_scenarios() {
         share(&|trial| trial.rehearsed.ending == trial.real),
     );
     assert_eq!((missed, missed_unrehearsed), (0, 0));
-    assert!(wrongly_blocked * 20 <= finished && unknown * 10 <= trials.len());
+    assert!(false_alarms * 20 <= finished);
 }
 
 #[test]
