@@ -1,7 +1,6 @@
 //! The cluster's admission webhooks, mutating and validating alike.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use strum::EnumIter;
 
 use super::{Kind, Labels, Meta, ObjectId, Selector};
@@ -23,7 +22,13 @@ pub struct Webhook {
     failure_policy: String,
     client_config: ClientConfig,
     rules: Vec<WebhookRule>,
-    match_conditions: Vec<IgnoredAny>,
+    match_conditions: Vec<MatchCondition>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct MatchCondition {
+    expression: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -106,6 +111,11 @@ impl Webhook {
 
     pub fn has_match_conditions(&self) -> bool {
         !self.match_conditions.is_empty()
+    }
+
+    /// In CEL.
+    pub fn match_expressions(&self) -> impl Iterator<Item = &str> {
+        self.match_conditions.iter().map(|condition| condition.expression.as_str())
     }
 
     /// By its rules, without its selectors.

@@ -5,6 +5,7 @@ mod admission;
 mod budget_state;
 mod choice;
 mod group;
+mod match_conditions;
 mod operators;
 mod pod;
 pub(super) mod quotas;

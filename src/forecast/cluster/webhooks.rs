@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use strum::IntoEnumIterator;
 
 use super::World;
+use super::match_conditions::{KnownRequest, MatchConditions};
 use crate::evacuation::{Consent, DEFAULT_HOLD_LIMIT, HOLDING_WEBHOOK, consent_of};
 use crate::inventory::Inventory;
 use crate::model::{
@@ -21,6 +22,22 @@ pub struct Gatekeeper<'a> {
     pub webhook: &'a Webhook,
     /// The pods behind its Service. None if those cannot be told.
     pub backends: Option<Vec<PodId>>,
+    conditions: MatchConditions,
+}
+
+impl Gatekeeper<'_> {
+    /// Whether the write may reach it.
+    pub fn guards(&self, write: PodWrite, pod: &Workload, world: &World) -> bool {
+        let (namespace, labels) = (&pod.meta.id.namespace, pod.pod_labels());
+        let is_spared = || {
+            let template = world.view_of(pod).template_holder(&pod.meta);
+            let template_labels = template.map(|holder| holder.pod_labels());
+            self.conditions.spare(&KnownRequest { write, namespace, labels, template_labels })
+        };
+        self.webhook.reviews(write, labels)
+            && world.inventory.selects_namespace(&self.webhook.namespace_selector, namespace)
+            && !is_spared()
+    }
 }
 
 /// The hand-over webhook.
@@ -56,7 +73,11 @@ pub fn gatekeepers<'a>(inventory: &'a Inventory, pod_ids: &PodIds) -> Vec<Gateke
     configured(inventory)
         .filter(|webhook| webhook.fails_closed())
         .filter(|webhook| PodWrite::iter().any(|write| webhook.covers(write)))
-        .map(|webhook| Gatekeeper { webhook, backends: backends(webhook, inventory, pod_ids) })
+        .map(|webhook| Gatekeeper {
+            webhook,
+            backends: backends(webhook, inventory, pod_ids),
+            conditions: MatchConditions::of(webhook),
+        })
         .collect()
 }
 

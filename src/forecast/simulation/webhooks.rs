@@ -1,7 +1,7 @@
 //! Which of a drain's writes fail, because a webhook has no ready pod.
 
 use super::Simulation;
-use crate::forecast::cluster::{Fate, World};
+use crate::forecast::cluster::Fate;
 use crate::model::{PodWrite, Webhook, Workload};
 use crate::scheduling::PodId;
 
@@ -25,11 +25,7 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn webhook_stopping(&self, write: PodWrite, pod: &Workload) -> Option<&'a Webhook> {
-        let World { gatekeepers, inventory, .. } = self.world;
-        let down = gatekeepers.iter().filter(|gatekeeper| self.is_down(&gatekeeper.backends));
-        down.map(|gatekeeper| gatekeeper.webhook).find(|webhook| {
-            webhook.reviews(write, pod.pod_labels())
-                && inventory.selects_namespace(&webhook.namespace_selector, &pod.meta.id.namespace)
-        })
+        let mut down = self.world.gatekeepers.iter().filter(|it| self.is_down(&it.backends));
+        down.find(|it| it.guards(write, pod, self.world)).map(|gatekeeper| gatekeeper.webhook)
     }
 }

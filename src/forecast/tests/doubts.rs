@@ -229,13 +229,19 @@ fn a_label_that_only_the_pods_have_may_not_come_back() {
 #[test]
 fn match_conditions_may_spare_a_pod_from_a_webhook_that_is_down() {
     let service = named("v1", "Service", "hook", json!({"spec": {"selector": {"app": "hook"}}}));
-    for (conditions, verdict) in [(json!([]), Blocked), (json!([{"expression": "false"}]), Unknown)]
-    {
+    let mut pods = web(&[0, 0, 1], 1);
+    pods[0]["spec"]["template"] = json!({"metadata": {"labels": {"app": "web"}}});
+    let when = |expression| json!([{"expression": expression}]);
+    for (conditions, expected) in [
+        (json!([]), &[(WebhookDown, Blocked)][..]),
+        (when("object.spec.hostNetwork"), &[(WebhookDown, Unknown)]),
+        (when("object.metadata.labels.app != 'web'"), &[]),
+    ] {
         let client = json!({"service": {"namespace": "default", "name": "hook"}});
         let hook =
             webhook("a", "pods", json!({"clientConfig": client, "matchConditions": conditions}));
-        let objects = [nodes(2), web(&[0, 0, 1], 1), budget("web", 1), service.clone(), hook];
-        assert_eq!(verdicts(&ask(&objects, &first_node())), [(WebhookDown, verdict)]);
+        let objects = [nodes(2), pods.clone(), budget("web", 1), service.clone(), hook];
+        assert_eq!(verdicts(&ask(&objects, &first_node())), expected);
     }
 }
 
