@@ -278,11 +278,12 @@ impl<'a> Monkey<'a> {
             self.stage.settles_at(size);
             return Ok(());
         }
-        let rolls_undone = self.stage.start("roll -l pool=@ --undo -o json").0.wait();
-        if rolls_undone != 0
+        // A roll may have been stopped during its command, which has ended by now.
+        let mut undoing = self.stage.start("roll -l pool=@ --undo --unfinished=trust -o json").0;
+        if undoing.wait() != 0
             || self.stage.leftovers().iter().any(|it| it.contains("taint") || it.contains("label"))
         {
-            return Err("`roll --undo` failed in the calm".to_owned());
+            return Err(format!("`roll --undo` failed in the calm: {}", undoing.log()));
         }
         let undo = if self.random.bool() { " --undo" } else { "" };
         let last_runs = [
