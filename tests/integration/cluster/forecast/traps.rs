@@ -33,10 +33,9 @@ const fn trap(name: &'static str, code: &'static str, build: fn(Setting) -> Scen
 }
 
 /// The cases that even a live forecast calls unknown.
-pub const UNKNOWN: [&str; 7] = [
+pub const UNKNOWN: [&str; 6] = [
     "gate-bites",
     "match-conditions-bites",
-    "match-conditions-misses",
     "new-revision-misses",
     "other-scheduler-bites",
     "relabelled-misses",
@@ -44,11 +43,12 @@ pub const UNKNOWN: [&str; 7] = [
 ];
 
 /// The further cases that are unknown without a rehearsal.
-pub const UNKNOWN_UNREHEARSED: [&str; 7] = [
+pub const UNKNOWN_UNREHEARSED: [&str; 8] = [
     "admission-policy-bites",
     "admission-policy-misses",
     "creation-webhook-misses",
     "eviction-webhook-misses",
+    "match-conditions-misses",
     "pod-security-bites",
     "refused-eviction-bites",
     "refused-eviction-misses",
