@@ -9,6 +9,7 @@ use crate::inventory::Moment;
 use crate::model::{Budget, Object};
 use crate::policy::{Level, Operator, RuleId};
 use crate::scheduling::{NodeId, PodId};
+use crate::text::listing;
 
 pub struct BudgetState<'a> {
     object: &'a Object,
@@ -30,6 +31,8 @@ pub struct Explanation<'a> {
     pub without_scale: Fix,
     /// How to run more pods, in words. None for pods that hold state.
     pub growth: Option<String>,
+    /// The names of its pods that were not ready before the drain.
+    pub unready: String,
     pub operator: Option<Operator>,
     /// Why it is expected to open by itself, where the policy says so and nothing stands in the way.
     pub excuse: Option<&'a str>,
@@ -123,6 +126,8 @@ impl<'a> BudgetState<'a> {
             };
             let sizes = || population.members.iter().filter_map(|member| member.size);
             let autoscaler = sizes().find_map(|size| size.autoscaler);
+            let unready =
+                self.pods.iter().map(|&pod| world.pods[pod].object).filter(|it| !it.is_ready);
             Box::new(Explanation {
                 loosening: population.loosening(),
                 why_unscalable: population.why_unscalable(),
@@ -132,6 +137,7 @@ impl<'a> BudgetState<'a> {
                     Some(it) => Some(format!("raise the minimum of {}", it.meta.id.short())),
                     None => Some("run more replicas".to_owned()),
                 },
+                unready: listing(unready.map(|pod| pod.meta.id.shown_name())),
                 operator,
                 excuse: ruling.reason.filter(|_| ruling.level <= Level::Note),
                 obstacle,

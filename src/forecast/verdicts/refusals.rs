@@ -221,8 +221,7 @@ impl RefusedPod<'_, '_> {
                 count(desired, "pod")
             ),
         };
-        let pods = pdb.pods.iter().map(|&other| simulation.world.pods[other].object);
-        let unready = listing(pods.filter(|it| !it.is_ready).map(|it| it.meta.id.shown_name()));
+        let unready = &pdb.explanation(simulation.world).unready;
         if !unready.is_empty() {
             message += &format!(". Not ready: {unready}");
         }
