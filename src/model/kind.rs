@@ -28,6 +28,7 @@ pub enum Role {
     Workload(Shape),
     Budget,
     Autoscaler,
+    Revision,
     Service,
     NetworkPolicy,
     Claim,
@@ -170,6 +171,7 @@ table! {
             generated_labels: &["deployment", "deploymentconfig"],
             ..REPLICATED
         });
+    REVISION: "apps", Some("v1"), "ControllerRevision", "controllerrevisions", Role::Revision;
     BUDGET: "policy", Some("v1"), "PodDisruptionBudget", "poddisruptionbudgets", Role::Budget;
     HPA: "autoscaling", Some("v2"), "HorizontalPodAutoscaler", "horizontalpodautoscalers",
         Role::Autoscaler;

@@ -9,8 +9,8 @@ use serde_json::value::RawValue;
 use super::{
     AdmissionPolicy, Autoscaler, Budget, Claim, CsiNode, DeviceClaim, DeviceClass, Ingress, Kind,
     Kinds, LimitRange, Meta, NetworkPolicy, Node, ObjectId, OperatorState, Quota, ResourceSlice,
-    Role, Service, VerticalAutoscaler, Volume, WebhookConfiguration, Workload, core_workload,
-    custom_workload,
+    Revision, Role, Service, VerticalAutoscaler, Volume, WebhookConfiguration, Workload,
+    core_workload, custom_workload,
 };
 use crate::document::wire::Wire;
 
@@ -59,6 +59,7 @@ objects! {
     Workload(Workload),
     Budget(Budget),
     Autoscaler(Autoscaler),
+    Revision(Revision),
     Service(Service),
     NetworkPolicy(NetworkPolicy),
     Claim(Claim),
@@ -164,6 +165,7 @@ impl<'de> DeserializeSeed<'de> for ObjectType {
                 autoscaler.resolve_target(self.kinds);
                 Object::Autoscaler(autoscaler.into())
             }
+            Role::Revision => Object::Revision(Revision::deserialize(from)?.into()),
             Role::Service => Object::Service(Service::deserialize(from)?.into()),
             Role::NetworkPolicy => Object::NetworkPolicy(NetworkPolicy::deserialize(from)?.into()),
             Role::Claim => Object::Claim(Claim::deserialize(from)?.into()),

@@ -206,9 +206,14 @@ impl Workload {
 
     /// Whether it would recreate `pod` from a newer template than the pod's.
     pub fn would_update(&self, pod: &Self) -> bool {
-        let latest = self.stateful.as_ref().map_or("", |set| &set.latest_revision);
-        let is_behind = pod.pod_labels().value(REVISION_LABEL).is_some_and(|has| has != latest);
-        !latest.is_empty() && is_behind && !self.holds_back(pod)
+        self.update_of(pod).is_some()
+    }
+
+    /// If so, the names of the two revisions, the older first.
+    pub fn update_of<'a>(&'a self, pod: &'a Self) -> Option<[&'a str; 2]> {
+        let latest = &*self.stateful.as_ref()?.latest_revision;
+        let own = pod.pod_labels().value(REVISION_LABEL)?;
+        (!latest.is_empty() && own != latest && !self.holds_back(pod)).then_some([own, latest])
     }
 
     /// The claims that a Pod mounts. Those of its generic ephemeral volumes are marked true.

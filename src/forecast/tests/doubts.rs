@@ -215,6 +215,38 @@ fn a_new_revision_is_unknown_until_one_of_its_pods_is_ready() {
 }
 
 #[test]
+fn a_new_revision_that_only_resizes_is_judged_like_any_replacement() {
+    let template = |image, cores: &str| {
+        let container =
+            json!({"name": "", "image": image, "resources": {"requests": {"cpu": cores}}});
+        json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [container]}})
+    };
+    let revision = |name, template| {
+        let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "web", "controller": true});
+        let rest = json!({"metadata": {"ownerReferences": [owner]}, "data": {"spec": {"template": template}}});
+        named("apps/v1", "ControllerRevision", name, rest)
+    };
+    let older_policy = from_year(2019, admission_policy("Deny"));
+    for (newer, others, expected, ending) in [
+        (template("web:1", "2"), vec![], &[][..], ""),
+        (template("web:1", "5"), vec![], &[Unschedulable], "1 lacks cpu, 1 cordoned"),
+        (template("web:2", "2"), vec![], &[NewRevision], "It changes spec.containers[0].image"),
+        (template("web:1", "2"), older_policy, &[UntriedAdmission], "refuse its newer template"),
+    ] {
+        let mut objects =
+            guarded(json!({"metadata": {"labels": {"controller-revision-hash": "old"}}}));
+        objects[2]["status"] = json!({"currentRevision": "old", "updateRevision": "new"});
+        objects[2]["spec"]["template"] = newer.clone();
+        let revisions = [revision("old", template("web:1", "1")), revision("new", newer)].concat();
+        let forecast = ask(&[objects, revisions, others], &first_node());
+        assert_eq!(codes(&forecast), expected);
+        for reason in &forecast.nodes[0].reasons {
+            assert!(reason.message.ends_with(ending), "{}", reason.message);
+        }
+    }
+}
+
+#[test]
 fn a_label_that_only_the_pods_have_may_not_come_back() {
     for (in_template, expected) in
         [(json!({"app": "web"}), &[][..]), (json!({"a": "b"}), &[BudgetLabel])]

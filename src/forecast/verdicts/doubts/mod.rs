@@ -4,6 +4,7 @@
 mod evictions;
 mod input;
 mod replacements;
+mod revisions;
 
 use input::InputGap;
 

@@ -1,8 +1,9 @@
 //! What may keep a replacement from getting ready.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::evictions::{Doubt, rehearsal_advice};
+use super::revisions::UnprovenTemplates;
 use crate::forecast::cluster::{Fate, Pod, World};
 use crate::forecast::question::{Code, DryRunAnswer, template_holder};
 use crate::forecast::simulation::Simulation;
@@ -25,8 +26,7 @@ pub struct Index {
     starved: HashMap<String, Vec<ObjectId>>,
     /// By namespace: a quota that counts only some pods, and is exceeded.
     exceeded: HashMap<String, ObjectId>,
-    /// The groups that have a ready pod from their newest template.
-    proven: HashSet<usize>,
+    unproven: UnprovenTemplates,
 }
 
 impl Index {
@@ -42,18 +42,12 @@ impl Index {
                 && quota.limits().any(|(resource, limit)| quota.used(resource) > limit)
         };
         let exceeded = world.inventory.all::<Quota>(Kind::QUOTA).filter(is_exceeded);
-        let is_proof = |pod: &&Pod| {
-            let set = pod.creator.filter(|creator| creator.stateful.is_some());
-            pod.object.is_ready
-                && set
-                    .is_some_and(|set| !set.would_update(pod.object) && !set.holds_back(pod.object))
-        };
         Self {
             starved,
             exceeded: exceeded
                 .map(|it| (it.meta.id.namespace.clone(), it.meta.id.clone()))
                 .collect(),
-            proven: world.pods.iter().filter(is_proof).map(|pod| pod.group).collect(),
+            unproven: UnprovenTemplates::of(world),
         }
     }
 
@@ -62,9 +56,9 @@ impl Index {
         let is_open = pod.fate.has_replacement() && pod.replacement.hindrance.is_none();
         let of_making = is_open.then(|| {
             [
-                self.admission(world, pod),
+                self.admission(world, id),
                 self.quota_race(pod),
-                self.new_revision(pod),
+                self.unproven.about(id),
                 budget_label(world, pod),
             ]
         });
@@ -75,7 +69,8 @@ impl Index {
     }
 
     /// The running pod has passed admission, so a doubt needs a reason.
-    fn admission(&self, world: &World, pod: &Pod) -> Option<Doubt> {
+    fn admission(&self, world: &World, id: PodId) -> Option<Doubt> {
+        let pod = &world.pods[id];
         if pod.replacement.was_admitted {
             return None;
         }
@@ -97,11 +92,17 @@ impl Index {
             ))
         };
         let by_reviewer = || {
-            let newer = world.reviewers.iter().find(|reviewer| {
-                reviewer.since >= old.meta.created_at.max(1)
-                    && reviewer.reviews(PodWrite::Creation, new, inventory)
+            let mut reviewers = world.reviewers.iter().filter(|reviewer| {
+                reviewer.reviews(PodWrite::Creation, new, inventory)
                     && !world.policy.trusted.has_admission(reviewer.name())
             });
+            if self.unproven.include(id) {
+                return Some(format!(
+                    "{} may refuse its newer template",
+                    reviewers.next()?.title()
+                ));
+            }
+            let newer = reviewers.find(|reviewer| reviewer.since >= old.meta.created_at.max(1));
             Some(format!("{} is newer than its pod", newer?.title()))
         };
         let answer = pod.answers.and_then(|answers| answers.creation.as_ref());
@@ -121,18 +122,6 @@ impl Index {
         let message =
             format!("{} waits for quota, and may take what its evicted pod frees", rival.short());
         Some((Code::Race, message, "raise the quota first".to_owned()))
-    }
-
-    fn new_revision(&self, pod: &Pod) -> Option<Doubt> {
-        (pod.creator?.would_update(pod.object) && !self.proven.contains(&pod.group)).then(|| {
-            let message =
-                "its replacement comes from a newer template, of which no pod is ready yet";
-            (
-                Code::NewRevision,
-                message.to_owned(),
-                "update one of its pods first, and see it get ready".to_owned(),
-            )
-        })
     }
 }
 

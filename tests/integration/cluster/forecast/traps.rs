@@ -33,10 +33,9 @@ const fn trap(name: &'static str, code: &'static str, build: fn(Setting) -> Scen
 }
 
 /// The cases that even a live forecast calls unknown.
-pub const UNKNOWN: [&str; 6] = [
+pub const UNKNOWN: [&str; 5] = [
     "gate-bites",
     "match-conditions-bites",
-    "new-revision-misses",
     "other-scheduler-bites",
     "relabelled-misses",
     "running-finalizer-bites",
