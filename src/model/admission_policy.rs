@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::webhook::WebhookRule;
-use super::{Labels, Meta, PodWrite, Selector};
+use super::{Labels, MatchCondition, Meta, PodWrite, Selector};
 
 /// A policy, or a binding of one.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -19,6 +19,7 @@ pub struct AdmissionPolicy {
 struct AdmissionPolicySpec {
     #[serde(alias = "matchResources")]
     match_constraints: Constraints,
+    match_conditions: Vec<MatchCondition>,
     policy_name: String,
     validation_actions: Vec<String>,
 }
@@ -40,6 +41,11 @@ impl AdmissionPolicy {
 
     pub fn namespace_selector(&self) -> &Selector {
         &self.spec.match_constraints.namespace_selector
+    }
+
+    /// A binding has none.
+    pub fn match_conditions(&self) -> &[MatchCondition] {
+        &self.spec.match_conditions
     }
 
     /// By its rules. A binding without any takes those of its policy.

@@ -76,5 +76,5 @@ pub use storage::{Claim, CsiNode, Volume};
 pub use strategy::Surge;
 pub use toleration::{Effect, Taint, Toleration};
 pub use vertical_autoscaler::VerticalAutoscaler;
-pub use webhook::{PodWrite, Webhook, WebhookConfiguration};
+pub use webhook::{MatchCondition, PodWrite, Webhook, WebhookConfiguration};
 pub use workload::{Coverage, Phase, Workload};

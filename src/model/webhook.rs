@@ -22,13 +22,14 @@ pub struct Webhook {
     failure_policy: String,
     client_config: ClientConfig,
     rules: Vec<WebhookRule>,
-    match_conditions: Vec<MatchCondition>,
+    pub match_conditions: Vec<MatchCondition>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-struct MatchCondition {
-    expression: String,
+pub struct MatchCondition {
+    /// In CEL.
+    pub expression: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -111,11 +112,6 @@ impl Webhook {
 
     pub fn has_match_conditions(&self) -> bool {
         !self.match_conditions.is_empty()
-    }
-
-    /// In CEL.
-    pub fn match_expressions(&self) -> impl Iterator<Item = &str> {
-        self.match_conditions.iter().map(|condition| condition.expression.as_str())
     }
 
     /// By its rules, without its selectors.

@@ -1,4 +1,4 @@
-//! Whether a webhook's `matchConditions` surely keep a write from it.
+//! Whether `matchConditions` surely keep a write from a webhook or an admission policy.
 //!
 //! A forecast knows little of the request, so this is logic with three values. `None` stands for an
 //! unknown field, an operator that is not followed here, and an error.
@@ -10,7 +10,7 @@ use cel::common::ast::operators::{
 use cel::common::ast::{CallExpr, Expr, LiteralValue};
 use cel::parser::Parser;
 
-use crate::model::{Labels, PodWrite, Webhook};
+use crate::model::{Labels, MatchCondition, PodWrite};
 
 /// A condition that is longer, or nested deeper, spares nothing.
 const MOST_BYTES: usize = 1000;
@@ -31,8 +31,9 @@ pub struct KnownRequest<'a> {
 }
 
 impl MatchConditions {
-    pub fn of(webhook: &Webhook) -> Self {
-        let short = webhook.match_expressions().filter(|text| text.len() <= MOST_BYTES);
+    pub fn of(conditions: &[MatchCondition]) -> Self {
+        let short =
+            conditions.iter().map(|it| &*it.expression).filter(|text| text.len() <= MOST_BYTES);
         let parse = |text| Parser::new().max_recursion_depth(MOST_LEVELS).parse(text).ok();
         Self(short.filter_map(parse).collect())
     }
@@ -138,7 +139,7 @@ mod tests {
     use super::*;
 
     fn is_spared(write: PodWrite, expression: &str) -> bool {
-        let webhook = json!({"matchConditions": [{"expression": "?"}, {"expression": expression}]});
+        let conditions = json!([{"expression": "?"}, {"expression": expression}]);
         let template = from_value(json!({"app": "web"})).unwrap();
         let labels = from_value(json!({"app": "web", "injected": "yes"})).unwrap();
         let request = KnownRequest {
@@ -147,7 +148,7 @@ mod tests {
             labels: &labels,
             template_labels: Some(&template),
         };
-        MatchConditions::of(&from_value(webhook).unwrap()).spare(&request)
+        MatchConditions::of(&from_value::<Vec<_>>(conditions).unwrap()).spare(&request)
     }
 
     #[test]

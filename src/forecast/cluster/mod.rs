@@ -156,7 +156,7 @@ impl<'a> World<'a> {
             group.needed = policy.pods_needed(&subject, size.try_into().unwrap_or(u32::MAX)).into();
         }
         world.claim_sharers.retain(|_, pods| pods.len() > 1);
-        if webhooks::configured(inventory).next().is_some() {
+        if webhooks::configurations(inventory).next().is_some() {
             let ids = world.pods.iter().enumerate().map(|(id, pod)| (&pod.object.meta.id, id));
             let ids = ids.collect();
             world.gatekeepers = webhooks::gatekeepers(inventory, &ids);

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use strum::IntoEnumIterator;
 
 use super::World;
-use super::match_conditions::{KnownRequest, MatchConditions};
+use super::reviewers::Reviewer;
 use crate::evacuation::{Consent, DEFAULT_HOLD_LIMIT, HOLDING_WEBHOOK, consent_of};
 use crate::inventory::Inventory;
 use crate::model::{
@@ -22,22 +22,7 @@ pub struct Gatekeeper<'a> {
     pub webhook: &'a Webhook,
     /// The pods behind its Service. None if those cannot be told.
     pub backends: Option<Vec<PodId>>,
-    conditions: MatchConditions,
-}
-
-impl Gatekeeper<'_> {
-    /// Whether the write may reach it.
-    pub fn guards(&self, write: PodWrite, pod: &Workload, world: &World) -> bool {
-        let (namespace, labels) = (&pod.meta.id.namespace, pod.pod_labels());
-        let is_spared = || {
-            let template = world.view_of(pod).template_holder(&pod.meta);
-            let template_labels = template.map(|holder| holder.pod_labels());
-            self.conditions.spare(&KnownRequest { write, namespace, labels, template_labels })
-        };
-        self.webhook.reviews(write, labels)
-            && world.inventory.selects_namespace(&self.webhook.namespace_selector, namespace)
-            && !is_spared()
-    }
+    pub reviewer: Reviewer<'a>,
 }
 
 /// The hand-over webhook.
@@ -54,10 +39,6 @@ pub fn configurations(inventory: &Inventory) -> impl Iterator<Item = &WebhookCon
     inventory.all(Kind::MUTATING_WEBHOOKS).chain(inventory.all(Kind::VALIDATING_WEBHOOKS))
 }
 
-pub fn configured(inventory: &Inventory) -> impl Iterator<Item = &Webhook> {
-    configurations(inventory).flat_map(|configuration| &configuration.webhooks)
-}
-
 fn backends(webhook: &Webhook, inventory: &Inventory, pod_ids: &PodIds) -> Option<Vec<PodId>> {
     let service = match inventory.get(&webhook.service()?) {
         Some(Object::Service(service)) => service,
@@ -70,13 +51,13 @@ fn backends(webhook: &Webhook, inventory: &Inventory, pod_ids: &PodIds) -> Optio
 }
 
 pub fn gatekeepers<'a>(inventory: &'a Inventory, pod_ids: &PodIds) -> Vec<Gatekeeper<'a>> {
-    configured(inventory)
-        .filter(|webhook| webhook.fails_closed())
-        .filter(|webhook| PodWrite::iter().any(|write| webhook.covers(write)))
-        .map(|webhook| Gatekeeper {
+    Reviewer::webhooks(inventory)
+        .filter(|(webhook, _)| webhook.fails_closed())
+        .filter(|(webhook, _)| PodWrite::iter().any(|write| webhook.covers(write)))
+        .map(|(webhook, reviewer)| Gatekeeper {
             webhook,
             backends: backends(webhook, inventory, pod_ids),
-            conditions: MatchConditions::of(webhook),
+            reviewer,
         })
         .collect()
 }

@@ -26,6 +26,7 @@ impl<'a> Simulation<'a> {
 
     pub fn webhook_stopping(&self, write: PodWrite, pod: &Workload) -> Option<&'a Webhook> {
         let mut down = self.world.gatekeepers.iter().filter(|it| self.is_down(&it.backends));
-        down.find(|it| it.guards(write, pod, self.world)).map(|gatekeeper| gatekeeper.webhook)
+        let reached = down.find(|it| it.reviewer.reviews(write, pod, self.world.inventory));
+        reached.map(|gatekeeper| gatekeeper.webhook)
     }
 }

@@ -278,6 +278,27 @@ fn match_conditions_may_spare_a_pod_from_a_webhook_that_is_down() {
 }
 
 #[test]
+fn admission_whose_match_conditions_spare_a_pod_raises_no_doubt() {
+    for (namespace, is_doubted) in [("default", true), ("other", false)] {
+        let expression = format!("request.namespace == '{namespace}'");
+        let conditions = json!({"matchConditions": [{"expression": expression}]});
+        let mut policy = admission_policy("Deny");
+        json_patch::merge(&mut policy[0]["spec"], &conditions);
+        for (reviewer, code) in [
+            (policy, UntriedAdmission),
+            (webhook("a", "pods", conditions.clone()), UntriedAdmission),
+            (webhook("a", "pods/eviction", conditions.clone()), UntriedEviction),
+        ] {
+            let objects = [guarded(json!({})), from_year(2021, reviewer)];
+            assert_eq!(
+                codes(&ask(&objects, &first_node())),
+                Vec::from_iter(is_doubted.then_some(code))
+            );
+        }
+    }
+}
+
+#[test]
 fn a_nominated_pod_holds_its_room() {
     let mut waiting = workload("ReplicaSet", "urgent", &[1], 3, json!({"nodeName": null}));
     for (node, expected) in [("n1", vec![(Unschedulable, Blocked)]), ("", vec![])] {
