@@ -30,6 +30,7 @@ struct ResourcePolicy {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ContainerPolicy {
+    container_name: String,
     controlled_values: String,
 }
 
@@ -70,12 +71,12 @@ impl VerticalAutoscaler {
         target.filter(|_| self.spec.update_policy.update_mode != "Off")
     }
 
-    pub fn scales_limits(&self) -> bool {
-        self.spec
-            .resource_policy
-            .container_policies
-            .iter()
-            .all(|it| it.controlled_values != "RequestsOnly")
+    /// A policy that names the container is used in place of the one for `*`.
+    pub fn scales_limits_of(&self, container: &str) -> bool {
+        let policies = &self.spec.resource_policy.container_policies;
+        let named = |name| policies.iter().find(|it| it.container_name == name);
+        let policy = named(container).or_else(|| named("*"));
+        policy.is_none_or(|it| it.controlled_values != "RequestsOnly")
     }
 
     /// The requests for each container, by name. Its own bounds are applied already.

@@ -79,8 +79,10 @@ impl<'a> Admission<'a> {
             }
         }
         let before = requests.clone();
-        for (container, target) in autoscaler.iter().flat_map(|it| it.targets()) {
-            requests.resize(container, target, autoscaler.is_some_and(|it| it.scales_limits()));
+        if let Some(autoscaler) = autoscaler {
+            for (container, target) in autoscaler.targets() {
+                requests.resize(container, target, autoscaler.scales_limits_of(container));
+            }
         }
         let resizer = autoscaler.filter(|_| requests != before).map(|it| &it.meta.id);
         if requests != pod.spec.requests {

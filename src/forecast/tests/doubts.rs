@@ -319,6 +319,28 @@ fn a_nominated_pod_holds_its_room() {
 }
 
 #[test]
+fn an_autoscaler_is_held_to_the_limit_of_a_container_whose_limits_it_leaves_alone() {
+    let policy = |name, values| json!({"containerName": name, "controlledValues": values});
+    for (policies, fits) in [
+        (json!([]), false),
+        (json!([policy("*", "RequestsOnly")]), true),
+        (json!([policy("sidecar", "RequestsOnly")]), false),
+        (json!([policy("*", "RequestsOnly"), policy("app", "RequestsAndLimits")]), false),
+    ] {
+        let target = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "web"});
+        let advice = json!([{"containerName": "app", "target": {"cpu": 5}}]);
+        let autoscaler = json!({
+            "spec": {"targetRef": target, "resourcePolicy": {"containerPolicies": policies}},
+            "status": {"recommendation": {"containerRecommendations": advice}},
+        });
+        let autoscaler = named("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "web", autoscaler);
+        let container = json!({"name": "app", "resources": {"limits": {"cpu": 1}}});
+        let objects = [guarded(json!({"spec": {"containers": [container]}})), autoscaler];
+        assert_eq!(codes(&ask(&objects, &first_node())).is_empty(), fits, "{policies}");
+    }
+}
+
+#[test]
 fn a_limit_range_refuses_a_request_above_its_default_limit_and_a_ratio_without_a_limit() {
     for (bounds, is_refused) in [
         (json!({"default": {"cpu": "500m"}}), true),
