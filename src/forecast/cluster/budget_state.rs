@@ -16,6 +16,8 @@ pub struct BudgetState<'a> {
     pub budget: &'a Budget,
     /// The pods that have no other budget. The rest cannot be evicted whatever this one allows.
     pub pods: Vec<PodId>,
+    /// Those of them whose replacements it does not select.
+    pub leavers: Vec<PodId>,
     /// Replicas that are taken to be ready soon, since their pod is only just terminating.
     pub arriving: u64,
     census: Census,
@@ -52,6 +54,7 @@ impl<'a> BudgetState<'a> {
             object,
             budget,
             pods: Vec::new(),
+            leavers: Vec::new(),
             arriving: 0,
             census,
             leftover_nodes,

@@ -241,6 +241,9 @@ impl<'a> World<'a> {
             (Budgets::One(only), Some(new)) => self.look_up_budgets(new).all(|other| other != only),
             _ => false,
         };
+        if let (Budgets::One(pdb), true) = (budgets, leaves_budget) {
+            self.budget_states[pdb].leavers.push(id);
+        }
         let new = replacement.pod.as_deref().unwrap_or(object);
         let rows = &self.groups[group].state_rows;
         let migration =

@@ -199,7 +199,7 @@ impl RefusedPod<'_, '_> {
     fn used_up(&self, desired: u64) -> Reason {
         let Self { simulation, pod, pdb, healthy } = *self;
         let name = pdb.budget.meta.id.short();
-        if pdb.pods.iter().any(|&other| simulation.has_left_budget(other)) {
+        if pdb.leavers.iter().any(|&other| simulation.has_left_budget(other)) {
             let message = format!("{name} does not select the replacements, so it never refills");
             let fix = "select by labels that the old pods and the new template both have";
             return self.blocked(Code::BudgetNotMet, message, fix.into());
