@@ -32,7 +32,8 @@ use replacement::Evidence;
 pub use replacement::Hindrance;
 use reviewers::Reviewer;
 pub use time::{ASSUMED_START, Time};
-use webhooks::{Gatekeeper, HandOverWebhook};
+pub use webhooks::Gatekeeper;
+use webhooks::HandOverWebhook;
 
 use super::question::Rehearsal;
 use crate::evacuation::HashReaders;

@@ -278,6 +278,29 @@ fn match_conditions_may_spare_a_pod_from_a_webhook_that_is_down() {
 }
 
 #[test]
+fn an_eviction_races_that_of_a_webhooks_last_pod_unless_its_budget_holds_it_back() {
+    let service = named("v1", "Service", "hook", json!({"spec": {"selector": {"app": "hook"}}}));
+    let client = json!({"clientConfig": {"service": {"namespace": "default", "name": "hook"}}});
+    let pinned = json!({"nodeSelector": {"kubernetes.io/hostname": "n0"}});
+    let of_web = json!({"spec": {"selector": {"matchLabels": {"app": "web"}}}});
+    for (hook_on, allowed, expected) in
+        [(&[0][..], 2, Unknown), (&[0], 1, Blocked), (&[], 2, Blocked)]
+    {
+        let objects = [
+            nodes(2),
+            web(&[0, 0, 1], 1),
+            vec![merged(budget("web", allowed).remove(0), of_web.clone())],
+            workload("ReplicaSet", "hook", hook_on, 0, pinned.clone()),
+            service.clone(),
+            webhook("a", "pods/eviction", client.clone()),
+        ];
+        let mut found = verdicts(&ask(&objects, &first_node()));
+        found.retain(|&(code, _)| code == WebhookDown);
+        assert_eq!(found, [(WebhookDown, expected)], "{hook_on:?} {allowed}");
+    }
+}
+
+#[test]
 fn admission_whose_match_conditions_spare_a_pod_raises_no_doubt() {
     for (namespace, is_doubted) in [("default", true), ("other", false)] {
         let expression = format!("request.namespace == '{namespace}'");

@@ -10,7 +10,7 @@ use crate::forecast::cluster::{BudgetId, BudgetState, HeldRow};
 use crate::forecast::question::Verdict::{Blocked, Clean, Unknown};
 use crate::forecast::question::{Code, OnDenial, Verdict};
 use crate::forecast::simulation::{EvictionBar, Opening, Simulation};
-use crate::model::Kind;
+use crate::model::{Kind, Webhook};
 use crate::scheduling::{Budgets, PodId};
 use crate::text::{clip, count, listing};
 
@@ -81,6 +81,14 @@ fn barred(simulation: &Simulation, pod: PodId, bar: EvictionBar) -> Reason {
         }
     };
     simulation.reason(kind, pod, message, fix)
+}
+
+pub fn races(simulation: &Simulation, pod: PodId, webhook: &Webhook) -> Reason {
+    let message = format!(
+        "its eviction fails unless it comes before that of the last ready pod of the fail-closed webhook {}",
+        webhook.name
+    );
+    simulation.reason((Unknown, Code::WebhookDown), pod, message, WEBHOOK_ADVICE)
 }
 
 pub fn by_operator(
