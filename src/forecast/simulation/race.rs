@@ -9,9 +9,6 @@ use super::{Log, PendingReason, Simulation};
 use crate::forecast::cluster::{BudgetId, Fate};
 use crate::scheduling::{Budgets, NodeId, PodId};
 
-/// Up to this many replacements, each budget gets a replay in which it comes last. Above, all share one.
-const MOST_FOR_EACH_BUDGET: usize = 200;
-
 /// A replacement, and the node that its pod was evicted from.
 type Racer = (PodId, NodeId);
 
@@ -34,9 +31,12 @@ impl Simulation<'_> {
         let outcome = Vec::from_iter(
             racers.iter().map(|&(pod, _)| (pod, self.scheduler.node_of(pod), self.charges[pod])),
         );
-        let together = if racers.len() <= MOST_FOR_EACH_BUDGET { 1 } else { lines.len() };
-        let losers =
-            Vec::from_iter(lines.chunks(together).flat_map(|last| self.replay(&racers, last)));
+        for &(pod, _) in &racers {
+            self.scheduler.assign(pod, None);
+            self.set_charge(pod, Charge::None);
+        }
+        lines.iter().for_each(|line| self.rewind(line));
+        let losers = self.replay(&racers, &lines);
         for (pod, node, charge) in outcome {
             self.scheduler.assign(pod, node);
             self.set_charge(pod, charge);
@@ -75,27 +75,42 @@ impl Simulation<'_> {
         by_budget.into_iter().map(line).filter(|line| line.pods.len() > line.at_once).collect()
     }
 
-    /// The replacements of `last` come after all others.
+    /// Places the racers that are in none of `last`, and then gives each of those lines a turn at coming
+    /// after all others. Halving the lines lets the turns share most of their placements.
     fn replay(&mut self, racers: &[Racer], last: &[Line]) -> Vec<Racer> {
-        for &(pod, _) in racers {
-            self.scheduler.assign(pod, None);
-            self.set_charge(pod, Charge::None);
-        }
-        for &(pod, _) in last.iter().flat_map(|line| &line.pods[line.at_once..]) {
-            if self.is_racing(pod) {
-                self.set_charge(pod, Charge::Original);
-            }
-        }
         let own: HashSet<_> = last.iter().flat_map(|line| &line.pods).collect();
-        for &racer in racers.iter().filter(|racer| !own.contains(racer)) {
+        let (own, others): (Vec<Racer>, Vec<Racer>) =
+            racers.iter().partition(|it| own.contains(it));
+        for racer in others {
             self.place(racer);
         }
-        // The last eviction needs no replacement.
-        let loser = |Line { at_once, pods }: &Line| {
-            let needed = pods[..pods.len() - 1].iter().copied();
-            needed.filter(|&racer| !self.refills(racer)).nth(at_once - 1)
-        };
-        last.iter().filter_map(loser).collect()
+        if let [line] = last {
+            return self.loser_in(line).into_iter().collect();
+        }
+        let (front, back) = last.split_at(last.len() / 2);
+        let mut losers = self.replay(&own, front);
+        last.iter().for_each(|line| self.rewind(line));
+        losers.extend(self.replay(&own, back));
+        losers
+    }
+
+    /// Back to when its first pods have just been evicted.
+    fn rewind(&mut self, Line { at_once, pods }: &Line) {
+        for (index, &(pod, _)) in pods.iter().enumerate() {
+            if self.is_racing(pod) {
+                self.scheduler.assign(pod, None);
+                self.set_charge(
+                    pod,
+                    if index < *at_once { Charge::None } else { Charge::Original },
+                );
+            }
+        }
+    }
+
+    /// The pod whose missing replacement shuts the budget. The last eviction needs no replacement.
+    fn loser_in(&mut self, Line { at_once, pods }: &Line) -> Option<Racer> {
+        let needed = pods[..pods.len() - 1].iter().copied();
+        needed.filter(|&racer| !self.refills(racer)).nth(at_once - 1)
     }
 
     /// Whether its replacement turns ready, if it is the next to be placed.

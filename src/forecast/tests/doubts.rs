@@ -185,6 +185,24 @@ fn a_drain_that_hangs_in_some_order_is_unknown() {
 }
 
 #[test]
+fn each_budget_may_come_last_however_many_pods_move() {
+    // Each workload needs one replacement, and the others may have made both of theirs by then.
+    for (room, losers) in [(8, 5), (9, 0)] {
+        let mut objects = nodes(2);
+        objects[1]["status"]["allocatable"] = json!({"cpu": room, "pods": 1000});
+        objects.extend(workload("ReplicaSet", "crowd", &[0; 300], 0, json!({})));
+        for name in ["a", "b", "c", "d", "e"] {
+            let own = json!({"spec": {"selector": {"matchLabels": {"app": name}}}});
+            objects.extend(workload("ReplicaSet", name, &[0, 0], 1, json!({})));
+            objects.push(merged(budget(name, 1).remove(0), own));
+        }
+        let mut found = codes(&ask(&[objects], &first_node()));
+        found.retain(|&code| code == Race);
+        assert_eq!(found.len(), losers);
+    }
+}
+
+#[test]
 fn a_stranded_pod_may_use_up_a_budget_that_it_shares() {
     // The other node has room for one of `xylo`'s pods, and the forecast evicts those last.
     for (others, allowed, is_race) in [(&[0][..], 1, true), (&[0], 2, false), (&[], 1, false)] {
