@@ -3,8 +3,9 @@
 
 use serde_json::{Value, json};
 
-use super::changes::Change::DeletePodWithFinalizer;
+use super::changes::Change::{DeletePodWithFinalizer, PatchWorkload};
 use super::scenario::*;
+use crate::support::NEVER_READY;
 use crate::support::objects::{merged, tolerating_cordon};
 
 /// A name, the scenario, and what the real drain does.
@@ -92,7 +93,18 @@ fn evictions() -> Vec<Case> {
             .then(DeletePodWithFinalizer(pod))
             .budget("db", keep(3))
     };
+    let with_newer_template = |annotations| {
+        let template = json!({"metadata": {"annotations": annotations}});
+        Scenario::of(2)
+            .workload("StatefulSet", "web", "web", &[0, 0], any())
+            .patched(json!({"spec": {"updateStrategy": {"type": "OnDelete"}}}))
+            .then(PatchWorkload(json!({"spec": {"template": template}})))
+            .budget("web", one())
+    };
+    let restart = json!({"kubectl.kubernetes.io/restartedAt": "2027-01-10T02:00:00Z"});
     vec![
+        case("revision-broken", with_newer_template(json!({NEVER_READY: "true"})), "hangs"),
+        case("revision-restarted", with_newer_template(restart), "finishes"),
         case("stuck-predecessor", with_stuck_pod("db-0"), "hangs pending"),
         case("stuck-successor", with_stuck_pod("db-4"), "finishes"),
         case("refills", web(&[0, 0]).budget("web", one()), "finishes"),
