@@ -193,7 +193,13 @@ impl Workload {
 
     /// Whether it would recreate `pod` from an old revision, and not from its present template.
     pub fn holds_back(&self, pod: &Self) -> bool {
-        self.made_from_old_template(&pod.meta) && self.keeps_old_template_for(pod)
+        self.old_revision_for(pod).is_some()
+    }
+
+    /// That need not be the one which the pod has, if the partition was raised since.
+    fn old_revision_for(&self, pod: &Self) -> Option<&str> {
+        let outgoing = self.stateful.as_ref()?.outgoing_revision.as_deref();
+        outgoing.filter(|name| !name.is_empty() && self.keeps_old_template_for(pod))
     }
 
     /// Whether a change of its template leaves the pod out, because of a pause or a partition.
@@ -204,16 +210,15 @@ impl Workload {
         self.is_paused || self.stateful.as_deref().zip(pod.ordinal()).is_some_and(is_in_partition)
     }
 
-    /// Whether it would recreate `pod` from a newer template than the pod's.
-    pub fn would_update(&self, pod: &Self) -> bool {
-        self.update_of(pod).is_some()
+    /// For a StatefulSet's Pod.
+    pub fn revision(&self) -> Option<&str> {
+        self.pod_labels().value(REVISION_LABEL)
     }
 
-    /// If so, the names of the two revisions, the older first.
-    pub fn update_of<'a>(&'a self, pod: &'a Self) -> Option<[&'a str; 2]> {
-        let latest = &*self.stateful.as_ref()?.latest_revision;
-        let own = pod.pod_labels().value(REVISION_LABEL)?;
-        (!latest.is_empty() && own != latest && !self.holds_back(pod)).then_some([own, latest])
+    /// The revision from which it would recreate `pod`, if the pod has another.
+    pub fn other_revision_for(&self, pod: &Self) -> Option<&str> {
+        let next = self.old_revision_for(pod).unwrap_or(&self.stateful.as_ref()?.latest_revision);
+        (!next.is_empty() && next != pod.revision()?).then_some(next)
     }
 
     /// The claims that a Pod mounts. Those of its generic ephemeral volumes are marked true.

@@ -11,6 +11,7 @@ mod pod;
 pub(super) mod quotas;
 mod replacement;
 mod reviewers;
+mod revisions;
 mod samples;
 mod time;
 mod webhooks;
@@ -31,6 +32,7 @@ use quotas::Quotas;
 use replacement::Evidence;
 pub use replacement::Hindrance;
 use reviewers::Reviewer;
+use revisions::ReadyRevisions;
 pub use time::{ASSUMED_START, Time};
 pub use webhooks::Gatekeeper;
 use webhooks::HandOverWebhook;
@@ -114,6 +116,7 @@ impl<'a> World<'a> {
             world.budget_states.push(BudgetState::new(object, budget, &world));
         }
         let (mut groups, admission) = (HashMap::default(), Admission::of(inventory));
+        let revisions = ReadyRevisions::of(inventory);
         for pod in inventory.of_kind(Kind::POD).filter_map(Object::as_workload) {
             if pod.meta.foreign_finalizers().next().is_some()
                 && let Some(node) = world.home_of(pod)
@@ -131,7 +134,7 @@ impl<'a> World<'a> {
                     world.groups.push(Group::of(pod, &world));
                     world.groups.len() - 1
                 });
-                world.add_pod(pod, group, &admission);
+                world.add_pod(pod, group, &admission, &revisions);
             }
         }
         // A controller that is short of a terminating pod is about to replace it.
@@ -197,7 +200,13 @@ impl<'a> World<'a> {
         })
     }
 
-    fn add_pod(&mut self, object: &'a Arc<Workload>, group: usize, admission: &Admission<'a>) {
+    fn add_pod(
+        &mut self,
+        object: &'a Arc<Workload>,
+        group: usize,
+        admission: &Admission<'a>,
+        revisions: &ReadyRevisions<'a>,
+    ) {
         let (id, view) = (self.pods.len(), self.view_of(object));
         let budgets = match self.look_up_budgets(object).take(2).collect::<Vec<_>>()[..] {
             [] => Budgets::None,
@@ -231,6 +240,7 @@ impl<'a> World<'a> {
             workload,
             node,
             answers,
+            revision_change: creator.and_then(|set| revisions.change_of(object, set)),
             admission,
             inventory,
             trusted,

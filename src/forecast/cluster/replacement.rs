@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::admission::Admission;
 use super::quotas::may_get_room;
+use super::revisions::RevisionChange;
 use crate::forecast::question::{Answers, DryRunAnswer, template_holder};
 use crate::inventory::Inventory;
 use crate::model::{Node, ObjectId, Workload};
@@ -19,6 +20,8 @@ pub struct Replacement<'a> {
     pub was_admitted: bool,
     /// The VerticalPodAutoscaler that gives it other requests.
     pub resized_by: Option<&'a ObjectId>,
+    /// Whether it comes from another revision, of which no pod is ready.
+    pub is_unproven: bool,
 }
 
 /// Why a replacement never starts, wherever there is room.
@@ -45,6 +48,7 @@ pub struct Evidence<'e, 'a> {
     pub workload: Option<&'a Workload>,
     pub node: Option<&'a Node>,
     pub answers: Option<&'a Answers>,
+    pub revision_change: Option<RevisionChange<'a>>,
     pub admission: &'e Admission<'a>,
     pub inventory: &'a Inventory,
     pub trusted: &'a Trusted,
@@ -52,7 +56,10 @@ pub struct Evidence<'e, 'a> {
 
 impl<'a> Evidence<'_, 'a> {
     pub fn replacement(&self) -> Replacement<'a> {
-        let creation = self.answers.and_then(|answers| answers.creation.as_ref());
+        // Without its template, a rehearsal has sent a copy of a running pod.
+        let goes_back =
+            self.revision_change.is_some() && template_holder(self.pod, self.creator).is_none();
+        let creation = self.answers.and_then(|it| it.creation.as_ref()).filter(|_| !goes_back);
         let admitted = match creation {
             Some(DryRunAnswer::Admitted(Some(admitted))) => self.as_admitted(admitted),
             _ => None,
@@ -90,6 +97,7 @@ impl<'a> Evidence<'_, 'a> {
             needs_freed_quota,
             was_admitted,
             resized_by,
+            is_unproven: self.revision_change.is_some_and(|it| it.precedent.is_none()),
         }
     }
 
@@ -105,13 +113,14 @@ impl<'a> Evidence<'_, 'a> {
     /// A pod that differs from its template is normal, because admission adds to it. So the
     /// template counts only where the pod is known to have fallen behind or been changed.
     fn as_in_template(&self) -> Option<Workload> {
-        let holder = template_holder(self.pod, self.creator)?;
-        let differs = holder.would_update(self.pod)
+        let revised = self.revision_change.and_then(|change| change.apply_to(self.pod));
+        let Some(holder) = template_holder(self.pod, self.creator) else { return revised };
+        let differs = self.revision_change.is_some()
             || self.pod.meta.was_resized
             || self.pod.spec.lacks_placement_of(&holder.spec);
         differs.then(|| {
-            let mut replacement = self.pod.clone();
-            replacement.spec = self.pod.spec.overlaid_with(&holder.spec);
+            let mut replacement = revised.unwrap_or_else(|| self.pod.clone());
+            replacement.spec = replacement.spec.overlaid_with(&holder.spec);
             for (key, value) in holder.pod_labels().iter() {
                 replacement.meta.labels.set(key, value.clone());
             }

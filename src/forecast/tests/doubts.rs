@@ -11,16 +11,16 @@ fn created(year: u32) -> Value {
 }
 
 /// Two pods from 2020 under a budget, each with `change`.
-fn guarded(change: Value) -> Vec<Value> {
+pub(super) fn guarded(change: Value) -> Vec<Value> {
     let pods = with_pods(web(&[0, 1], 1), merged(created(2020), change));
     [nodes(2), pods, budget("web", 1)].concat()
 }
 
-fn from_year(year: u32, objects: Vec<Value>) -> Vec<Value> {
+pub(super) fn from_year(year: u32, objects: Vec<Value>) -> Vec<Value> {
     objects.into_iter().map(|object| merged(object, created(year))).collect()
 }
 
-fn admission_policy(action: &str) -> Vec<Value> {
+pub(super) fn admission_policy(action: &str) -> Vec<Value> {
     let rule = json!({"operations": ["CREATE"], "apiGroups": [""], "resources": ["pods"]});
     let policy = json!({"spec": {"matchConstraints": {"resourceRules": [rule]}}});
     let binding = json!({"spec": {"policyName": "p", "validationActions": [action]}});
@@ -218,49 +218,6 @@ fn a_stranded_pod_may_use_up_a_budget_that_it_shares() {
             "{others:?} {allowed}"
         );
         assert_eq!(verdicts(&forecast).contains(&(Race, Unknown)), is_race, "{others:?} {allowed}");
-    }
-}
-
-#[test]
-fn a_new_revision_is_unknown_until_one_of_its_pods_is_ready() {
-    for (other_pods_revision, expected) in [("old", &[NewRevision][..]), ("new", &[])] {
-        let mut objects =
-            guarded(json!({"metadata": {"labels": {"controller-revision-hash": "old"}}}));
-        objects[2]["status"] = json!({"currentRevision": "old", "updateRevision": "new"});
-        objects[4]["metadata"]["labels"]["controller-revision-hash"] = other_pods_revision.into();
-        assert_eq!(codes(&ask(&[objects], &first_node())), expected);
-    }
-}
-
-#[test]
-fn a_new_revision_that_only_resizes_is_judged_like_any_replacement() {
-    let template = |image, cores: &str| {
-        let container =
-            json!({"name": "", "image": image, "resources": {"requests": {"cpu": cores}}});
-        json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [container]}})
-    };
-    let revision = |name, template| {
-        let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "web", "controller": true});
-        let rest = json!({"metadata": {"ownerReferences": [owner]}, "data": {"spec": {"template": template}}});
-        named("apps/v1", "ControllerRevision", name, rest)
-    };
-    let older_policy = from_year(2019, admission_policy("Deny"));
-    for (newer, others, expected, ending) in [
-        (template("web:1", "2"), vec![], &[][..], ""),
-        (template("web:1", "5"), vec![], &[Unschedulable], "1 lacks cpu, 1 cordoned"),
-        (template("web:2", "2"), vec![], &[NewRevision], "It changes spec.containers[0].image"),
-        (template("web:1", "2"), older_policy, &[UntriedAdmission], "refuse its newer template"),
-    ] {
-        let mut objects =
-            guarded(json!({"metadata": {"labels": {"controller-revision-hash": "old"}}}));
-        objects[2]["status"] = json!({"currentRevision": "old", "updateRevision": "new"});
-        objects[2]["spec"]["template"] = newer.clone();
-        let revisions = [revision("old", template("web:1", "1")), revision("new", newer)].concat();
-        let forecast = ask(&[objects, revisions, others], &first_node());
-        assert_eq!(codes(&forecast), expected);
-        for reason in &forecast.nodes[0].reasons {
-            assert!(reason.message.ends_with(ending), "{}", reason.message);
-        }
     }
 }
 

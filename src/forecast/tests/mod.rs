@@ -9,6 +9,7 @@ mod outages;
 mod patches;
 mod platforms;
 mod replacements;
+mod revisions;
 mod rolls;
 
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::evictions::{Doubt, rehearsal_advice};
-use super::revisions::UnprovenTemplates;
+use super::revisions;
 use crate::forecast::cluster::{Fate, Pod, World};
 use crate::forecast::question::{Code, DryRunAnswer, template_holder};
 use crate::forecast::simulation::Simulation;
@@ -26,7 +26,7 @@ pub struct Index {
     starved: HashMap<String, Vec<ObjectId>>,
     /// By namespace: a quota that counts only some pods, and is exceeded.
     exceeded: HashMap<String, ObjectId>,
-    unproven: UnprovenTemplates,
+    of_revision: HashMap<PodId, Doubt>,
 }
 
 impl Index {
@@ -47,7 +47,7 @@ impl Index {
             exceeded: exceeded
                 .map(|it| (it.meta.id.namespace.clone(), it.meta.id.clone()))
                 .collect(),
-            unproven: UnprovenTemplates::of(world),
+            of_revision: revisions::doubts(world),
         }
     }
 
@@ -56,21 +56,21 @@ impl Index {
         let is_open = pod.fate.has_replacement() && pod.replacement.hindrance.is_none();
         let of_making = is_open.then(|| {
             [
-                self.admission(world, id),
+                self.admission(world, pod),
                 self.quota_race(pod),
-                self.unproven.about(id),
+                self.of_revision.get(&id).cloned(),
                 budget_label(world, pod),
             ]
         });
         let of_placing = (is_open && pod.fate == Fate::Replaced).then(|| {
-            [scheduler, gang, devices, missing_volume].map(|check| check(simulation, pod))
+            [scheduler, gang, devices, missing_volume, added_claim]
+                .map(|check| check(simulation, pod))
         });
         of_making.into_iter().flatten().chain(of_placing.into_iter().flatten()).flatten()
     }
 
     /// The running pod has passed admission, so a doubt needs a reason.
-    fn admission(&self, world: &World, id: PodId) -> Option<Doubt> {
-        let pod = &world.pods[id];
+    fn admission(&self, world: &World, pod: &Pod) -> Option<Doubt> {
         if pod.replacement.was_admitted {
             return None;
         }
@@ -96,11 +96,8 @@ impl Index {
                 reviewer.reviews(PodWrite::Creation, new, inventory)
                     && !world.policy.trusted.has_admission(reviewer.name())
             });
-            if self.unproven.include(id) {
-                return Some(format!(
-                    "{} may refuse its newer template",
-                    reviewers.next()?.title()
-                ));
+            if pod.replacement.is_unproven && new.spec.requests != old.spec.requests {
+                return Some(format!("{} may refuse its new size", reviewers.next()?.title()));
             }
             let newer = reviewers.find(|reviewer| reviewer.since >= old.meta.created_at.max(1));
             Some(format!("{} is newer than its pod", newer?.title()))
@@ -187,7 +184,7 @@ fn missing_volume(simulation: &Simulation, pod: &Pod) -> Option<Doubt> {
     // A claim that waits for its first pod has no volume yet.
     let is_unbound =
         |id: &ObjectId| inventory.claim(id).is_some_and(|it| it.volume_name().is_empty());
-    let mut claims = pod.object.claim_ids().filter(|(_, is_ephemeral)| !is_ephemeral);
+    let mut claims = pod.as_replaced().claim_ids().filter(|(_, is_ephemeral)| !is_ephemeral);
     let (claim, _) =
         claims.find(|(id, _)| inventory.bound_volume(id).is_none() && !is_unbound(id))?;
     let message = format!(
@@ -198,5 +195,19 @@ fn missing_volume(simulation: &Simulation, pod: &Pod) -> Option<Doubt> {
         Code::MissingVolume,
         message,
         "let the forecast read persistentvolumeclaims and persistentvolumes".to_owned(),
+    ))
+}
+
+/// As when a StatefulSet was deleted without its pods, and made again.
+fn added_claim(_: &Simulation, pod: &Pod) -> Option<Doubt> {
+    let templates = &pod.creator?.stateful.as_ref()?.claim_templates;
+    let mut claims =
+        templates.iter().map(|template| format!("{template}-{}", pod.object.meta.id.name));
+    let added = claims.find(|name| pod.object.claim_ids().all(|(id, _)| id.name != *name))?;
+    let message = format!("its replacement needs the claim {added}, which its pod does not have");
+    Some((
+        Code::MissingVolume,
+        message,
+        "delete the pod first, and see it get ready again".to_owned(),
     ))
 }

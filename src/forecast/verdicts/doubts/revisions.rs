@@ -1,6 +1,6 @@
-//! StatefulSets that would replace a pod from a template which no ready pod has yet.
+//! StatefulSets that would replace a pod from a template which no ready pod has.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::evictions::Doubt;
 use crate::forecast::cluster::{Pod, World};
@@ -11,45 +11,42 @@ use crate::model::{Kind, Revision};
 use crate::scheduling::PodId;
 use crate::text::{clip, listing};
 
-/// By pod. None where the template changes nothing that could keep a pod from getting ready.
-pub struct UnprovenTemplates(HashMap<PodId, Option<Doubt>>);
+/// A namespace, a pod's revision, and that of its replacement.
+type Update<'a> = [&'a str; 3];
 
-impl UnprovenTemplates {
-    pub fn of(world: &World) -> Self {
-        let is_proof = |pod: &&Pod| {
-            let set = pod.creator.filter(|creator| creator.stateful.is_some());
-            pod.object.is_ready
-                && set
-                    .is_some_and(|set| !set.would_update(pod.object) && !set.holds_back(pod.object))
+/// By pod. Each update is judged once for all its pods.
+pub fn doubts(world: &World) -> HashMap<PodId, Doubt> {
+    let mut judged = HashMap::default();
+    let doubt = |id: PodId| {
+        let pod = &world.pods[id];
+        let (update, set) = (update_of(pod)?, pod.creator?);
+        let judge = || match set.holds_back(pod.object) {
+            true => Some(of_older(update)),
+            false => of_newer(world.inventory, update),
         };
-        let proven: HashSet<_> = world.pods.iter().filter(is_proof).map(|pod| pod.group).collect();
-        let (mut by_update, mut by_pod) = (HashMap::default(), HashMap::default());
-        for (id, pod) in world.pods.iter().enumerate() {
-            if let Some(update) = pod.creator.and_then(|set| set.update_of(pod.object))
-                && !proven.contains(&pod.group)
-            {
-                let namespace = &*pod.object.meta.id.namespace;
-                let judge = || doubt(world.inventory, namespace, update);
-                by_pod
-                    .insert(id, by_update.entry((namespace, update)).or_insert_with(judge).clone());
-            }
-        }
-        Self(by_pod)
-    }
-
-    pub fn include(&self, pod: PodId) -> bool {
-        self.0.contains_key(&pod)
-    }
-
-    pub fn about(&self, pod: PodId) -> Option<Doubt> {
-        self.0.get(&pod)?.clone()
-    }
+        Some((id, judged.entry(update).or_insert_with(judge).clone()?))
+    };
+    (0..world.pods.len()).filter_map(doubt).collect()
 }
 
-fn doubt(inventory: &Inventory, namespace: &str, update: [&str; 2]) -> Option<Doubt> {
+fn update_of<'a>(pod: &Pod<'a>) -> Option<Update<'a>> {
+    let set = pod.creator.filter(|_| pod.replacement.is_unproven)?;
+    Some([&set.meta.id.namespace, pod.object.revision()?, set.other_revision_for(pod.object)?])
+}
+
+fn of_older([_, _, next]: Update) -> Doubt {
+    let message = format!(
+        "its partition takes its replacement back to the revision {next}, of which no pod is ready"
+    );
+    (Code::NewRevision, message, "lower the partition, or roll the template back".to_owned())
+}
+
+/// None where the template changes nothing that could keep a pod from getting ready.
+fn of_newer(inventory: &Inventory, [namespace, own, next]: Update) -> Option<Doubt> {
     let cause = "its replacement comes from a newer template, of which no pod is ready yet";
     let advice = "update one of its pods first, and see it get ready";
-    let [old, new] = update.map(|name| inventory.find::<Revision>(Kind::REVISION, namespace, name));
+    let [old, new] =
+        [own, next].map(|name| inventory.find::<Revision>(Kind::REVISION, namespace, name));
     let (message, fix) = match old.zip(new).and_then(|(old, new)| old.risky_changes(new)) {
         Some(fields) if fields.is_empty() => return None,
         Some(fields) => {
