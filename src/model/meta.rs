@@ -245,6 +245,8 @@ impl Annotations {
     /// The seconds by which the webhook has lengthened a pod's grace period.
     pub const ADDED_SHUTDOWN_DELAY: &str = "drainable.io/added-shutdown-delay";
     pub const MIRROR: &str = "kubernetes.io/config.mirror";
+    /// On a pod that has got defaults from a LimitRange.
+    pub const LIMIT_RANGER: &str = "kubernetes.io/limit-ranger";
     pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
     pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
     pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";

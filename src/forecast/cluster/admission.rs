@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
+use super::quotas::wanted_and_unset;
 use crate::inventory::Inventory;
 use crate::model::{
     Kind, LimitRange, ObjectId, Quantity, Quota, Resources, VerticalAutoscaler, Workload,
@@ -142,16 +143,7 @@ fn out_of_range(pod: &Workload, range: &LimitRange) -> Option<String> {
     })
 }
 
-/// A quota on cpu or memory wants it of every container.
 fn unspecified(pod: &Workload, quota: &Quota) -> Option<String> {
-    let is_lacking = |&(name, _): &(&str, i64)| {
-        let (sort, resource) = name.split_once('.').unwrap_or(("requests", name));
-        let lacks_it = |[requests, limits]: [&Resources; 2]| {
-            if sort == "limits" { limits } else { requests }.get(resource).is_none()
-        };
-        ["cpu", "memory"].contains(&resource) && pod.spec.requests.of_containers().any(lacks_it)
-    };
-    let (name, _) =
-        quota.limits().find(is_lacking).filter(|_| !pod.spec.requests.has_pod_level())?;
+    let name = wanted_and_unset(quota, pod)?;
     Some(format!("{} wants each container to set {name}", quota.meta.id.short()))
 }

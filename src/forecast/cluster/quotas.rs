@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 
 use super::admission::Admission;
-use crate::model::{Quantity, Quota, Workload};
+use crate::model::{Quantity, Quota, Resources, Workload};
 
 /// One resource of one quota. Amounts are in thousandths.
 pub struct QuotaLine<'a> {
@@ -53,7 +53,7 @@ impl<'a> Quotas<'a> {
 }
 
 /// `resource` is a key of a quota's `hard`.
-fn usage(resource: &str, pod: &Workload) -> i64 {
+pub fn usage(resource: &str, pod: &Workload) -> i64 {
     let (amounts, name) = match resource.split_once('.') {
         _ if matches!(resource, "pods" | "count/pods") => return 1000,
         Some(("limits", name)) => (pod.spec.requests.total_limits(), name),
@@ -61,6 +61,19 @@ fn usage(resource: &str, pod: &Workload) -> i64 {
         _ => (pod.spec.requests.total(), resource),
     };
     amounts.get(name).copied().unwrap_or(0)
+}
+
+/// A quota on cpu or memory wants it of every container. Returns the key of one that the pod lacks.
+pub fn wanted_and_unset<'q>(quota: &'q Quota, pod: &Workload) -> Option<&'q str> {
+    let is_lacking = |&name: &&str| {
+        let (sort, resource) = name.split_once('.').unwrap_or(("requests", name));
+        let lacks_it = |[requests, limits]: [&Resources; 2]| {
+            if sort == "limits" { limits } else { requests }.get(resource).is_none()
+        };
+        ["cpu", "memory"].contains(&resource) && pod.spec.requests.of_containers().any(lacks_it)
+    };
+    let lacking = quota.limits().map(|(name, _)| name).find(is_lacking);
+    lacking.filter(|_| !pod.spec.requests.has_pod_level())
 }
 
 /// Whether `message` is a quota's refusal of `new` that need not last. Either `old` frees enough, or

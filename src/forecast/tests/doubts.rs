@@ -339,6 +339,35 @@ fn an_autoscaler_is_held_to_the_limit_of_a_container_whose_limits_it_leaves_alon
 }
 
 #[test]
+fn a_scoped_quota_is_a_doubt_if_the_replacements_may_outgrow_it() {
+    let with_default =
+        json!({"spec": {"limits": [{"type": "Container", "defaultRequest": {"memory": 3}}]}});
+    for (hard, expected) in [(5, &[UntriedAdmission][..]), (6, &[])] {
+        let quota =
+            json!({"spec": {"scopes": ["NotTerminating"], "hard": {"requests.memory": hard}}});
+        let mut objects = guarded(json!({}));
+        objects[1]["status"]["allocatable"]["memory"] = 9.into();
+        let range = named("v1", "LimitRange", "l", with_default.clone());
+        let objects = [objects, range, named("v1", "ResourceQuota", "q", quota)];
+        assert_eq!(codes(&ask(&objects, &first_node())), expected);
+    }
+}
+
+#[test]
+fn a_quota_is_a_doubt_if_the_pod_meets_it_by_a_limit_range_that_is_gone() {
+    let range = json!({"spec": {"limits": [{"type": "Container", "defaultRequest": {"cpu": 1}}]}});
+    for (range, expected) in
+        [(vec![], &[UntriedAdmission][..]), (named("v1", "LimitRange", "l", range), &[])]
+    {
+        let mut objects =
+            guarded(json!({"metadata": {"annotations": {"kubernetes.io/limit-ranger": "set"}}}));
+        objects[2]["spec"]["template"] = json!({"spec": {"containers": [{}]}});
+        let quota = named("v1", "ResourceQuota", "q", json!({"spec": {"hard": {"cpu": 9}}}));
+        assert_eq!(codes(&ask(&[objects, quota, range], &first_node())), expected);
+    }
+}
+
+#[test]
 fn a_limit_range_refuses_a_request_above_its_default_limit_and_a_ratio_without_a_limit() {
     for (bounds, is_refused) in [
         (json!({"default": {"cpu": "500m"}}), true),

@@ -3,6 +3,7 @@
 
 mod evictions;
 mod input;
+mod quotas;
 mod replacements;
 mod revisions;
 

@@ -3,13 +3,12 @@
 use foldhash::HashMap;
 
 use super::evictions::{Doubt, rehearsal_advice};
+use super::quotas::QuotaDoubts;
 use super::revisions;
 use crate::forecast::cluster::{Fate, Pod, World};
 use crate::forecast::question::{Code, DryRunAnswer, template_holder};
 use crate::forecast::simulation::Simulation;
-use crate::model::{
-    ENFORCE_LABEL, Kind, ObjectId, PodWrite, Quota, SecurityLevel, Selector, Workload,
-};
+use crate::model::{ENFORCE_LABEL, ObjectId, PodWrite, SecurityLevel, Selector};
 use crate::scheduling::{Budgets, PodId};
 
 /// The keys of the labels and annotations that put a pod in a gang.
@@ -22,33 +21,13 @@ const GANG_KEYS: [&str; 4] = [
 
 /// What is looked up once for all pods.
 pub struct Index {
-    /// By namespace: the controllers that a quota keeps from making a pod.
-    starved: HashMap<String, Vec<ObjectId>>,
-    /// By namespace: a quota that counts only some pods, and is exceeded.
-    exceeded: HashMap<String, ObjectId>,
+    quotas: QuotaDoubts,
     of_revision: HashMap<PodId, Doubt>,
 }
 
 impl Index {
     pub fn of(world: &World) -> Self {
-        let mut starved: HashMap<_, Vec<_>> = HashMap::default();
-        for set in world.inventory.all::<Workload>(Kind::REPLICA_SET) {
-            if set.creation_failure.as_ref().is_some_and(|it| it.contains("exceeded quota")) {
-                starved.entry(set.meta.id.namespace.clone()).or_default().push(set.meta.id.clone());
-            }
-        }
-        let is_exceeded = |quota: &&Quota| {
-            quota.is_scoped()
-                && quota.limits().any(|(resource, limit)| quota.used(resource) > limit)
-        };
-        let exceeded = world.inventory.all::<Quota>(Kind::QUOTA).filter(is_exceeded);
-        Self {
-            starved,
-            exceeded: exceeded
-                .map(|it| (it.meta.id.namespace.clone(), it.meta.id.clone()))
-                .collect(),
-            of_revision: revisions::doubts(world),
-        }
+        Self { quotas: QuotaDoubts::of(world), of_revision: revisions::doubts(world) }
     }
 
     pub fn about(&self, simulation: &Simulation, id: PodId) -> impl Iterator<Item = Doubt> {
@@ -57,7 +36,7 @@ impl Index {
         let of_making = is_open.then(|| {
             [
                 self.admission(world, pod),
-                self.quota_race(pod),
+                self.quotas.about(pod),
                 self.of_revision.get(&id).cloned(),
                 budget_label(world, pod),
             ]
@@ -85,12 +64,6 @@ impl Index {
                 "its Namespace enforces the Pod Security level {level}, which its pod does not meet"
             )
         });
-        let by_quota = || {
-            Some(format!(
-                "{} is exceeded, and may count its pods",
-                self.exceeded.get(namespace)?.short()
-            ))
-        };
         let by_reviewer = || {
             let mut reviewers = world.reviewers.iter().filter(|reviewer| {
                 reviewer.reviews(PodWrite::Creation, new, inventory)
@@ -103,22 +76,13 @@ impl Index {
             Some(format!("{} is newer than its pod", newer?.title()))
         };
         let answer = pod.answers.and_then(|answers| answers.creation.as_ref());
-        let (cause, fix) = match by_security.or_else(by_quota) {
+        let (cause, fix) = match by_security.or_else(|| self.quotas.may_refuse(world, pod)) {
             Some(cause) => (cause, "mend that, or rehearse on the live cluster".to_owned()),
             // A quota is asked last, so a refusal by a full one has passed the others.
             None if pod.replacement.needs_freed_quota && answer.is_some() => return None,
             None => (by_reviewer()?, rehearsal_advice(answer)),
         };
         Some((Code::UntriedAdmission, format!("its replacement was not tried, and {cause}"), fix))
-    }
-
-    fn quota_race(&self, pod: &Pod) -> Option<Doubt> {
-        let own = pod.creator.map(|creator| &creator.meta.id);
-        let rival =
-            self.starved.get(&pod.object.meta.id.namespace)?.iter().find(|&it| Some(it) != own)?;
-        let message =
-            format!("{} waits for quota, and may take what its evicted pod frees", rival.short());
-        Some((Code::Race, message, "raise the quota first".to_owned()))
     }
 }
 
