@@ -1,6 +1,7 @@
 //! ValidatingAdmissionPolicies, as far as they tell which writes they judge.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::webhook::WebhookRule;
 use super::{Labels, MatchCondition, Meta, PodWrite, Selector};
@@ -20,6 +21,7 @@ struct AdmissionPolicySpec {
     #[serde(alias = "matchResources")]
     match_constraints: Constraints,
     match_conditions: Vec<MatchCondition>,
+    param_kind: Option<IgnoredAny>,
     policy_name: String,
     validation_actions: Vec<String>,
 }
@@ -43,9 +45,10 @@ impl AdmissionPolicy {
         &self.spec.match_constraints.namespace_selector
     }
 
-    /// A binding has none.
+    /// None count for a policy with parameters, which refuses a write if they are missing, whatever
+    /// its conditions say.
     pub fn match_conditions(&self) -> &[MatchCondition] {
-        &self.spec.match_conditions
+        if self.spec.param_kind.is_some() { &[] } else { &self.spec.match_conditions }
     }
 
     /// By its rules. A binding without any takes those of its policy.

@@ -297,6 +297,16 @@ fn admission_whose_match_conditions_spare_a_pod_raises_no_doubt() {
 }
 
 #[test]
+fn match_conditions_spare_no_pod_from_a_policy_with_parameters() {
+    let mut policy = admission_policy("Deny");
+    let spec =
+        json!({"matchConditions": [{"expression": "false"}], "paramKind": {"kind": "ConfigMap"}});
+    json_patch::merge(&mut policy[0]["spec"], &spec);
+    let objects = [guarded(json!({})), from_year(2021, policy)];
+    assert_eq!(codes(&ask(&objects, &first_node())), [UntriedAdmission]);
+}
+
+#[test]
 fn a_nominated_pod_holds_its_room() {
     let mut waiting = workload("ReplicaSet", "urgent", &[1], 3, json!({"nodeName": null}));
     for (node, expected) in [("n1", vec![(Unschedulable, Blocked)]), ("", vec![])] {
