@@ -217,21 +217,12 @@ fn read_snapshot(paths: &[PathBuf], kinds: Kinds) -> anyhow::Result<Manifests> {
 
 fn snapshot_help() -> String {
     let kinds = Policy::profile(Profile::Default).map(|policy| policy.kinds).unwrap_or_default();
-    let (core, add_ons): (Vec<Kind>, Vec<Kind>) =
-        kinds.for_forecast().all().partition(|kind| kind.version().is_some());
-    let [core, add_ons] = [core, add_ons]
-        .map(|kinds| kinds.into_iter().map(Kind::qualified_resource).collect::<Vec<_>>());
+    let names = Vec::from_iter(kinds.for_forecast().all().map(Kind::qualified_resource)).join("|");
     format!(
         "Exit status: 0 no node is at or above --fail-on, 1 one is, 2 could not run.
 
-To make a snapshot:
+To make a snapshot, with any kinds that your policy declares added to the list:
 
-  kubectl get {} -A --show-managed-fields -o json > snapshot.json
-
-Add to that list those of these that the cluster has, and any that your policy declares:
-
-  {}",
-        core.join(","),
-        add_ons.join("\n  ")
+  kubectl get $(kubectl api-resources -o name | grep -xE '{names}' | paste -sd, -) -A --show-managed-fields -o json > snapshot.json"
     )
 }

@@ -19,7 +19,7 @@ use trial::Trial;
 
 use crate::support::control_plane::{ControlPlane, Options};
 use crate::support::in_parallel;
-use crate::support::objects::{budget, deployment, merged};
+use crate::support::objects::{budget, deployment, merged, object};
 
 /// Scenarios mostly wait, so many share a control plane.
 pub const AT_ONCE: usize = 16;
@@ -120,6 +120,10 @@ fn the_snapshot_command_in_the_help_gives_the_unrehearsed_forecast() {
     let plane = ControlPlane::with_nodes(3);
     plane.apply("default", &deployment("web", 3, json!({}))).succeeds();
     plane.apply("default", &budget("web", "web", json!({"minAvailable": 3}))).succeeds();
+    let rule = json!({"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]});
+    let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "true"}]});
+    let policy = object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "p", spec);
+    plane.apply("default", &policy).succeeds();
     let before = plane.wait_for_ready_pods("default", 3);
     let live = plane.run("drainable", "forecast -o json --no-rehearse", "");
     assert_eq!(
@@ -128,9 +132,11 @@ fn the_snapshot_command_in_the_help_gives_the_unrehearsed_forecast() {
     );
 
     let help = plane.run("drainable", "forecast --help", "").succeeds().stdout;
-    let command = help.split_once("kubectl get ").unwrap().1.split_once(" -o json >").unwrap().0;
+    let command = help.lines().find(|line| line.contains("kubectl get ")).unwrap();
     for format in ["json", "yaml"] {
-        let snapshot = plane.kubectl(&format!("get {command} -o {format}")).succeeds().stdout;
+        let command = command.replace("-o json > snapshot.json", &format!("-o {format}"));
+        let snapshot = plane.run("sh", "-s", command).succeeds().stdout;
+        assert!(snapshot.contains("ValidatingAdmissionPolicy"));
         let saved = plane.run("drainable", "forecast -o json --snapshot -", snapshot);
         let [saved, live] =
             [&saved, &live].map(|it| merged(it.json(), json!({"cluster": null, "asOf": null})));
