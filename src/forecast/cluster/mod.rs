@@ -34,8 +34,7 @@ pub use replacement::Hindrance;
 use reviewers::Reviewer;
 use revisions::ReadyRevisions;
 pub use time::{ASSUMED_START, Time};
-pub use webhooks::Gatekeeper;
-use webhooks::HandOverWebhook;
+use webhooks::{Gatekeeper, HandOverWebhook};
 
 use super::question::Rehearsal;
 use crate::evacuation::HashReaders;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::HashSet;
 
 use super::{Log, Simulation};
-use crate::forecast::cluster::{Fate, Gatekeeper};
+use crate::forecast::cluster::Fate;
+use crate::forecast::question::OnDenial;
 use crate::model::{PodWrite, Webhook, Workload};
-use crate::scheduling::{Budgets, PodId};
+use crate::scheduling::{Budgets, NodeId, PodId};
 
 impl<'a> Simulation<'a> {
     pub(super) fn is_down(&self, backends: &Option<Vec<PodId>>) -> bool {
@@ -29,52 +30,38 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn webhook_stopping(&self, write: PodWrite, pod: &Workload) -> Option<&'a Webhook> {
-        self.gatekeepers_stopping(write, pod).next().map(|gatekeeper| gatekeeper.webhook)
+        Some(self.world.gatekeepers[self.gatekeeper_stopping(write, pod)?].webhook)
     }
 
-    fn gatekeepers_stopping(
-        &self,
-        write: PodWrite,
-        pod: &Workload,
-    ) -> impl Iterator<Item = &'a Gatekeeper<'a>> {
-        let down = self.world.gatekeepers.iter().filter(|it| self.is_down(&it.backends));
-        down.filter(move |it| it.reviewer.reviews(write, pod, self.world.inventory))
+    pub(super) fn gatekeeper_stopping(&self, write: PodWrite, pod: &Workload) -> Option<usize> {
+        self.world.gatekeepers.iter().position(|it| {
+            self.is_down(&it.backends) && it.reviewer.reviews(write, pod, self.world.inventory)
+        })
     }
 
-    /// A drain is played with a webhook's own pods first. These are the refused pods that would all
-    /// get out if their evictions came just before, each with the webhook.
-    pub fn could_outrun_webhook(&self, log: &Log) -> HashMap<PodId, &'a Webhook> {
-        // Our own drain leaves nothing to chance.
-        if log.webhook_outages.is_empty() || self.question.is_ours() {
-            return HashMap::default();
+    /// A drain is played with a webhook's own pods first. These are the pods for which it matters whether
+    /// their evictions really come after that, each with its node and the webhook.
+    pub fn racing_a_webhook(&self, log: &Log) -> BTreeMap<PodId, (NodeId, &'a Webhook)> {
+        if log.exposed.is_empty() {
+            return BTreeMap::new();
         }
-        let went_down = |gatekeeper: &&Gatekeeper| {
-            gatekeeper.backends.iter().flatten().any(|pod| log.webhook_outages.contains_key(pod))
-        };
+        let refused: HashSet<_> = log.refused.iter().map(|&(pod, _)| pod).collect();
         // Only a ready pod takes from its budget.
         let mut wanted: BTreeMap<Budgets, u64> = BTreeMap::new();
-        for &(pod, _) in &log.refused {
+        for &pod in &refused {
             *wanted.entry(self.budgets_of(pod)).or_default() += u64::from(self.is_ready[pod]);
         }
-        let is_covered = |budgets| match budgets {
-            Budgets::One(pdb) => wanted[&budgets] <= self.allowance(pdb),
-            Budgets::None | Budgets::Several => true,
+        let could_have_gone = |pod: PodId| {
+            let budgets = self.budgets_of(pod);
+            let is_held =
+                matches!(budgets, Budgets::One(pdb) if wanted[&budgets] > self.allowance(pdb));
+            !is_held && !self.is_refused_for_good(pod) && self.budget_lets_go(pod)
         };
-        let has_chance = |&pod: &PodId| {
-            !self.is_refused_for_good(pod)
-                && self.budget_lets_go(pod)
-                && is_covered(self.budgets_of(pod))
-        };
-        let with_webhook = |pod: PodId| {
-            let object = self.world.pods[pod].object;
-            let stopping = Vec::from_iter(self.gatekeepers_stopping(PodWrite::Eviction, object));
-            Some((pod, stopping.first().filter(|_| stopping.iter().all(went_down))?.webhook))
-        };
-        log.refused
-            .iter()
-            .map(|&(pod, _)| pod)
-            .filter(has_chance)
-            .filter_map(with_webhook)
+        let gives_up = self.question.drainer.on_denial() != OnDenial::Retries;
+        let matters = |pod| if refused.contains(&pod) { could_have_gone(pod) } else { gives_up };
+        let racers = log.exposed.iter().filter(|&(&pod, _)| matters(pod));
+        racers
+            .map(|(&pod, &(node, at))| (pod, (node, self.world.gatekeepers[at].webhook)))
             .collect()
     }
 }

@@ -258,20 +258,27 @@ fn an_eviction_races_that_of_a_webhooks_last_pod_unless_its_budget_holds_it_back
     let client = json!({"clientConfig": {"service": {"namespace": "default", "name": "hook"}}});
     let pinned = json!({"nodeSelector": {"kubernetes.io/hostname": "n0"}});
     let of_web = json!({"spec": {"selector": {"matchLabels": {"app": "web"}}}});
-    for (hook_on, allowed, expected) in
-        [(&[0][..], 2, Unknown), (&[0], 1, Blocked), (&[], 2, Blocked)]
-    {
+    let free = json!({});
+    for (hook_on, hook_spec, allowed, drainer, expected) in [
+        (&[0][..], &pinned, 2, Drainer::Force, Some(Unknown)),
+        (&[0], &pinned, 1, Drainer::Force, Some(Blocked)),
+        (&[], &pinned, 2, Drainer::Force, Some(Blocked)),
+        // The webhook comes back, which helps only a drainer that asks again.
+        (&[0], &free, 1, Drainer::Force, Some(Unknown)),
+        (&[0], &free, 1, Drainer::Relist, None),
+        (&[0, 1], &free, 1, Drainer::Force, None),
+    ] {
         let objects = [
             nodes(2),
             web(&[0, 0, 1], 1),
             vec![merged(budget("web", allowed).remove(0), of_web.clone())],
-            workload("ReplicaSet", "hook", hook_on, 0, pinned.clone()),
+            workload("ReplicaSet", "hook", hook_on, 0, hook_spec.clone()),
             service.clone(),
             webhook("a", "pods/eviction", client.clone()),
         ];
-        let mut found = verdicts(&ask(&objects, &first_node()));
-        found.retain(|&(code, _)| code == WebhookDown);
-        assert_eq!(found, [(WebhookDown, expected)], "{hook_on:?} {allowed}");
+        let found = verdicts(&ask(&objects, &Question { drainer, ..first_node() }));
+        let of_webhook = found.iter().find(|it| it.0 == WebhookDown).map(|it| it.1);
+        assert_eq!(of_webhook, expected, "{hook_on:?} {hook_spec} {allowed}");
     }
 }
 

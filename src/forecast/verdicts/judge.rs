@@ -138,12 +138,14 @@ impl Hearing<'_, '_> {
         let stuck_by_budget: HashMap<_, _> = stuck
             .flat_map(|&pod| world.budgets_selecting(pod).map(move |pdb| (pdb, pod)))
             .collect();
-        let racers = self.simulation.could_outrun_webhook(self.log);
-        for &(pod, node) in &self.log.refused {
-            let race =
-                racers.get(&pod).map(|webhook| refusals::races(self.simulation, pod, webhook));
-            let refusal = || refusals::explain(self.simulation, pod, &stuck_by_budget);
-            let Some(mut reason) = race.or_else(refusal) else { continue };
+        let racers = self.simulation.racing_a_webhook(self.log);
+        for (&pod, &(node, webhook)) in &racers {
+            self.report(node, [refusals::races(self.simulation, pod, webhook)]);
+        }
+        for &(pod, node) in self.log.refused.iter().filter(|(pod, _)| !racers.contains_key(pod)) {
+            let Some(mut reason) = refusals::explain(self.simulation, pod, &stuck_by_budget) else {
+                continue;
+            };
             if matches!(reason.code, Code::BudgetTooTight | Code::BudgetNotMet)
                 && self.simulation.could_hand_over(pod, node)
             {

@@ -85,7 +85,7 @@ fn barred(simulation: &Simulation, pod: PodId, bar: EvictionBar) -> Reason {
 
 pub fn races(simulation: &Simulation, pod: PodId, webhook: &Webhook) -> Reason {
     let message = format!(
-        "its eviction fails unless it comes before that of the last ready pod of the fail-closed webhook {}",
+        "the drain takes the last ready pod of the fail-closed webhook {}, and fails if this eviction comes after that",
         webhook.name
     );
     simulation.reason((Unknown, Code::WebhookDown), pod, message, WEBHOOK_ADVICE)

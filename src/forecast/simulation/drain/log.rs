@@ -29,6 +29,9 @@ pub struct Log {
     pub history: Vec<PodId>,
     /// The pods that were a webhook's last ready one, each with its place in the history.
     pub webhook_outages: BTreeMap<PodId, usize>,
+    /// The pods that had not gone yet when a webhook on their evictions went down, with its index among
+    /// the gatekeepers.
+    pub exposed: BTreeMap<PodId, (NodeId, usize)>,
     /// The ready pods on other nodes that were preempted.
     pub bystanders: Vec<PodId>,
 }

@@ -16,7 +16,7 @@ pub use log::{Incident, Log};
 use super::clock::Clock;
 use super::{Opening, PendingReason, Simulation};
 use crate::forecast::cluster::Fate;
-use crate::model::Kind;
+use crate::model::{Kind, PodWrite};
 use crate::scheduling::{Budgets, NodeId, PodId};
 
 struct SimulatedDrain<'s, 'a> {
@@ -183,6 +183,10 @@ impl SimulatedDrain<'_, '_> {
             self.log.webhook_outages.insert(pod, self.log.history.len());
         }
         self.take_down(pod, blamed);
+        // Our own drain moves a webhook's last pod in a fixed order, and asks again.
+        if world.serves_webhook(pod) && !self.simulation.question.is_ours() {
+            self.note_exposed();
+        }
         // Its controller restarts the whole group.
         for mate in self.simulation.group_mates(pod) {
             if self.simulation.scheduler.node_of(mate).is_some() && !self.stopped.contains(&mate) {
@@ -199,6 +203,17 @@ impl SimulatedDrain<'_, '_> {
             let incident = Incident::Outage { could_hand_over, is_hurried };
             let down = siblings.iter().filter_map(|&it| Some((*self.down.get(&it)?, it, incident)));
             self.log.incidents.extend(down);
+        }
+    }
+
+    fn note_exposed(&mut self) {
+        let Self { simulation, stopped, log, .. } = self;
+        for (&node, pods) in log.listed.iter().filter(|&(&node, _)| simulation.was_drained[node]) {
+            for &pod in pods.iter().filter(|pod| !stopped.contains(pod)) {
+                let object = simulation.world.pods[pod].object;
+                let gatekeeper = simulation.gatekeeper_stopping(PodWrite::Eviction, object);
+                log.exposed.extend(gatekeeper.map(|index| (pod, (node, index))));
+            }
         }
     }
 
