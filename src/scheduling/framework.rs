@@ -31,12 +31,22 @@ impl<'a> Scheduler<'a> {
     /// `origin` is always considered, and wins a tie. kube-scheduler breaks ties at random, and a
     /// pod that returns to its node is the outcome to warn about.
     pub fn choose(&self, pod: PodId, origin: NodeId) -> Result<NodeId, NoFit> {
+        let sample = self.sample(pod, origin);
+        self.highest_scoring(pod, &sample.feasible).ok_or(sample.rejected)
+    }
+
+    /// Whether one more such pod fits on this many nodes, or on as many as a search looks for.
+    pub fn fits_on_many(&self, pod: PodId, origin: NodeId, nodes: usize) -> bool {
+        self.sample(pod, origin).feasible.len() >= nodes.min(SAMPLE_SIZE)
+    }
+
+    fn sample(&self, pod: PodId, origin: NodeId) -> NodeSample {
         let filters = self.pre_filter(pod);
         let (demand, journal) = (filters.plan.demand, &self.journal);
         let judge = |node: NodeId| self.nodes[node].is_present.then(|| filters.has_room(node));
         let mut shortlists = self.shortlists.borrow_mut();
         let shortlist = shortlists.get_mut(&demand);
-        let sample = match shortlist.filter(|list| list.changes_missed(journal) < LONG_SEARCH) {
+        match shortlist.filter(|list| list.changes_missed(journal) < LONG_SEARCH) {
             Some(list) => {
                 list.update(journal, self.nodes.len(), judge);
                 let nodes = list.in_search_order(origin, self.search_start(pod));
@@ -53,8 +63,7 @@ impl<'a> Scheduler<'a> {
                 }
                 sample
             }
-        };
-        self.highest_scoring(pod, &sample.feasible).ok_or(sample.rejected)
+        }
     }
 
     /// Whether an unbound pod fits on the node.

@@ -9,6 +9,11 @@ use super::{Log, PendingReason, Simulation};
 use crate::forecast::cluster::{BudgetId, Fate};
 use crate::scheduling::{Budgets, NodeId, PodId};
 
+/// Where room is contested, up to this many orders are tried.
+const MOST_ORDERS: usize = 16;
+/// A large batch gets fewer, so that they have at most this many replacements between them.
+const MOST_RACERS: usize = 2000;
+
 /// A replacement, and the node that its pod was evicted from.
 type Racer = (PodId, NodeId);
 
@@ -23,25 +28,47 @@ impl Simulation<'_> {
     /// Replays a drain that has finished. Returns, for each budget that can lose a replacement which it
     /// needs, one of its pods.
     pub fn possible_losers(&mut self, log: &Log) -> Vec<Racer> {
-        let lines = self.lines(log);
+        let mut lines = self.lines(log);
         if lines.is_empty() {
             return Vec::new();
         }
-        let racers = Vec::from_iter(log.evicted.iter().copied().filter(|it| self.is_racing(it.0)));
+        let mut racers =
+            Vec::from_iter(log.evicted.iter().copied().filter(|it| self.is_racing(it.0)));
         let outcome = Vec::from_iter(
             racers.iter().map(|&(pod, _)| (pod, self.scheduler.node_of(pod), self.charges[pod])),
         );
-        for &(pod, _) in &racers {
-            self.scheduler.assign(pod, None);
-            self.set_charge(pod, Charge::None);
-        }
-        lines.iter().for_each(|line| self.rewind(line));
-        let losers = self.replay(&racers, &lines);
+        let orders = match self.is_contested(&racers, &lines) {
+            true => (MOST_RACERS / racers.len()).clamp(1, MOST_ORDERS),
+            false => 1,
+        };
+        // The seed is fixed, so that the same cluster gets the same forecast.
+        let mut rng = fastrand::Rng::with_seed(0);
+        let losers = (0..orders).find_map(|_| {
+            for &(pod, _) in &racers {
+                self.scheduler.assign(pod, None);
+                self.set_charge(pod, Charge::None);
+            }
+            lines.iter().for_each(|line| self.rewind(line));
+            let losers = self.replay(&racers, &lines);
+            rng.shuffle(&mut racers);
+            rng.shuffle(&mut lines);
+            (!losers.is_empty()).then_some(losers)
+        });
         for (pod, node, charge) in outcome {
             self.scheduler.assign(pod, node);
             self.set_charge(pod, charge);
         }
-        losers
+        losers.unwrap_or_default()
+    }
+
+    /// Whether it may matter in which order a budget's rivals come. Each can take the room of only one node.
+    fn is_contested(&self, racers: &[Racer], lines: &[Line]) -> bool {
+        let is_cramped = |&(pod, origin): &Racer| {
+            self.is_racing(pod) && !self.scheduler.fits_on_many(pod, origin, racers.len())
+        };
+        let lacks_quota =
+            |(pod, _): &Racer| matches!(self.pending.get(pod), Some(PendingReason::ForQuota(_)));
+        racers.iter().any(lacks_quota) || lines.iter().flat_map(|line| &line.pods).any(is_cramped)
     }
 
     /// Whether its replacement competes for room and quota. The others fare alike in any order.

@@ -185,6 +185,20 @@ fn a_drain_that_hangs_in_some_order_is_unknown() {
 }
 
 #[test]
+fn it_may_matter_which_of_two_rivals_gets_the_room() {
+    let own = json!({"spec": {"selector": {"matchLabels": {"app": "web"}}}});
+    for (large, is_race) in [(4, true), (3, false)] {
+        let mut objects = nodes(2);
+        objects[1]["status"]["allocatable"]["cpu"] = 5.into();
+        for (name, on, cores) in [("a", &[0][..], 3), ("b", &[0], large), ("web", &[0, 0, 0], 1)] {
+            objects.extend(workload("StatefulSet", name, on, cores, json!({})));
+        }
+        objects.push(merged(budget("web", 1).remove(0), own.clone()));
+        assert_eq!(codes(&ask(&[objects], &first_node())).contains(&Race), is_race);
+    }
+}
+
+#[test]
 fn each_budget_may_come_last_however_many_pods_move() {
     // Each workload needs one replacement, and the others may have made both of theirs by then.
     for (room, losers) in [(8, 5), (9, 0)] {
