@@ -20,8 +20,14 @@ pub struct Replacement<'a> {
     pub was_admitted: bool,
     /// The VerticalPodAutoscaler that gives it other requests.
     pub resized_by: Option<&'a ObjectId>,
+    pub revision_change: Option<RevisionChange<'a>>,
+}
+
+impl Replacement<'_> {
     /// Whether it comes from another revision, of which no pod is ready.
-    pub is_unproven: bool,
+    pub fn is_unproven(&self) -> bool {
+        self.revision_change.is_some_and(|change| change.precedent.is_none())
+    }
 }
 
 /// Why a replacement never starts, wherever there is room.
@@ -97,7 +103,7 @@ impl<'a> Evidence<'_, 'a> {
             needs_freed_quota,
             was_admitted,
             resized_by,
-            is_unproven: self.revision_change.is_some_and(|it| it.precedent.is_none()),
+            revision_change: self.revision_change,
         }
     }
 

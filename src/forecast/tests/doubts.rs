@@ -169,6 +169,14 @@ fn an_incomplete_snapshot_passes_no_node() {
 }
 
 #[test]
+fn a_replacement_is_unknown_if_its_controller_was_not_read() {
+    let mut objects = guarded(json!({}));
+    objects.retain(|object| object["kind"] != "StatefulSet");
+    objects[4]["spec"] = json!({"minAvailable": 1, "selector": {}});
+    assert_eq!(verdicts(&ask(&[objects], &first_node())), [(IncompleteInput, Unknown)]);
+}
+
+#[test]
 fn a_drain_that_hangs_in_some_order_is_unknown() {
     let mut guard = budget("web", 1);
     guard[0]["spec"]["selector"] = json!({"matchLabels": {"app": "web"}});

@@ -30,7 +30,12 @@ fn a_new_revision_that_only_resizes_is_judged_like_any_replacement() {
     let older_policy = from_year(2019, admission_policy("Deny"));
     for (newer, others, expected, ending) in [
         (template("web:1", "2"), vec![], &[][..], ""),
-        (template("web:1", "5"), vec![], &[Unschedulable], "1 lacks cpu, 1 cordoned"),
+        (
+            template("web:1", "5"),
+            vec![],
+            &[Unschedulable],
+            "other requests, and fits on 0 of 2 nodes: 1 lacks cpu, 1 cordoned",
+        ),
         (template("web:2", "2"), vec![], &[NewRevision], "It changes spec.containers[0].image"),
         (template("web:1", "2"), older_policy.clone(), &[UntriedAdmission], "refuse its new size"),
         (template("web:1", "1"), older_policy, &[], ""),

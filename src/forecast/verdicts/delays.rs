@@ -2,7 +2,7 @@
 
 use super::outcome::Reason;
 use crate::fix::Fix;
-use crate::forecast::cluster::Hindrance;
+use crate::forecast::cluster::{Hindrance, Pod};
 use crate::forecast::question::{Code, Mode, Verdict};
 use crate::forecast::simulation::{PendingReason, Simulation};
 use crate::model::{OUT_OF_SERVICE_TAINT, Webhook, Workload};
@@ -76,12 +76,10 @@ pub fn explain(simulation: &Simulation, pod: PodId, verdict: Verdict, subject: &
             let obstacle = simulation.scheduler.obstacle(pod);
             let (is_room, fix) = (obstacle.is_room, make_room(simulation, pod, obstacle));
             let effect = format!("fits on {}", simulation.scheduler.describe(no_fit));
-            match simulation.world.pods[pod].replacement.resized_by.map(|id| id.short()) {
-                Some(resizer) => (
-                    Code::Unschedulable,
-                    format!("gets its requests from {resizer}, and {effect}"),
-                    fix.or(["cap them with maxAllowed".into()]),
-                ),
+            match why_different(&simulation.world.pods[pod]) {
+                Some((cause, remedy)) => {
+                    (Code::Unschedulable, format!("{cause}, and {effect}"), fix.or([remedy.into()]))
+                }
                 None => {
                     lacks =
                         simulation.scheduler.scarcest(no_fit).filter(|_| is_room).map(String::from);
@@ -114,6 +112,26 @@ pub fn explain(simulation: &Simulation, pod: PodId, verdict: Verdict, subject: &
         PendingReason::Forever(hindrance) => describe(hindrance),
     };
     Reason { lacks, ..simulation.reason((verdict, code), pod, format!("{subject} {effect}"), fix) }
+}
+
+/// What makes a replacement harder to place than its running pod may have been, and how to undo that.
+fn why_different(pod: &Pod) -> Option<(String, &'static str)> {
+    if let Some(resizer) = pod.replacement.resized_by {
+        return Some((
+            format!("gets its requests from {}", resizer.short()),
+            "cap them with maxAllowed",
+        ));
+    }
+    let (old, new) = (&pod.object.spec, &pod.as_replaced().spec);
+    let change = if old.requests != new.requests {
+        "other requests"
+    } else if old.node_selector != new.node_selector || old.affinity() != new.affinity() {
+        "another selector or affinity"
+    } else {
+        return None;
+    };
+    let cause = format!("comes from another revision, with {change}");
+    pod.replacement.revision_change.map(|_| (cause, "mend that revision, or roll it back"))
 }
 
 pub fn outage_of(webhook: &Webhook) -> String {

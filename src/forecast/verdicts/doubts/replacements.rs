@@ -8,6 +8,7 @@ use super::revisions;
 use crate::forecast::cluster::{Fate, Pod, World};
 use crate::forecast::question::{Code, DryRunAnswer, template_holder};
 use crate::forecast::simulation::Simulation;
+use crate::forecast::verdicts::refusals::unread_advice;
 use crate::model::{ENFORCE_LABEL, ObjectId, PodWrite, SecurityLevel, Selector};
 use crate::scheduling::{Budgets, PodId};
 
@@ -35,6 +36,7 @@ impl Index {
         let is_open = pod.fate.has_replacement() && pod.replacement.hindrance.is_none();
         let of_making = is_open.then(|| {
             [
+                unread_controller(world, pod),
                 self.admission(world, pod),
                 self.quotas.about(pod),
                 self.of_revision.get(&id).cloned(),
@@ -69,7 +71,7 @@ impl Index {
                 reviewer.reviews(PodWrite::Creation, new, inventory)
                     && !world.policy.trusted.has_admission(reviewer.name())
             });
-            if pod.replacement.is_unproven && new.spec.requests != old.spec.requests {
+            if pod.replacement.is_unproven() && new.spec.requests != old.spec.requests {
                 return Some(format!("{} may refuse its new size", reviewers.next()?.title()));
             }
             let newer = reviewers.find(|reviewer| reviewer.since >= old.meta.created_at.max(1));
@@ -84,6 +86,14 @@ impl Index {
         };
         Some((Code::UntriedAdmission, format!("its replacement was not tried, and {cause}"), fix))
     }
+}
+
+fn unread_controller(world: &World, pod: &Pod) -> Option<Doubt> {
+    let kind = pod.object.meta.creator_kind()?;
+    (kind.has_template() && !world.inventory.knows(kind)).then(|| {
+        let message = format!("its {kind} was not read, and may make a different pod or none");
+        (Code::IncompleteInput, message, unread_advice(kind))
+    })
 }
 
 /// Where its budget selects it by a label that neither its template nor its controller gives it, and
