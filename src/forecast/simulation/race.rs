@@ -61,14 +61,19 @@ impl Simulation<'_> {
         losers.unwrap_or_default()
     }
 
-    /// Whether it may matter in which order a budget's rivals come. Each can take the room of only one node.
-    fn is_contested(&self, racers: &[Racer], lines: &[Line]) -> bool {
-        let is_cramped = |&(pod, origin): &Racer| {
-            self.is_racing(pod) && !self.scheduler.fits_on_many(pod, origin, racers.len())
-        };
+    /// Whether it may matter in which order a budget's rivals come. Each can take the room of only one node,
+    /// and a pod that has victims left does not need theirs.
+    fn is_contested(&mut self, racers: &[Racer], lines: &[Line]) -> bool {
         let lacks_quota =
             |(pod, _): &Racer| matches!(self.pending.get(pod), Some(PendingReason::ForQuota(_)));
-        racers.iter().any(lacks_quota) || lines.iter().flat_map(|line| &line.pods).any(is_cramped)
+        racers.iter().any(lacks_quota)
+            || lines.iter().flat_map(|line| &line.pods).any(|&(pod, origin)| {
+                self.is_racing(pod)
+                    && !self.scheduler.fits_on_many(pod, origin, racers.len())
+                    && self
+                        .preemption_for(pod, origin)
+                        .is_none_or(|(_, victims)| victims.is_empty())
+            })
     }
 
     /// Whether its replacement competes for room and quota. The others fare alike in any order.
@@ -109,7 +114,7 @@ impl Simulation<'_> {
         let (own, others): (Vec<Racer>, Vec<Racer>) =
             racers.iter().partition(|it| own.contains(it));
         for racer in others {
-            self.place(racer);
+            self.create(racer);
         }
         if let [line] = last {
             return self.loser_in(line).into_iter().collect();
@@ -141,21 +146,23 @@ impl Simulation<'_> {
     }
 
     /// Whether its replacement turns ready, if it is the next to be placed.
-    fn refills(&mut self, racer @ (pod, _): Racer) -> bool {
-        match self.is_racing(pod) {
-            true => self.place(racer) && (self.is_ready[pod] || self.pending.contains_key(&pod)),
-            false => self.is_ready[pod],
+    fn refills(&mut self, racer @ (pod, origin): Racer) -> bool {
+        if !self.is_racing(pod) {
+            return self.is_ready[pod];
         }
+        let gets_node = self.create(racer)
+            && (self.scheduler.node_of(pod).is_some()
+                || self.preemption_for(pod, origin).is_some());
+        gets_node && (self.is_ready[pod] || self.pending.contains_key(&pod))
     }
 
-    /// Whether it gets a node, if only by preemption.
-    fn place(&mut self, (pod, origin): Racer) -> bool {
+    /// Makes its replacement, which takes any free room. False if a quota refuses it.
+    fn create(&mut self, (pod, origin): Racer) -> bool {
         self.set_charge(pod, Charge::None);
-        if self.charge_replacement(pod).is_err() {
-            return false;
+        let is_admitted = self.charge_replacement(pod).is_ok();
+        if is_admitted {
+            self.scheduler.assign(pod, self.scheduler.choose(pod, origin).ok());
         }
-        let node = self.scheduler.choose(pod, origin).ok();
-        self.scheduler.assign(pod, node);
-        node.is_some() || self.preemption_for(pod, origin).is_some()
+        is_admitted
     }
 }
