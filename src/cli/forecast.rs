@@ -89,7 +89,6 @@ pub fn run(args: &ForecastArgs) -> anyhow::Result<Status> {
         Some(manifests) => manifests.objects.iter().cloned().collect(),
         None => args.connection.read(&Listing::for_forecast(kinds))?,
     };
-    let is_what_if = args.with_fixes || !args.with.is_empty();
     if let Some(name) = &args.namespace {
         let is_known = stored.namespaces().any(|known| known == name)
             || stored.namespace_labels(name).is_some();
@@ -143,7 +142,8 @@ pub fn run(args: &ForecastArgs) -> anyhow::Result<Status> {
         namespace: args.namespace.as_deref(),
         team_label: question.team_label.as_deref(),
         shows_notes: args.notes,
-        is_what_if,
+        is_what_if: !args.with.is_empty() || !forecast.applied.is_empty(),
+        found_no_patch: args.with_fixes && forecast.applied.is_empty(),
     };
     terminal::print(|out| match args.output {
         _ if args.descheduler_policy => report::descheduler::write(out, &forecast),

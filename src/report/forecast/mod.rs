@@ -32,6 +32,8 @@ pub struct Report<'a> {
     pub shows_notes: bool,
     /// Whether the forecast counts on changes that have not been made.
     pub is_what_if: bool,
+    /// Whether patches were asked for, and none improves it.
+    pub found_no_patch: bool,
 }
 
 /// Where the objects came from.
@@ -54,6 +56,7 @@ impl<'a> Report<'a> {
             team_label: None,
             shows_notes: false,
             is_what_if: false,
+            found_no_patch: false,
         }
     }
 

@@ -72,6 +72,7 @@ impl Report<'_> {
             .then(|| format!("Not shown: {} outside this namespace.", count(hidden, "cause")));
         let all = [
             what_if,
+            self.found_no_patch.then(|| "No patch improves this, so none was applied.".to_owned()),
             self.expected_time(),
             self.longest_time(),
             roll.as_ref()

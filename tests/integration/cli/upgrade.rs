@@ -125,6 +125,10 @@ fn a_what_if_changes_only_what_applying_would() {
             && shown.contains("## Applied first\n\npatch"),
         "{shown}"
     );
+    let roomy =
+        [vec![node("node-0"), node("node-1")], running("shop", "web", &[0, 1], 1, json!({}))];
+    let shown = forecast(&roomy.concat(), "--with-fixes").stdout;
+    assert!(shown.contains("so none was applied") && !shown.contains("what-if"), "{shown}");
 }
 
 #[test]
