@@ -8,9 +8,11 @@ mod operators;
 mod outages;
 mod patches;
 mod platforms;
+mod races;
 mod replacements;
 mod revisions;
 mod rolls;
+mod sizes;
 
 use serde_json::{Value, json};
 
