@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cluster::drain::run::{Run, is_released, uid};
 use crate::cluster::drain::witness::Sighting;
@@ -127,7 +127,8 @@ impl Judge<'_> {
     }
 
     /// No run may take a workload below its floor. It cannot know of a pod that something else takes
-    /// away between its last look and its write. It has to know of what other runs do.
+    /// away between its last look and its write, nor that the pod which a give-back costs turns ready
+    /// just then. It has to know of what other runs do.
     ///
     /// Returns how many outages came while the webhook failed open, and the others.
     pub fn harmful_removals(&self) -> (usize, Vec<String>) {
@@ -135,8 +136,12 @@ impl Judge<'_> {
             let Sighting { pod, at, .. } = &self.history[loss];
             let (app, decided) =
                 (self.apps.iter().find(|app| app.has(pod))?, self.decided_at(loss)?);
-            let left =
-                self.pods_at(loss).filter(|pod| app.has(pod) && app.is_available(pod, *at)).count();
+            let turned_ready = !is_evicted(pod)
+                && self.pods_at(decided).any(|it| uid(it) == uid(pod) && !is_ready(it));
+            // Some pod still has to serve, though it may not be available yet either.
+            let counts =
+                |it: &Value| if turned_ready { is_ready(it) } else { app.is_available(it, *at) };
+            let left = self.pods_at(loss).filter(|it| app.has(it) && counts(it)).count();
             let is_unforeseeable = |&other: &usize| {
                 app.has(&self.history[other].pod)
                     && self.is_loss(other)
@@ -244,5 +249,39 @@ impl Judge<'_> {
             format!("{} {time} {} on {node}: {}", version(sighting), name(pod), facts.join(" "))
         };
         Vec::from_iter(self.history.iter().map(line)).join("\n")
+    }
+}
+
+#[test]
+fn a_give_back_may_cost_a_pod_that_turned_ready_after_its_claim_if_another_serves() {
+    let at = SystemTime::now();
+    let sighting = |name: &str, is_ready: bool, is_claimed: bool, is_deleted: bool| {
+        let since = humantime::format_rfc3339_seconds(at).to_string();
+        let status = if is_ready { "True" } else { "False" };
+        let metadata = json!({
+            "name": name, "uid": name, "resourceVersion": "1", "labels": {"workload": "web"},
+            "annotations": {"drainable.io/claim": is_claimed.then_some("run")},
+            "deletionTimestamp": is_deleted.then_some(&since),
+        });
+        let ready = json!({"type": "Ready", "status": status, "lastTransitionTime": since});
+        Sighting {
+            pod: json!({"metadata": metadata, "status": {"conditions": [ready]}}),
+            at,
+            is_gone: false,
+        }
+    };
+    let apps =
+        [App { name: "web", is_deployment: true, replicas: 1, floor: 1, min_ready_seconds: 2 }];
+    for (other_is_ready, was_ready_at_claim, faults) in
+        [(true, false, 0), (false, false, 1), (true, true, 1)]
+    {
+        let history = &[
+            sighting("old", other_is_ready, false, false),
+            sighting("new", was_ready_at_claim, true, false),
+            sighting("new", true, true, false),
+            sighting("new", true, true, true),
+        ];
+        let (_, harmful) = Judge { apps: &apps, history, webhook_kills: None }.harmful_removals();
+        assert_eq!(harmful.len(), faults, "{other_is_ready} {was_ready_at_claim}");
     }
 }
